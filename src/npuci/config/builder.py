@@ -24,6 +24,8 @@ Count = Annotated[int, Field(ge=1, le=64)]
 
 
 class Step(Section):
+    """One command of a job, with its inputs, variables and time limit."""
+
     run: str = ""
     """A command for `sh`, with placeholders such as `{op}`."""
     inputs: Patterns = ()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from npuci.errors import InfrastructureError
+from npuci.sqlite import transaction
 
 WAIT_SECONDS = 300
 
@@ -58,13 +59,8 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Make all of the writes inside or none. One inside another is part of it."""
-        with self._alone():
-            if self._connection.in_transaction:
-                yield
-                return
-            self._connection.execute("BEGIN IMMEDIATE")
-            with self._connection:
-                yield
+        with self._alone(), transaction(self._connection):
+            yield
 
     @contextmanager
     def _alone(self) -> Iterator[None]:

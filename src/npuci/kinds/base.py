@@ -21,7 +21,10 @@ ANYWHERE = (".", "**/{op}")  # the `ops` of a kind whose projects stand on their
 
 
 class Kind(ABC):
-    """A kind of op project. A package adds one through the entry point group `npuci.kinds`."""
+    """Knows one layout of op project: how its ops are found, built and tested.
+
+    A package adds one through the entry point group `npuci.kinds`.
+    """
 
     name: str
     expects: str  # what makes an op, for the message when a pattern finds none

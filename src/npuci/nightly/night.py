@@ -23,6 +23,7 @@ from npuci.results.events import Notice, Reporter, RunFinished, to_all
 from npuci.results.model import JobId, JobResult, RunInfo, RunResult, Status
 from npuci.run.batch import Batch
 from npuci.run.info import run_info
+from npuci.run.reader import DirectReader
 from npuci.run.recorder import Recorder
 from npuci.run.request import Options, Request
 
@@ -122,7 +123,7 @@ class _Night:
         left = [job for job in plan.jobs if job.id not in done]
         batch = Batch(
             self._request,
-            self._project,
+            DirectReader(self._request, self._project),
             nested(self._info, "resumed") if earlier else self._info,
             left,
             self._emit,
@@ -136,7 +137,8 @@ class _Night:
         if not self._info.baseline:
             why = "the working tree has uncommitted changes" if self._info.dirty else "this is not the main branch"
             notes += (f"Not recorded as main's baseline: {why}.",)
-        return replace(run, info=self._info, jobs=tuple(results[job.id] for job in plan.jobs), notes=notes)
+        jobs, matrix = tuple(results[job.id] for job in plan.jobs), tuple(job.cell for job in self._project.matrix)
+        return replace(run, info=self._info, jobs=jobs, matrix=matrix, notes=notes)
 
     async def _interrupted_night(self) -> RunResult | None:
         """The last night, if it did not finish and ran on the very files that are here now."""

@@ -13,6 +13,7 @@ from npuci.plan.project import Project
 from npuci.results.events import Event, Notice, Phase, Progress, Reporter
 from npuci.results.model import JobId, JobResult, RunInfo
 from npuci.run.batch import Batch
+from npuci.run.reader import DirectReader
 from npuci.run.request import Options, Request
 
 
@@ -47,9 +48,8 @@ class Trials:
         low_priority = self._request.options.low_priority
         options = Options(fresh=True, whole_tree=whole_tree, low_priority=low_priority, avoid=avoid)
         info = nested(self.info, project.tree.commit[:10] or "again")
-        batch = Batch(
-            replace(self._request, options=options), project, info, jobs, self._tell_of_waits, assess=self._assess
-        )
+        request = replace(self._request, options=options)
+        batch = Batch(request, DirectReader(request, project), info, jobs, self._tell_of_waits, assess=self._assess)
         run = asyncio.run_coroutine_threadsafe(batch.run(self._stop), self._loop).result()
         self.results += run.jobs
         if run.interrupted:

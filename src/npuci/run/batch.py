@@ -16,16 +16,16 @@ from npuci.execute.cache.session import session
 from npuci.execute.cache.store import Store
 from npuci.history.records import Series
 from npuci.plan.model import Job
-from npuci.plan.project import Project
 from npuci.report.files import run_folder
 from npuci.results.events import JobFinished, Notice, Reporter, RunStarted
 from npuci.results.model import JobId, JobResult, RunInfo, RunResult, Status
 from npuci.run.commands import rerun_command
-from npuci.run.job import JobRun, Shared, unstarted_result
+from npuci.run.job import JobRun, unstarted_result
 from npuci.run.placement import falls_back, place
+from npuci.run.reader import Reader
 from npuci.run.request import Request
 from npuci.run.routes import Routes, find_routes
-from npuci.run.staging import Stager
+from npuci.run.shared import Shared
 from npuci.run.stopping import to_the_end, until_stopped
 
 _FAILED_FAST = "Stopped by --fail-fast, since another job failed."
@@ -36,12 +36,12 @@ class Batch:
     """Jobs of one project, and their results so far. A run has one batch; a nightly has more, to follow up failures."""
 
     request: Request
-    project: Project
+    reader: Reader
     info: RunInfo
     jobs: Sequence[Job]
     emit: Reporter
     start_order: Sequence[Job] = ()  # default: that of `jobs`
-    base: Project | None = None  # with --compare
+    compared_with: str = ""  # the base commit, with --compare
     assess: Callable[[JobResult], Awaitable[JobResult]] | None = None  # called with each result as it arrives
     test_seconds: Mapping[Series, Mapping[str, float]] = field(default_factory=dict)  # of the jobs with shards
     _tasks: list[asyncio.Task[None]] = field(default_factory=list)
@@ -63,12 +63,11 @@ class Batch:
             self._errors.append(describe(error))
         if not self._announced:
             self._say_started(frozenset())
-        await asyncio.to_thread(self.project.scans.save)
+        await asyncio.to_thread(self.reader.save)
         return RunResult(
             self.info,
             time.time(),
             jobs=tuple(self._results.get(job.id) or self._unfinished(job) for job in self.jobs),
-            matrix=tuple(job.cell for job in self.project.matrix),
             notes=tuple(self._notes),
             errors=tuple(self._errors),
             interrupted=interrupted,
@@ -76,7 +75,7 @@ class Batch:
 
     async def _run_jobs(self) -> None:
         request, options = self.request, self.request.options
-        store = Store(request.resources.cache)
+        store = self.reader.store
         cap = request.resources.cache_size or request.config.pipeline.cache_size
         async with (
             _session(store, cap) as folder,
@@ -92,10 +91,8 @@ class Batch:
             targets, busy = request.config.pipeline.targets, {job.target_name: job.target for job in self.jobs}
             routes = await find_routes(engines.main, targets | busy, busy, build_only=options.build_only)
             self._announce(routes)
-            head = Stager(self.project, store, whole_tree=options.whole_tree)
-            base = Stager(self.base, store, whole_tree=options.whole_tree) if self.base else None
             logs = run_folder(request.reports, self.info.id)
-            shared = Shared(options, store, engines, head, base, request.reports, logs, self.emit, self.test_seconds)
+            shared = Shared(request, self.reader, engines, logs, self.emit, self.test_seconds)
             async with asyncio.TaskGroup() as group:
                 for rank, job in enumerate(self.start_order or self.jobs):
                     self._tasks.append(group.create_task(self._run_job(shared, job, routes[job.target_name], rank)))
@@ -136,8 +133,7 @@ class Batch:
                 task.cancel(_FAILED_FAST)
 
     def _rerun(self, job: Job) -> str:
-        compared_with = self.base.tree.commit if self.base else ""
-        return rerun_command(self.request.program, job.id, self.request.options, compared_with)
+        return rerun_command(self.request.program, job.id, self.request.options, self.compared_with)
 
     def _unfinished(self, job: Job) -> JobResult:
         result = unstarted_result(job, self._rerun(job))

@@ -12,6 +12,13 @@ from npuci.repo.tree import Tree
 from npuci.results.model import RunInfo
 
 
+def new_run_id() -> str:
+    """A name for a run that starts now. Names sort by that time."""
+    now = time.time()
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
+    return f"{stamp}-{int(now % 1 * 1000):03}{uuid.uuid4().hex[:4]}"
+
+
 def run_info(
     root: Path,
     kind: Literal["ci", "nightly", "import", "bisect"],
@@ -26,8 +33,7 @@ def run_info(
     `branch` is the CI system's word, for a detached checkout. Only a clean checkout of main is a baseline.
     """
     git = Git(root)
-    started = time.time()
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(started))
+    run_id, started = new_run_id(), time.time()
     if tree is None and git.commit_of("HEAD"):
         tree = Tree.working(root)
     commit, subject, dirty = "", "", False
@@ -37,7 +43,7 @@ def run_info(
         branch = tree.branch or branch
     on_main = bool(commit and branch) and branch == git.main_branch(main_branch)
     return RunInfo(
-        id=f"{stamp}-{int(started % 1 * 1000):03}{uuid.uuid4().hex[:4]}",
+        id=run_id,
         kind=kind,
         started=started,
         commit=commit,

@@ -5,38 +5,25 @@ from __future__ import annotations
 import asyncio
 import re
 import traceback
-from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
-from npuci.engine.base import Engine, Placement, StandIn, Ticket
-from npuci.engine.choose import Engines
+from npuci.engine.base import Placement, StandIn
 from npuci.errors import CancelledError, NpuciError, describe
-from npuci.execute.cache.store import Store
-from npuci.execute.specs import BuildResult, Comparison, StepResult, StepSpec, TestResult, TestSpec
-from npuci.execute.testing.shards import join_shards
+from npuci.execute.specs import Comparison, StepResult, StepSpec, TestResult, TestSpec
 from npuci.history.records import Series
 from npuci.kinds import KINDS
-from npuci.plan.lint import lint_job
 from npuci.plan.model import Job
-from npuci.plan.project import Project
-from npuci.results.events import Activity, LogChunk, Output, Progress, Reporter, StepEvent
 from npuci.results.figures import timings
-from npuci.results.model import Built, JobResult, Span, Status
+from npuci.results.model import Built, JobResult, Status
 from npuci.run.export import export
 from npuci.run.host_tests import joined
 from npuci.run.known_failures import known_failures_of
-from npuci.run.logs import JobLogs
-from npuci.run.request import Options
-from npuci.run.shards import split
-from npuci.run.shared_builds import SharedBuilds
-from npuci.run.staging import Staged, Stager
-from npuci.run.stopping import all_or_none
+from npuci.run.shared import Shared
+from npuci.run.staging import Staged
+from npuci.run.steps import Steps
 
-T = TypeVar("T")
 INTERRUPTED = "The run was interrupted."
 _BASE_DOES_NOT_BUILD = (
     "Its tests passed, but its speed was not compared: the base does not build. "
@@ -46,32 +33,6 @@ _NO_MATCH = "None of its tests matches -k."
 _HOST_ONLY = "The change reaches only its host tests, so it took no card."
 _NOT_FOUND = re.compile(r"No such file|not exist|not find|not found")
 _FILE_WORD = re.compile(r"[\w./+-]+")
-
-
-@dataclass(frozen=True)
-class Shared:
-    """What all the jobs of a run use."""
-
-    options: Options
-    store: Store
-    engines: Engines
-    head: Stager
-    base: Stager | None  # with --compare
-    reports: Path
-    run_folder: Path
-    emit: Reporter
-    test_seconds: Mapping[Series, Mapping[str, float]]  # the recorded times of the tests of each job with shards
-    builds: SharedBuilds = field(default_factory=SharedBuilds)
-    _reading: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-    @property
-    def project(self) -> Project:
-        return self.head.project
-
-    async def read_repo(self, reader: Callable[[], T]) -> T:
-        """Read for one job at a time and in their order, while the first ones already run."""
-        async with self._reading:
-            return await asyncio.to_thread(reader)
 
 
 def unstarted_result(job: Job, rerun: str) -> JobResult:
@@ -95,16 +56,16 @@ class JobRun:
         self._shared = shared
         self._job = job
         self._placement = placement
-        self._rank = rank
+        self._options = options = shared.request.options
+        self._pipeline = shared.request.config.pipeline
+        self._steps = Steps(shared, job, rank)
         self._result = replace(
             unstarted_result(job, rerun),
             emulated=placement.emulated,
-            build_only=shared.options.build_only or job.target.build_only,
-            narrowed=bool(shared.options.keyword) or (shared.options.build_only and not job.target.build_only),
-            known_failures=known_failures_of(job.id, shared.project.config.pipeline),
+            build_only=options.build_only or job.target.build_only,
+            known_failures=known_failures_of(job.id, self._pipeline),
         )
-        self._logs = JobLogs(shared.reports, shared.run_folder, job.id)
-        self._spans: dict[tuple[str, float], Span] = {}  # by step and start, since each may be reported twice
+        self._spared_device = False  # whether the change reached only host tests, so that others were left out
         self._notes: list[str] = []
 
     async def run(self) -> JobResult:
@@ -119,24 +80,30 @@ class JobRun:
             self._end(Status.ERROR, describe(error))
         except Exception as error:
             with suppress(OSError):
-                self._logs.append("npuci", traceback.format_exc())
+                self._steps.logs.append("npuci", traceback.format_exc())
             self._end(Status.ERROR, f"npuci itself failed ({type(error).__name__}). Please report it with the log.")
-        may_be_untested = self._job.op.name in self._shared.project.config.pipeline.allow_untested
+        may_be_untested = self._job.op.name in self._pipeline.allow_untested
         if self._matches_no_test():
             self._end(Status.UNTESTED, _NO_MATCH)
             may_be_untested = True
         return replace(
             self._result,
             excused=may_be_untested and self._result.status is Status.UNTESTED,
-            spans=tuple(self._spans.values()),
+            narrowed=self._is_narrowed(),
+            spans=self._steps.spans,
             notes=tuple(self._notes),
-            logs=self._logs.listed(),
+            logs=self._steps.logs.listed(),
         )
+
+    def _is_narrowed(self) -> bool:
+        """Whether the job was to do less than it does in a full run."""
+        only_built = self._options.build_only and not self._job.target.build_only
+        return bool(self._options.keyword) or only_built or self._spared_device
 
     def _matches_no_test(self) -> bool:
         result = self._result
         left_out_all = result.status is Status.UNTESTED and result.deselected > 0 and not result.cases
-        return left_out_all and bool(self._shared.options.keyword)
+        return left_out_all and bool(self._options.keyword)
 
     def _end(self, status: Status, message: str) -> None:
         self._result = replace(self._result, status=status, message=message)
@@ -151,14 +118,13 @@ class JobRun:
         op = self._job.op
         if op.builder.lint == "off":
             return True
-        lint = partial(lint_job, self._shared.project.sources, op, self._job.target.archs)
-        problems = await self._shared.read_repo(lint)
-        errors = [problem for problem in problems if problem.is_error and op.builder.lint == "error"]
-        if errors:
-            self._end(Status.BLOCKED, "\n".join(["Lint found errors.", *map(str, errors)]))
-        elif problems:
+        linted = await self._shared.read(lambda reader: reader.lint(self._job))
+        if linted.errors and op.builder.lint == "error":
+            self._end(Status.BLOCKED, "\n".join(["Lint found errors.", *linted.errors]))
+            return False
+        if linted.errors or linted.warnings:
             self._notes.append("Lint has findings, which `npuci lint` lists.")
-        return not errors
+        return True
 
     async def _passes_gate(self) -> bool:
         """Try the job on the emulator first. Only a failure stops it; with no verdict there, the card gives one."""
@@ -182,20 +148,21 @@ class JobRun:
             return
         is_gate = placement.stand_in is StandIn.GATE
         prefix = "gate-" if is_gate else ""
-        staged = await self._stage(self._shared.head, self._job, placement)
+        staged = await self._shared.read(lambda reader: reader.stage(self._job, placement))
         self._result = replace(self._result, inputs=staged.inputs)
 
-        build = await self._build(staged, placement, prefix)
+        build = await self._steps.build(staged.build, placement, prefix)
         self._result = replace(self._result, place=build.place)
         self._notes += build.notes
         if build.status is not Status.PASSED:
-            self._end(build.status, self._with_remedy(build, staged.build))
+            self._end(build.status, await self._with_remedy(build, staged.build))
             return
         self._result = replace(self._result, build=Built.CACHED if build.reused else Built.BUILT)
-        if self._shared.options.export and not is_gate:
-            await self._export(build.artifacts, self._shared.options.export)
+        if self._options.export and not is_gate:
+            await self._export(build.artifacts, self._options.export)
         if self._job.host_only and not staged.host_test:
-            self._result = replace(self._result, build_only=True, narrowed=True)
+            self._result = replace(self._result, build_only=True)
+            self._spared_device = True
         if self._result.build_only:
             self._end(Status.PASSED, "")
             return
@@ -209,12 +176,12 @@ class JobRun:
             return
 
         comparison, obstacle = (None, "") if is_gate else await self._prepare_comparison()
-        avoid = self._shared.options.avoid.get(self._job.id, ())
+        avoid = self._options.avoid.get(self._job.id, ())
         spec = replace(staged.test, artifacts=build.artifacts, comparison=comparison, avoid=avoid)
         test = await self._test(spec, placement, prefix, shards=self._job.op.builder.test.shards)
         if host:
-            test = joined(host, test, narrowed=bool(self._shared.options.keyword), host_suffices=self._host_suffices)
-        self._take(test, spec)
+            test = joined(host, test, narrowed=bool(self._options.keyword), host_suffices=self._host_suffices)
+        await self._take(test, spec)
         if obstacle and test.status is Status.PASSED and timings(test.cases, test.profile):
             self._end(Status.ERROR, obstacle)
 
@@ -222,13 +189,12 @@ class JobRun:
         """Run the host tests. Gives their result if the job goes on to its device, and else ends the job with it."""
         host = await self._test(spec, placement, "host-")
         if host.status not in (Status.PASSED, Status.UNTESTED):
-            self._take(replace(host, stopped_early=True), spec)
+            await self._take(replace(host, stopped_early=True), spec)
         elif self._job.host_only:
-            self._take(replace(host, notes=(*host.notes, _HOST_ONLY)), spec)
-            is_whole = bool(staged.lacks) and self._host_suffices
-            self._result = replace(self._result, narrowed=self._result.narrowed or not is_whole)
+            await self._take(replace(host, notes=(*host.notes, _HOST_ONLY)), spec)
+            self._spared_device = not (staged.lacks and self._host_suffices)
         elif staged.lacks:
-            self._take(host, spec)
+            await self._take(host, spec)
             if not self._host_suffices:
                 self._end(Status.UNTESTED, staged.lacks)
         else:
@@ -240,13 +206,13 @@ class JobRun:
         op = self._job.op
         return KINDS[op.builder.kind].host_tests_suffice(op)
 
-    def _take(self, test: TestResult, spec: TestSpec) -> None:
+    async def _take(self, test: TestResult, spec: TestSpec) -> None:
         """Make a test step's result the job's."""
         self._notes += test.notes
         self._result = replace(
             self._result,
             status=test.status,
-            message=self._with_remedy(test, spec),
+            message=await self._with_remedy(test, spec),
             place=test.place,
             cases=test.cases,
             base_cases=test.base_cases,
@@ -261,98 +227,38 @@ class JobRun:
 
     async def _test(self, spec: TestSpec, placement: Placement, log_prefix: str, shards: int = 1) -> TestResult:
         """Run a test step, narrowed as the options say. A comparison is not split, since it needs one card."""
-        options = self._shared.options
+        options = self._options
         known = tuple(entry for entry in self._result.known_failures if not entry.expired)
         stops = options.fail_fast and not known  # pytest would stop at a known failure too
         spec = replace(spec, keyword=options.keyword, stop_at_failure=stops, known_failures=known)
         if shards == 1 or spec.comparison:
-            return await self._test_part(spec, placement, log_prefix)
+            return await self._steps.test(spec, placement, log_prefix)
         seconds = self._shared.test_seconds.get(Series.of(self._result), {})
-        parts = await asyncio.to_thread(split, spec, shards, seconds, self._shared.store)
-        results = await all_or_none(
-            self._test_part(part, placement, f"{log_prefix}shard{number}-") for number, part in enumerate(parts, 1)
-        )
-        return join_shards(spec, results)
-
-    async def _test_part(self, spec: TestSpec, placement: Placement, log_prefix: str) -> TestResult:
-        test = await self._engine(placement).test(spec, self._ticket(placement, f"{log_prefix}test"))
-        self._keep(test, log_prefix)
-        return test
+        return await self._steps.test_in_shards(spec, placement, log_prefix, shards, seconds)
 
     async def _export(self, artifacts: str, folder: Path) -> None:
         await self._shared.engines.main.fetch(artifacts)
-        await asyncio.to_thread(export, artifacts, self._shared.store, self._job.id, folder)
+        await asyncio.to_thread(export, artifacts, self._shared.reader.store, self._job.id, folder)
 
     async def _prepare_comparison(self) -> tuple[Comparison | None, str]:
         """Build the base commit's side of --compare. Gives that, or why the job's timings cannot be compared."""
-        base = self._shared.base
-        if base is None:
+        if not self._options.compare:
             return None, ""
-        earlier = await self._shared.read_repo(partial(base.project.job, *self._job.id))
-        if earlier is None:
+        staged = await self._shared.read(lambda reader: reader.stage_base(self._job, self._placement))
+        if staged is None:
             self._notes.append("Not compared with the base: the job is new.")
             return None, ""
-        staged = await self._stage(base, earlier, self._placement)
-        build = await self._build(staged, self._placement, "base-")
+        build = await self._steps.build(staged.build, self._placement, "base-")
         if build.status is not Status.PASSED:
             return None, f"{_BASE_DOES_NOT_BUILD}\n{build.message}"
-        rounds = self._shared.project.config.pipeline.performance.rounds
-        return Comparison(staged.test.files, build.artifacts, rounds), ""
+        return Comparison(staged.test.files, build.artifacts, self._pipeline.performance.rounds), ""
 
-    async def _stage(self, stager: Stager, job: Job, placement: Placement) -> Staged:
-        options = self._shared.options
-        reuse_build = not options.no_cache
-        reuse_test = reuse_build and not options.fresh
-        stage = partial(stager.stage, job, placement, reuse_build=reuse_build, reuse_test=reuse_test)
-        return await self._shared.read_repo(stage)
-
-    async def _build(self, staged: Staged, placement: Placement, log_prefix: str) -> BuildResult:
-        if not staged.build.command and not staged.build.artifacts:
-            return BuildResult(status=Status.PASSED, artifacts=self._shared.store.put_manifest({}))
-        run = partial(self._engine(placement).build, staged.build, self._ticket(placement, f"{log_prefix}build"))
-        is_shared = self._job.op.builder.build.shared
-        build = await (self._shared.builds.once(staged.build, placement, run) if is_shared else run())
-        self._keep(build, log_prefix)
-        return build
-
-    def _engine(self, placement: Placement) -> Engine:
-        engines = self._shared.engines
-        return engines.local if placement.stand_in is StandIn.GATE else engines.main
-
-    def _ticket(self, placement: Placement, log: str) -> Ticket:
-        loop = asyncio.get_running_loop()
-
-        def listen(event: StepEvent) -> None:
-            loop.call_soon_threadsafe(self._hear, event, placement, log)
-
-        return Ticket(placement, self._rank, listen)
-
-    def _hear(self, event: StepEvent, placement: Placement, log: str) -> None:
-        match event:
-            case Activity(phase=phase, text=text):
-                if placement.stand_in is StandIn.GATE:
-                    text = f"emulator gate: {text}"
-                self._shared.emit(Progress(self._job.id, phase, text))
-            case Output(text=text):
-                with suppress(OSError):  # the whole log is written when the step ends, which reports any fault
-                    self._logs.append(log, text)
-                self._shared.emit(LogChunk(self._job.id, log, text))
-            case Span():
-                self._spans.setdefault((event.step, event.start), event)
-
-    def _keep(self, step: StepResult, log_prefix: str) -> None:
-        """Keep a finished step's logs, and its time unless that was spent in an earlier run."""
-        if not step.reused:
-            self._spans.update({(span.step, span.start): span for span in step.spans})
-        for name, digest in step.logs:
-            self._logs.replace(f"{log_prefix}{name}", self._shared.store.get(digest))
-
-    def _with_remedy(self, step: StepResult, spec: StepSpec) -> str:
+    async def _with_remedy(self, step: StepResult, spec: StepSpec) -> str:
         """The step's message, with a remedy where it missed a file that the repo has and its inputs lack."""
         complaints = filter(_NOT_FOUND.search, step.message.splitlines())
         names = {word.rstrip(".").removeprefix("./") for line in complaints for word in _FILE_WORD.findall(line)}
-        in_repo = set(filter(self._shared.project.tree.is_file, names))
-        absent = in_repo - self._shared.store.manifest(spec.files).keys() if in_repo else set()
+        in_repo = set(await self._shared.read(lambda reader: reader.files_among(names))) if names else set()
+        absent = in_repo - self._shared.reader.store.manifest(spec.files).keys() if in_repo else set()
         if not absent:
             return step.message
         return f"{step.message}\n{min(absent)} is not among this step's inputs. Add it to 'inputs' in pipeline.yaml."

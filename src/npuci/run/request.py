@@ -59,6 +59,7 @@ class Request:
     drop_old_runs: bool = True  # whether the reports folder keeps only the latest runs
     reports_folder: Path | None = None  # default: reports/ in the repo
     history_file: Path | None = None  # default: in the reports folder
+    sandbox: tuple[str, ...] = ()  # the words that start a confined process, in which the checkout is then read
     program: tuple[str, ...] = ("npuci",)  # how the user starts npuci, for the commands that results suggest
 
     @property

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 
-from npuci.plan.model import Plan
-from npuci.plan.project import Project
-from npuci.plan.select import merge_base
 from npuci.results.events import Progress, Reporter, RunFinished, to_all
-from npuci.results.model import JobResult, RunInfo, RunResult
+from npuci.results.model import JobResult, RunResult
 from npuci.run.batch import Batch
 from npuci.run.export import prepare_export
-from npuci.run.info import run_info
-from npuci.run.planning import base_ref, plan_for, with_jobs
+from npuci.run.reader import DirectReader, Reader
 from npuci.run.recorder import Recorder
 from npuci.run.request import Request
 from npuci.run.stopping import to_the_end
@@ -31,37 +28,49 @@ async def run(request: Request, reporters: Sequence[Reporter] = (), stop: asynci
     """
     step_started = asyncio.Event()
     emit = to_all([*reporters, lambda event: step_started.set() if isinstance(event, Progress) else None])
-    async with Recorder.open(request) as recorder:
-        prepared = await asyncio.to_thread(_prepare, request)
-        plan = await recorder.only_failed(prepared.plan) if request.only_failed else prepared.plan
+    stop = stop or asyncio.Event()
+    async with Recorder.open(request) as recorder, _open_reader(request, stop) as reader:
+        planned = await asyncio.to_thread(reader.plan)
+        if request.options.export:
+            await asyncio.to_thread(prepare_export, request.options.export)
+        plan = await recorder.only_failed(planned.plan) if request.only_failed else planned.plan
         batch = Batch(
             request,
-            prepared.project,
-            prepared.info,
+            reader,
+            planned.info,
             plan.jobs,
             emit,
             start_order=await recorder.start_order(plan.jobs),
-            base=prepared.base,
-            assess=partial(recorder.assess, info=prepared.info),
+            compared_with=planned.compared_with,
+            assess=partial(recorder.assess, info=planned.info),
             test_seconds=await recorder.test_seconds(plan.jobs),
         )
 
         async def warm_up() -> None:
             await step_started.wait()
             await asyncio.sleep(_HEAD_START)
-            await recorder.warm_up(plan.jobs[0], prepared.info)
+            await recorder.warm_up(plan.jobs[0], planned.info)
 
         warming = asyncio.create_task(warm_up())
         try:
-            result = await batch.run(stop or asyncio.Event())
+            result = await batch.run(stop)
         finally:
             warming.cancel()
             await to_the_end(asyncio.wait([warming]))
         uncovered = (*plan.uncovered, *_unmatched(request.options.keyword, result.jobs))
-        result = replace(result, removed=plan.removed, uncovered=uncovered, notes=plan.notes + result.notes)
+        notes = plan.notes + result.notes
+        result = replace(result, matrix=planned.matrix, removed=plan.removed, uncovered=uncovered, notes=notes)
         result = await recorder.finish(result)
     emit(RunFinished(result))
     return result
+
+
+def _open_reader(request: Request, stop: asyncio.Event) -> AbstractAsyncContextManager[Reader]:
+    if not request.sandbox:
+        return nullcontext(DirectReader(request))
+    from npuci.run.sandboxed import sandboxed_reader
+
+    return sandboxed_reader(request, stop)
 
 
 def _unmatched(keyword: str, jobs: Sequence[JobResult]) -> tuple[str, ...]:
@@ -69,37 +78,3 @@ def _unmatched(keyword: str, jobs: Sequence[JobResult]) -> tuple[str, ...]:
     if keyword and jobs and all(job.ok and not job.cases for job in jobs):
         return (f"-k '{keyword}' matches no test of the selected jobs. Check its spelling.",)
     return ()
-
-
-@dataclass(frozen=True)
-class _Prepared:
-    project: Project
-    plan: Plan
-    info: RunInfo
-    base: Project | None  # with --compare
-
-
-def _prepare(request: Request) -> _Prepared:
-    config, selection, origin = request.config, request.selection, request.origin
-    project, plan = plan_for(config, selection, origin.base)
-    plan = with_jobs(plan, project, request.also)
-    info = run_info(
-        config.root,
-        "ci",
-        tree=project.tree,
-        main_branch=config.pipeline.main_branch,
-        branch=origin.branch,
-        pull_request=origin.pull_request,
-    )
-    named = tuple(target for name in selection.targets for target in config.pipeline.targets_named(name))
-    whole_targets = () if selection.ops else named or tuple(config.pipeline.targets)
-    info = replace(info, base=plan.base, partial=plan.partial, whole_targets=whole_targets)
-    if request.only_failed or request.options.leaves_out_tests:
-        is_baseline = info.baseline and not request.options.leaves_out_tests
-        info = replace(info, partial=True, whole_targets=(), baseline=is_baseline)
-    if request.options.export:
-        prepare_export(request.options.export)
-    base = None
-    if request.options.compare:
-        base = project.at(plan.base or merge_base(project, base_ref(config, selection, origin.base)))
-    return _Prepared(project, plan, info, base)

@@ -54,6 +54,10 @@ class Checkouts:
         finally:
             self._in_use.discard(number)
 
+    def borrowed_folders(self) -> list[Path]:
+        """The folders of git objects that the trees use and do not hold."""
+        return [mirror.git.root / "objects" for mirror in (self._repo.mirror, *self._mirrors.values())]
+
     async def _add_submodules(self, parent: Mirror, commit: str, root: Path, known: set[str], depth: int) -> None:
         """`git submodule` is not used, so that .gitmodules decides nothing but an address, and only a permitted one."""
         urls = await asyncio.to_thread(_submodule_urls, parent, commit)

@@ -23,6 +23,7 @@ from npuci.server.checkouts import Checkouts
 from npuci.server.database import Database
 from npuci.server.home import Home
 from npuci.server.repos import Repo
+from npuci.server.sandbox import require_sandbox
 from npuci.server.settings import Settings
 from npuci.server.trust import governed_config, hub_for_forks
 
@@ -82,6 +83,7 @@ async def _check_main_branch(checkup: Checkup, home: Home, repo: Repo, hub: Cred
         try:
             governed_config(root, home, repo, fork=True)
             hub_for_forks(home, hub)
+            require_sandbox(home)
         except UsageError as error:
             checkup.add(f"{repo.name}: forks", "warning", f"They cannot run. {error}")
         else:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from npuci.errors import InfrastructureError
+from npuci.sqlite import transaction
 
 # The file's version is the number of these that it has been through. Add steps; never edit one that was released.
 MIGRATIONS = (
@@ -96,13 +97,8 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Make all of the writes inside it, or none. It may be nested, and must not hold an `await`."""
-        with self._lock:
-            if self._connection.in_transaction:
-                yield
-                return
-            self._connection.execute("BEGIN IMMEDIATE")
-            with self._connection:
-                yield
+        with self._lock, transaction(self._connection):
+            yield
 
     def _migrate(self, path: Path) -> None:
         ((version,),) = self.query("PRAGMA user_version")

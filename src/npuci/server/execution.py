@@ -14,6 +14,7 @@ from npuci.config.nightly import Nightly
 from npuci.config.pipeline import Pipeline
 from npuci.engine.resources import Resources
 from npuci.errors import CancelledError, InfrastructureError, UsageError
+from npuci.execute.cache.store import Store
 from npuci.execute.workspace import remove_tree
 from npuci.forge.checks import Scope, State
 from npuci.forge.comment import render
@@ -35,6 +36,7 @@ from npuci.server.mirror import FetchError
 from npuci.server.outbox import Post
 from npuci.server.records import Run, RunState, Trigger
 from npuci.server.rounds import explain, noting_trouble
+from npuci.server.sandbox import require_sandbox, sandbox
 from npuci.server.tracker import Tracker
 from npuci.server.trust import changes_pipeline, governed_config, hub_for_forks, use_base_pipeline
 
@@ -85,11 +87,20 @@ class Execution:
             if resources.hub:
                 await until_stopped(asyncio.to_thread(_reach, resources.hub), self.stop)
             resources = replace(resources, cache_size=resources.cache_size or _CACHE_SIZE)
-            if self.run.fork:  # so that nothing which it leaves can reach another run
-                cache = home.fork_caches / str(self.run.id)
-                stack.push_async_callback(lambda: to_the_end(asyncio.to_thread(remove_tree, cache)))
-                resources = replace(resources, cache=cache, hub=hub_for_forks(home, resources.hub))
-            yield self._request_for(config, resources)
+            request = self._request_for(config, resources)
+            yield await self._confined(request, stack) if self.run.fork else request
+
+    async def _confined(self, request: Request, stack: AsyncExitStack) -> Request:
+        """A fork's request. Its files are read in a sandbox, and nothing that it leaves can reach another run."""
+        home = self._server.home
+        cache = home.fork_caches / str(self.run.id)
+        resources = replace(request.resources, cache=cache, hub=hub_for_forks(home, request.resources.hub))
+        await asyncio.to_thread(require_sandbox, home)
+        stack.push_async_callback(lambda: to_the_end(asyncio.to_thread(remove_tree, cache)))
+        blobs = Store(cache).blobs
+        blobs.mkdir(parents=True, exist_ok=True)
+        readable = (request.config.root, *self._checkouts.borrowed_folders())
+        return replace(request, resources=resources, sandbox=sandbox(home, readable=readable, writable=(blobs,)))
 
     async def _check_out(self, stack: AsyncExitStack) -> Config:
         repo, run = self._repo, self.run

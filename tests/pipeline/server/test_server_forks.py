@@ -7,6 +7,7 @@ import pytest
 import yaml
 from forge.fake_forge import TOKEN
 from hosted import ENVIRON, SECRET, hosted
+from support import require
 from support.dockerd import BUSYBOX, private_dockerd
 from support.server import TOKEN as API_TOKEN
 from support.server import Server, eventually
@@ -59,10 +60,13 @@ def test_nothing_but_a_writers_word_on_the_exact_commit_approves_it_and_it_never
 
 
 def test_a_fork_runs_in_a_container_with_the_bases_pipeline_and_leaves_nothing(forge, tmp_path):
+    require("bwrap")
     repo, shared = forge.repo, tmp_path / "shared"
     shared.mkdir(mode=0o777)
     target = {"arch": "arch22", "soc": "ascend910b", "pool": "cpu", "image": BUSYBOX}
     repo.configure(targets={"atlas-a2": target})
+    library = type(repo).create(tmp_path / "library", {"other": ["arch22"]})
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library.root), "third/library")
     repo.commit()
     pool = {"device": "none", "pass_env": ["LAB", "OPS_*", "API_*"], "container": {"mounts": [f"{shared}:rw"]}}
     with private_dockerd() as docker:

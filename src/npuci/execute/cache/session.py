@@ -17,6 +17,7 @@ from npuci.execute.environments.leftovers import stop_steps
 from npuci.execute.workspace import clear_named_workspaces, remove_tree
 from npuci.files import ignore_in_git, locked, write_atomic
 
+SESSIONS_LOCK = "gate"  # held while a session begins or ends. Every release that shares the cache takes this file
 _CAPPED = ("blobs", "records", "scans")
 _CLOCK_SLACK = 0.05  # file times lag the clock by a tick
 
@@ -38,7 +39,7 @@ def session(store: Store, max_bytes: int) -> Iterator[Path]:
     folder = work / uuid.uuid4().hex[:10]
     lock = folder.with_suffix(".lock")
     with ExitStack() as alive:
-        with locked(work / "gate"):
+        with locked(work / SESSIONS_LOCK):
             if _clear_dead(work):
                 (work / "usage").unlink(missing_ok=True)  # they did not count what they wrote
                 clear_named_workspaces(store.folder)
@@ -48,7 +49,7 @@ def session(store: Store, max_bytes: int) -> Iterator[Path]:
             yield folder
         finally:
             remove_tree(folder)
-            with suppress(OSError), locked(work / "gate"):
+            with suppress(OSError), locked(work / SESSIONS_LOCK):
                 lock.unlink()
                 _apply_cap(store, max_bytes)
 

@@ -26,6 +26,8 @@ _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
 class MissingBlobError(InfrastructureError):
+    """The store lacks content that a step was promised."""
+
     def __init__(self, digest: str) -> None:
         super().__init__(f"The cache entry {digest[:12]} was removed or damaged during the run. Run again.")
 
@@ -54,6 +56,7 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.blobs = folder / "blobs"
         self.written = 0  # bytes, for the size cap
 
     def path(self, digest: str, area: str = "blobs") -> Path:

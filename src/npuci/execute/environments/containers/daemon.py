@@ -15,6 +15,7 @@ from requests import RequestException
 from urllib3.exceptions import HTTPError
 
 from npuci.errors import InfrastructureError
+from npuci.execute.cache.session import SESSIONS_LOCK
 from npuci.execute.workspace import Workspace
 from npuci.files import locked
 
@@ -104,7 +105,7 @@ def _owner(work: Path) -> str:
 
 def _is_alive(work: Path, session: str) -> bool:
     lock = work / f"{session}.lock"
-    with locked(work / "gate"):  # sessions begin and end behind it
+    with locked(work / SESSIONS_LOCK):
         if not lock.exists():
             return False
         with locked(lock, wait=False) as ended:

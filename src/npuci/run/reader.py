@@ -1,0 +1,129 @@
+"""Reads a checkout for a run: its plan, and the lint findings and the steps of each job."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Protocol
+
+from npuci.engine.base import Placement
+from npuci.execute.cache.store import Store
+from npuci.plan.lint import lint_job
+from npuci.plan.model import Job, Plan
+from npuci.plan.project import Project
+from npuci.plan.select import merge_base
+from npuci.results.model import Cell, RunInfo
+from npuci.run.info import run_info
+from npuci.run.planning import base_ref, plan_for, with_jobs
+from npuci.run.request import Request
+from npuci.run.staging import Staged, Stager
+
+
+@dataclass(frozen=True)
+class Planned:
+    """What is known of a run once its jobs are chosen."""
+
+    plan: Plan
+    info: RunInfo
+    matrix: tuple[Cell, ...]  # every job of the repo, selected or not
+    compared_with: str  # the base commit, with --compare
+
+
+@dataclass(frozen=True)
+class Linted:
+    """What lint found in one job's files, a line for each violation."""
+
+    errors: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+class Reader(Protocol):
+    """Answers a run's questions about its checkout. The methods block, and only one may be called at a time."""
+
+    store: Store  # where it puts the files of the steps
+
+    def plan(self) -> Planned: ...
+
+    def lint(self, job: Job) -> Linted: ...
+
+    def stage(self, job: Job, placement: Placement) -> Staged:
+        """Copy the job's inputs into the store, and describe its steps."""
+
+    def stage_base(self, job: Job, placement: Placement) -> Staged | None:
+        """The same at the commit that is compared with. None if that has no such job."""
+
+    def files_among(self, names: Collection[str]) -> list[str]:
+        """Those of the names that are files of the repo."""
+
+    def save(self) -> None:
+        """Keep what has been read, so that the next run need not read it again."""
+
+
+class DirectReader:
+    """A reader that works in this process. Given a `project`, it stages that one's jobs without a call of `plan`."""
+
+    def __init__(self, request: Request, project: Project | None = None) -> None:
+        self.store = Store(request.resources.cache)
+        self._request = request
+        self._head = project
+        self._base: Project | None = None
+        self._stager = cache(lambda project: Stager(project, self.store, whole_tree=request.options.whole_tree))
+
+    @property
+    def project(self) -> Project:
+        assert self._head
+        return self._head
+
+    def plan(self) -> Planned:
+        request = self._request
+        config, selection, origin = request.config, request.selection, request.origin
+        project, plan = plan_for(config, selection, origin.base)
+        self._head, plan = project, with_jobs(plan, project, request.also)
+        if request.options.compare:
+            self._base = project.at(plan.base or merge_base(project, base_ref(config, selection, origin.base)))
+        matrix = tuple(job.cell for job in project.matrix)
+        return Planned(plan, self._info(plan), matrix, self._base.tree.commit if self._base else "")
+
+    def lint(self, job: Job) -> Linted:
+        violations = lint_job(self.project.sources, job.op, job.target.archs)
+        errors = tuple(str(violation) for violation in violations if violation.is_error)
+        return Linted(errors, tuple(str(violation) for violation in violations if not violation.is_error))
+
+    def stage(self, job: Job, placement: Placement) -> Staged:
+        return self._stage(self.project, job, placement)
+
+    def stage_base(self, job: Job, placement: Placement) -> Staged | None:
+        assert self._base
+        earlier = self._base.job(*job.id)
+        return self._stage(self._base, earlier, placement) if earlier else None
+
+    def files_among(self, names: Collection[str]) -> list[str]:
+        return list(filter(self.project.tree.is_file, names))
+
+    def save(self) -> None:
+        self.project.scans.save()
+
+    def _stage(self, project: Project, job: Job, placement: Placement) -> Staged:
+        options = self._request.options
+        reuse_build = not options.no_cache
+        reuse_test = reuse_build and not options.fresh
+        return self._stager(project).stage(job, placement, reuse_build=reuse_build, reuse_test=reuse_test)
+
+    def _info(self, plan: Plan) -> RunInfo:
+        request, pipeline = self._request, self._request.config.pipeline
+        info = run_info(
+            request.config.root,
+            "ci",
+            tree=self.project.tree,
+            main_branch=pipeline.main_branch,
+            branch=request.origin.branch,
+            pull_request=request.origin.pull_request,
+        )
+        named = tuple(target for name in request.selection.targets for target in pipeline.targets_named(name))
+        whole_targets = () if request.selection.ops else named or tuple(pipeline.targets)
+        info = replace(info, base=plan.base, partial=plan.partial, whole_targets=whole_targets)
+        if request.only_failed or request.options.leaves_out_tests:
+            is_baseline = info.baseline and not request.options.leaves_out_tests
+            info = replace(info, partial=True, whole_targets=(), baseline=is_baseline)
+        return info
