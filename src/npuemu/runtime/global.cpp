@@ -111,7 +111,7 @@ void record(Allocation& allocation, int64_t begin, const Write& write)
     }
 }
 
-// Blocks run at once on a card, so the last writer is a matter of chance. That is harmless only if they agree.
+// Blocks run at once on a card, so the last writer is a matter of chance. That is harmless if they agree.
 void checkOverlap(Allocation& allocation, int64_t begin, const Write& write, const uint8_t* values)
 {
     for (auto old = firstEndingAfter(allocation, begin); old != allocation.writes.end() && old->first < write.end;
@@ -124,9 +124,14 @@ void checkOverlap(Allocation& allocation, int64_t begin, const Write& write, con
         const int64_t from = std::max(begin, old->first);
         const int64_t to = std::min(write.end, other.end);
         const bool agree = memcmp(allocation.data + from, values + (from - begin), to - from) == 0;
-        (agree ? warn : suspect)("overlap", "writes bytes %ld to %ld of %s, which %sblock %ld also wrote at %s, with %s",
-                                 from, to - 1, describe(allocation).c_str(), other.kind, other.block,
-                                 place(other.site).c_str(), agree ? "the same values" : "other values");
+        const std::string text = format("%s writes bytes %ld to %ld of %s, which %sblock %ld also wrote at %s, with %s",
+                                        core().api, from, to - 1, describe(allocation).c_str(), other.kind, other.block,
+                                        place(other.site).c_str(), agree ? "the same values" : "other values");
+        if (agree) {
+            report(Severity::WARNING, "overlap", currentOrigin(), text);
+        } else {
+            noteOverlap({allocation.data + from, allocation.data + to, write.epoch, currentOrigin(), text});
+        }
     }
 }
 
@@ -152,6 +157,7 @@ Allocation& checked(const void* address, int64_t bytes, bool writes)
 void checkRead(const void* address, size_t bytes, const void* into)
 {
     checked(address, bytes, false);
+    checkOverlapsRead(static_cast<const uint8_t*>(address), bytes);
     if (races::Check* check = running.block->races.get()) {
         check->noteGlobalRead(static_cast<const uint8_t*>(address), bytes, static_cast<const uint8_t*>(into));
     }
@@ -380,6 +386,7 @@ void writeGlobal(void* to, const void* from, size_t bytes, bool atomic)
         const Block& writer = *running.block;
         const Write write{begin + static_cast<int64_t>(bytes), running.epoch, writer.block, atomic, writer.site,
                           kindOf(writer), writer.number, writer.flagsSet};
+        (atomic ? checkOverlapsRead : replaceOverlaps)(static_cast<const uint8_t*>(to), bytes);
         checkOverlap(allocation, begin, write, static_cast<const uint8_t*>(from));
         if (races::Check* check = writer.races.get()) {
             check->noteGlobalWrite(static_cast<uint8_t*>(to), bytes, static_cast<const uint8_t*>(from), atomic);

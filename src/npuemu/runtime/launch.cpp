@@ -261,8 +261,10 @@ void launch(const LaunchRequest& request)
         typeChanged = false;
         vectorBarrier = fullBarrier = {};
         resetCrossCoreFlags();
+        forgetOverlaps();
         runBlocks(request.blocks);
     } while (typeChanged);
+    reportOverlaps();
 }
 
 void declareKernelType(KernelType type, TypeSource source, bool compiledForCube)

@@ -95,6 +95,21 @@ void noteArguments(const LaunchRequest& request);
 void checkArgumentEdges(const LaunchRequest& request);
 void checkLeftovers(Block& block);
 
+// Bytes of device memory that two cores wrote at once, with different values.
+struct Overlap {
+    const uint8_t* begin;
+    const uint8_t* end;
+    uint64_t epoch;
+    Origin origin;
+    std::string text;
+};
+
+void noteOverlap(const Overlap& overlap);
+void checkOverlapsRead(const uint8_t* begin, size_t bytes);
+void replaceOverlaps(const uint8_t* begin, size_t bytes);
+void reportOverlaps();
+void forgetOverlaps();
+
 // Names a range of device memory in a message.
 std::string describeGlobal(const void* address, int64_t bytes);
 

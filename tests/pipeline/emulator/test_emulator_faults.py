@@ -57,7 +57,7 @@ def test_a_fault_outside_any_call_points_at_the_launch(run, name, words):
 @pytest.mark.parametrize(
     ("name", "output"),
     [
-        *((name, "1 127\n") for name in ("sound", "polls", "writes_by_pointer", "queues_a_tbuf")),
+        *((name, "1 127\n") for name in ("sound", "polls", "writes_by_pointer", "queues_a_tbuf", "replaces_overlap")),
         ("accumulates", "67 127\n"),
         ("fills", "3 3\n"),
     ],
@@ -87,6 +87,12 @@ def test_blocks_that_write_the_same_values_only_draw_a_warning(run):
     result = run("agrees")
     assert (result.returncode, result.stdout) == (0, "1 127\n")
     assert re.search(r"warning: kernel planted, block 1: .* the same values \[overlap\]", result.stderr)
+
+
+@pytest.mark.parametrize("name", ["replaces_beside_overlap", "reads_overlap"])
+def test_an_overlap_fails_at_its_line_unless_it_is_replaced_unread(run, name):
+    line = next(number for number, line in enumerate(LINES, 1) if line.endswith("// the overlap"))
+    assert re.match(rf"faults.asc:{line}: error: .* other values \[overlap\]", run(name).stderr)
 
 
 def test_a_check_that_a_card_survives_can_be_demoted(run):
