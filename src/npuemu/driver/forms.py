@@ -10,6 +10,7 @@ from pathlib import Path
 _OTHERS_NAMESPACES = ("std", "at", "c10", "torch")
 _NOTE = re.compile(r"^(?P<file>\S.*?):\d+:(?:\d+:)? note: +(?P<text>.*)", re.M)
 _REQUIRED_FROM = re.compile(r"^(?P<file>\S.*?):(?P<line>\d+):(?:\d+:)? +required from", re.M)
+_INCLUDED_FROM = re.compile(r"^(?:In file included| +) from (?P<file>.*?):(?P<line>\d+)[,:]$", re.M)
 _INSTANTIATED = re.compile(r"(?:In instantiation of|required from) '(.*)'")
 _FUNCTION = re.compile(r"([\w:]+)\(")
 
@@ -46,7 +47,7 @@ def unknown_form(error: re.Match[str], notes: str, root: Path) -> tuple[str, str
     """The op's line and what it used there, if that is ours. `notes` is what g++ printed up to the next error."""
     text, place = error["text"], error["place"]
     if _is_ours(place.rpartition(":")[0], root):
-        return _failed_instantiation(error, root)
+        return _failed_instantiation(error, root) or _failed_include(error, root)
     name = _called(text, notes, root) or _class(text, root) or _not_a_template(text, error["quote"], root)
     return (place, name) if name else None
 
@@ -101,6 +102,15 @@ def _failed_instantiation(error: re.Match[str], root: Path) -> tuple[str, str] |
     if not ours or _CALLS_THE_OP.search(ours[-1]):
         return None
     return f"{caller['file']}:{caller['line']}", _name_in(ours[-1]) or "the API"
+
+
+def _failed_include(error: re.Match[str], root: Path) -> tuple[str, str] | None:
+    """One of our headers cannot be read where the op includes it, as when a macro has the name of a variable in it."""
+    context = error.string[: error.start()]
+    if _REQUIRED_FROM.search(context) or error["text"].startswith(("static assertion", "#error")):
+        return None
+    includer = next((line for line in _INCLUDED_FROM.finditer(context) if not _is_ours(line["file"], root)), None)
+    return (f"{includer['file']}:{includer['line']}", "a header") if includer else None
 
 
 def _name_in(declaration: str) -> str | None:

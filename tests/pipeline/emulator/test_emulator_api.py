@@ -131,6 +131,7 @@ REGISTER_CASES = {
     "clamp": (F32, F32, lambda a, b: a[:500].clip(-0.5, 0.5)),
     "is_finite": (F32, U8, lambda a, b: a[:500] > 0),
     "deinterleave": (F32, F32, lambda a, b: a[1:200:2]),
+    "row_sums_anywhere": (F32, F32, lambda a, b: [0, *a[:48].reshape(3, 16).sum(1)]),
 }
 
 

@@ -168,6 +168,11 @@ def test_a_mistake_stays_the_ops(shell, tmp_path, text):
     assert UNSUPPORTED not in errors
 
 
+def test_a_macro_that_breaks_a_header_of_ours_gets_no_verdict(shell, tmp_path):
+    errors = compile_errors(shell, tmp_path, '#define DT_FLOAT16 1\n#include "graph/types.h"')
+    assert errors.startswith(f"op.asc:4: error: this use of a header is {UNSUPPORTED}")
+
+
 def test_the_register_api_on_arch22_is_the_ops_mistake(shell, tmp_path):
     errors = compile_errors(shell, tmp_path, "void f() { AscendC::Reg::MaskReg mask; }", "dav-2201")
     assert errors.startswith("op.asc:3: error: the register API does not exist on arch22")
@@ -189,6 +194,8 @@ def test_a_cmake_command_that_we_lack_is_unsupported(shell, tmp_path):
 def test_what_real_ops_take_for_granted_compiles(shell, tmp_path):
     (tmp_path / "op.asc").write_text("""#include "kernel_operator.h"
 #include "acl/acl_prof.h"
+typedef int32_t Four __attribute__((ext_vector_type(4)));
+static_assert(sizeof(Four{1, 2, 3, 4}) == 16 && __builtin_bit_cast(float, AscendC::F32_NEG_INF) == -INFINITY);
 __host_aicore__ int lines(int bytes) { return unlikely(bytes == 0) ? 1 : bytes / AscendC::CACHE_LINE_SIZE; }
 int main()
 {

@@ -11,11 +11,15 @@ import pytest
 from npuemu.registered import keys
 from npuemu.registered.cann_ops import cases
 from npuemu.registered.cann_ops.compare import Errors, compare
+from npuemu.registered.cann_ops.golden import Assets
 from npuemu.registered.cann_ops.layout import OpFolder
 from npuemu.registered.datatypes import ND, type_named
 
 FLOATS = [(type_named("float32"), ND)] * 2
-ONE_TO_ONE = SimpleNamespace(type="Halve", inputs=["x"], outputs=["y"], combinations=lambda: [FLOATS])
+AXIS = SimpleNamespace(name="axis")
+ONE_TO_ONE = SimpleNamespace(
+    type="Halve", inputs=["x"], outputs=["y"], attributes=[AXIS], combinations=lambda: [FLOATS]
+)
 COLUMNS = "testcase_name,input_shapes,input_dtypes,output_shapes,output_dtypes"
 
 
@@ -86,6 +90,23 @@ def test_a_case_may_give_an_output_the_memory_of_a_like_input(tmp_path, cell, si
     (tmp_path / "cases.csv").write_text(f"{COLUMNS},output_inplace_indexes\n{row}\n")
     (case,) = cases.sample([tmp_path / "cases.csv"], ONE_TO_ONE, "ascend950", count=5, seed="").cases
     assert case.in_place == expected
+
+
+@pytest.mark.parametrize(("cell", "axis"), [("{'axes': 1}", 1), ("{'axes': 1, 'axis': 2}", 2), ("{}", None)])
+def test_axes_in_a_case_is_the_ops_axis(tmp_path, cell, axis):
+    (tmp_path / "cases.csv").write_text(f'{COLUMNS},attributes\na,"((8,),)",float32,"((8,),)",float32,"{cell}"\n')
+    (case,) = cases.sample([tmp_path / "cases.csv"], ONE_TO_ONE, "ascend950", count=5, seed="").cases
+    assert case.attributes.get("axis") == axis
+
+
+def test_a_golden_that_never_ends_gives_no_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr("npuemu.registered.cann_ops.golden.MOST_CPU_SECONDS", 0.1)
+    monkeypatch.setattr("sys.path", [])
+    (tmp_path / "golden.py").write_text(
+        "while True:\n    try:\n        sum(range(999))\n    except Exception:\n        pass\n"
+    )
+    with pytest.raises(cases.UnusableCaseError, match=r"it takes over 0\.1 CPU-seconds"):
+        Assets(tmp_path, ONE_TO_ONE, "ascend950")
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ from npuemu.registered.definitions import Combination, Definition, Operand
 SMALL = 1 << 20
 """Elements in a case's largest operand. Larger cases are run only if the op has no small one."""
 LARGEST = 1 << 24
+MOST_CPU_SECONDS = 120
+"""For a case's kernel, and for each call of the op's Python."""
 _LARGE_CASES = 2
 _LONGEST_CELL = 1 << 24
 _CONSTANTS = {"inf": math.inf, "nan": math.nan}
@@ -109,7 +111,7 @@ def _case(file: Path, row: Mapping[str, str], op: Definition, listed: Sequence[C
     try:
         inputs, outputs = _operands(row, "input", op.inputs), _operands(row, "output", op.outputs)
         in_place = _in_place(_leaves(_cell(row, "output_inplace_indexes"))[0], inputs, outputs)
-        attributes = dict(_cell(row, "attributes") or {})
+        attributes = _with_both_spellings(dict(_cell(row, "attributes") or {}), op)
         tolerances = [(float(pair[0]), float(pair[1])) for pair in _leaves(_cell(row, "precision_tolerances")) if pair]
         absolute = float(next(iter(_leaves(_cell(row, "absolute_precision"))[0]), 1e-8))
     except (SyntaxError, ValueError, TypeError, IndexError):
@@ -119,6 +121,14 @@ def _case(file: Path, row: Mapping[str, str], op: Definition, listed: Sequence[C
     combination = _combination(listed, [*inputs, *outputs])
     name, op_name = row["testcase_name"], row.get("op_name", "")
     return Case(name, file, op_name, inputs, outputs, in_place, combination, attributes, tolerances, absolute)
+
+
+def _with_both_spellings(attributes: dict[str, Any], op: Definition) -> dict[str, Any]:
+    """As in the test kit, `axis` and `axes` stand for each other, where the op has only one of them."""
+    for given, own in itertools.permutations(("axis", "axes")):
+        if given in attributes and {given, own} & {attribute.name for attribute in op.attributes} == {own}:
+            return {own: attributes[given]} | attributes
+    return attributes
 
 
 def _in_place(

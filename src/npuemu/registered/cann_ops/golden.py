@@ -3,16 +3,17 @@
 import hashlib
 import importlib.util
 import inspect
+import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from npuemu.registered.cann_ops.cases import Case, Tensor, UnusableCaseError
+from npuemu.registered.cann_ops.cases import MOST_CPU_SECONDS, Case, Tensor, UnusableCaseError
 from npuemu.registered.definitions import Definition, Operand
 
 Array = NDArray[Any]
@@ -22,6 +23,14 @@ Inputs = list[list[Array]]
 _USUAL_RANGE = (-2, 2)
 _PROMOTED = {"float16": "float32", "bfloat16": "float32", "float32": "float64"}
 _SOC_NAMES = {"ascend910b": "Ascend910B", "ascend910_93": "Ascend910_93"}
+
+
+class TooSlowError(UnusableCaseError):
+    """The op's Python used up its CPU time."""
+
+
+class _TimeIsUp(BaseException):
+    """Stops the op's Python. It is no Exception, so that the op's own handlers let it through."""
 
 
 class Assets:
@@ -178,8 +187,18 @@ def _load(file: Path) -> dict[str, Any]:
 
 def _guarded(problem: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """The op's Python may fail in any way, most often for want of a package. That says nothing about its kernel."""
+    signal.signal(signal.SIGPROF, _stop)
+    signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS)
     try:
         return function(*arguments)
+    except _TimeIsUp:
+        raise TooSlowError(f"{problem} (it takes over {MOST_CPU_SECONDS} CPU-seconds)") from None
     except (Exception, SystemExit) as error:
         first_line = str(error).partition("\n")[0][:200]
         raise UnusableCaseError(f"{problem} ({type(error).__name__}: {first_line})") from None
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _stop(*_: object) -> NoReturn:
+    raise _TimeIsUp

@@ -18,14 +18,13 @@ from typing import Any
 import numpy as np
 
 from npuemu import UNSUPPORTED
-from npuemu.registered.cann_ops.cases import Case, Tensor, UnusableCaseError
+from npuemu.registered.cann_ops.cases import MOST_CPU_SECONDS, Case, Tensor, UnusableCaseError
 from npuemu.registered.cann_ops.golden import Array, Inputs, numpy_type
 from npuemu.registered.datatypes import FORMATS
 from npuemu.registered.definitions import HOST_READS_FLAG, OPTIONAL_FLAG, Attribute, Definition, Operand
 from npuemu.registered.errors import GapError, OpError
 from npuemu.registered.kernels import Kernel
 
-MOST_CPU_SECONDS = 120
 _PADDING = 32
 _PACKING = {"int": "q", "float": "f", "bool": "?"}
 _LIST_MAKERS = {"int": "aclCreateIntArray", "float": "aclCreateFloatArray", "bool": "aclCreateBoolArray"}

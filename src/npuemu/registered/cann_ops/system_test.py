@@ -16,7 +16,7 @@ from npuemu.registered import definitions
 from npuemu.registered.cann_ops import cases, launch
 from npuemu.registered.cann_ops.cases import Case, Tensor, UnusableCaseError
 from npuemu.registered.cann_ops.compare import Comparison, Errors, compare
-from npuemu.registered.cann_ops.golden import Array, Assets, Inputs
+from npuemu.registered.cann_ops.golden import Array, Assets, Inputs, TooSlowError
 from npuemu.registered.cann_ops.layout import OpFolder
 from npuemu.registered.definitions import KERNEL_SHAPES_FLAG, Definition, Registry
 from npuemu.registered.errors import GapError
@@ -125,6 +125,8 @@ class _Runner:
         inputs = self.assets.inputs(case, self.seed)
         try:
             golden, promoted = self.assets.expected(case, inputs, promote=False), False
+        except TooSlowError:
+            raise
         except UnusableCaseError:
             golden, promoted = self.assets.expected(case, inputs, promote=True), True
         outputs = self._outputs(case, golden)
@@ -192,7 +194,7 @@ class _Runner:
             comparison = compare(errors, self.assets.tolerance(case, actual.dtype.name))
             operand = name.partition("[")[0]
             if operand not in judged or comparison.share > judged[operand][0].share:  # a list's worst stands for it
-                judged[operand] = comparison, wanted.astype(actual.dtype)
+                judged[operand] = comparison, actual[: wanted.size].reshape(wanted.shape)
             if comparison.problem:
                 result.failure = result.failure or f"{name} {comparison.problem}"
             elif case.tolerances and errors.is_float:
@@ -204,14 +206,14 @@ class _Runner:
                     )
         if not judged:
             raise UnusableCaseError("the golden gives nothing to compare")
-        for operand, (comparison, wanted) in judged.items():
-            result.properties |= _properties(comparison, wanted, f":{operand}" if len(judged) > 1 else "")
+        for operand, (comparison, output) in judged.items():
+            result.properties |= _properties(comparison, output, f":{operand}" if len(judged) > 1 else "")
 
 
-def _properties(comparison: Comparison, golden: Array, suffix: str) -> dict[str, str]:
+def _properties(comparison: Comparison, output: Array, suffix: str) -> dict[str, str]:
     numbers = {**comparison.figures, "share": comparison.share}
     facts = {name: f"{value:.6g}" for name, value in numbers.items() if math.isfinite(value)}
-    facts |= {"standard": comparison.standard, "dtype": golden.dtype.name, "shape": "x".join(map(str, golden.shape))}
+    facts |= {"standard": comparison.standard, "dtype": output.dtype.name, "shape": "x".join(map(str, output.shape))}
     return {f"npu.precision.{name}{suffix}": value for name, value in facts.items()}
 
 

@@ -28,7 +28,8 @@ void reduceAxis(const LocalTensor<T>& dst, const LocalTensor<T>& src, const uint
     const int64_t pitch = rowsAligned ? wholeBlocks(shape[1] * sizeof(T)) / sizeof(T) : shape[1];
     const int64_t kept = shape[alongRows ? 0 : 1], reduced = shape[alongRows ? 1 : 0];
     const T* in = src.access((shape[0] - int64_t{1}) * pitch + shape[1], "src");
-    T* out = dst.access(kept, "dst");
+    // arch35 stores the rows' results one by one, so they may start anywhere.
+    T* out = dst.access(kept, "dst", alongRows && !IS_ARCH22 ? sizeof(T) : BLOCK_BYTES);
     for (int64_t index = 0; index < kept; ++index) {
         const T* first = in + index * (alongRows ? pitch : 1);
         const T value = reduceElements<type>(first, reduced, alongRows ? 1 : pitch).value;

@@ -49,6 +49,7 @@ constexpr int32_t DEFAULT_REPEAT_STRIDE = 8;
 constexpr int32_t MAX_REPEAT_TIMES = 255;
 constexpr uint32_t VECTOR_REG_WIDTH = npuemu::REPEAT_BYTES;
 constexpr uint32_t TOTAL_UB_SIZE = npuemu::IS_ARCH22 ? 196608 : 253952;
+constexpr uint32_t F32_INF = 0x7F800000, F32_NEG_INF = 0xFF800000, F32_NAN = 0x7FC00000;
 
 constexpr int32_t MIX = 0, AIC = 1, AIV = 2;
 using ::g_coreType;

@@ -20,11 +20,12 @@
 #define ASCENDC_TPL_ARGS_DECL(...)
 #define ASCENDC_TPL_SEL(...)
 
+// Kernels pass these a pointer to bytes or to the struct, const or not.
 #define __tiling_data_ptr__
-#define GET_TILING_DATA(name, tiling) auto name = *reinterpret_cast<NPUEMU_TILING_STRUCT*>(tiling)
-#define GET_TILING_DATA_WITH_STRUCT(Struct, name, tiling) Struct name = *reinterpret_cast<Struct*>(tiling);
-#define GET_TILING_DATA_PTR_WITH_STRUCT(Struct, name, tiling) Struct* name = reinterpret_cast<Struct*>(tiling);
-#define GET_TILING_DATA_MEMBER(Struct, member, name, tiling) auto name = reinterpret_cast<Struct*>(tiling)->member;
+#define GET_TILING_DATA(name, tiling) auto name = *(NPUEMU_TILING_STRUCT*)(tiling)
+#define GET_TILING_DATA_WITH_STRUCT(Struct, name, tiling) Struct name = *(Struct*)(tiling);
+#define GET_TILING_DATA_PTR_WITH_STRUCT(Struct, name, tiling) Struct* name = (Struct*)(tiling);
+#define GET_TILING_DATA_MEMBER(Struct, member, name, tiling) auto name = ((Struct*)(tiling))->member;
 
 namespace npuemu {
 

@@ -1,7 +1,11 @@
 // The chip, as a tiling context describes it. PlatformAscendC is the usual way to read it.
 #pragma once
 
+#include <string>
+
+#ifndef DT_FLOAT // in a kernel the data types are macros
 #include "graph/types.h"
+#endif
 #include "platform/platform_ascendc.h"
 
 namespace fe {

@@ -20,6 +20,10 @@ struct dim3 {
     uint32_t x, y, z;
 };
 
+namespace cce {
+using ::dim3;
+}
+
 inline dim3 threadIdx, blockDim, blockIdx, gridDim;
 constexpr int32_t warpSize = 32;
 
