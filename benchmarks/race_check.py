@@ -1,6 +1,7 @@
 """The CPU time of a kernel on the emulator with the race check, beside its time with NPUEMU_RACES=off."""
 
 import os
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from npuemu import toolchain
 
 STYLES = ("counts", "repeats", "scalars", "registers")
 TILES = (4096, 256)
-ROUNDS = 7
+ROUNDS = 31
 
 
 def main(argv: list[str]) -> bool:
@@ -26,7 +27,9 @@ def main(argv: list[str]) -> bool:
         for style, name in enumerate(STYLES):
             for tile in TILES:
                 pairs = [(seconds(style, tile, "on"), seconds(style, tile, "off")) for _ in range(ROUNDS)]
-                checked, unchecked = map(min, zip(*pairs, strict=True))
+                # A host's speed drifts, so each run is set beside its neighbour.
+                ratio = statistics.median(checked / unchecked for checked, unchecked in pairs)
+                unchecked = statistics.median(unchecked for _, unchecked in pairs)
                 what = f"{name}, tiles of {tile} floats, {unchecked * 1000:.0f} ms unchecked"
-                missed |= misses(what, checked / unchecked, at_most=1.5)
+                missed |= misses(what, ratio, at_most=1.5)
     return missed

@@ -58,7 +58,7 @@ public:
         }
     }
 
-    void clear() { spans_.clear(); }
+    void clear() { erase(spans_.begin(), spans_.end()); }
 
 private:
     struct Span {
@@ -70,6 +70,20 @@ private:
     using Spans = std::map<const uint8_t*, Span>; // disjoint, by their start
 
     Spans::iterator firstEndingAfter(const uint8_t* address)
+    {
+        // A kernel comes back to the same few tiles, and a call that is judged is then recorded.
+        auto& recent = recent_[reinterpret_cast<uintptr_t>(address) % std::size(recent_)];
+        if (recent.erasures == erasures_ && recent.span->first <= address && address < recent.span->second.end) {
+            return recent.span;
+        }
+        const auto found = search(address);
+        if (found != spans_.end()) {
+            recent = {found, erasures_};
+        }
+        return found;
+    }
+
+    Spans::iterator search(const uint8_t* address)
     {
         // A kernel mostly reads GM outside what it writes, and writes it in rising order.
         if (spans_.empty() || address < spans_.begin()->second.end) {
@@ -99,7 +113,7 @@ private:
     {
         if (first->second.end < range.end) {
             const auto after = splitAt(range.end);
-            spans_.erase(std::next(first), after);
+            erase(std::next(first), after);
         }
         first->second.end = range.end;
         first->second.write = write;
@@ -108,7 +122,21 @@ private:
         }
     }
 
+    void erase(Spans::iterator first, Spans::iterator last)
+    {
+        erasures_ += first != last;
+        spans_.erase(first, last);
+    }
+
+    // A span that a search has found. It may be gone once any span has been erased.
+    struct Recent {
+        Spans::iterator span;
+        uint64_t erasures = 0;
+    };
+
     Spans spans_;
+    Recent recent_[61];
+    uint64_t erasures_ = 1;
 };
 
 } // namespace npuemu::races
