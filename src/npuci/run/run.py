@@ -10,7 +10,6 @@ from functools import partial
 
 from npuci.results.events import Progress, Reporter, RunFinished, to_all
 from npuci.results.model import JobResult, RunResult
-from npuci.run.batch import Batch
 from npuci.run.export import prepare_export
 from npuci.run.reader import DirectReader, Reader
 from npuci.run.recorder import Recorder
@@ -30,7 +29,11 @@ async def run(request: Request, reporters: Sequence[Reporter] = (), stop: asynci
     emit = to_all([*reporters, lambda event: step_started.set() if isinstance(event, Progress) else None])
     stop = stop or asyncio.Event()
     async with Recorder.open(request) as recorder, _open_reader(request, stop) as reader:
-        planned = await asyncio.to_thread(reader.plan)
+        planning = asyncio.create_task(asyncio.to_thread(reader.plan))
+        await asyncio.sleep(0)
+        from npuci.run.batch import Batch  # the engines load while the planner waits for git
+
+        planned = await planning
         if request.options.export:
             await asyncio.to_thread(prepare_export, request.options.export)
         plan = await recorder.only_failed(planned.plan) if request.only_failed else planned.plan

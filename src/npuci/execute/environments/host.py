@@ -20,7 +20,7 @@ from npuci.execute.cache.store import key_of
 from npuci.execute.environments import third_party
 from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, Identity, Request, excluding, matching
 from npuci.execute.environments.marks import MARK, kill_marked
-from npuci.execute.environments.process import Command, Ending, run_process
+from npuci.execute.environments.process import Command, Ending, run_process, start_supervisors
 from npuci.execute.environments.traces import add_to_trace
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control
@@ -54,6 +54,7 @@ class Host:
         return passed | third_party.variables(self.pool) | self.pool.env
 
     def identity(self, control: Control) -> Identity:
+        start_supervisors()  # a step asks for the identity first, so the two get ready side by side
         return self._identity
 
     def find_program(self, name: str) -> str:

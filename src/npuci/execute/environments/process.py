@@ -83,6 +83,11 @@ def run_process(command: Command, log: Log, control: Control) -> tuple[Ending, S
     return Ending(answer["status"], timed_out), answer["seen"]
 
 
+def start_supervisors() -> None:
+    """Start the supervisors' server, which the first command would otherwise wait for."""
+    _SERVER.start()
+
+
 class _Supervised:
     """The line to a new supervisor, and the pipe on which its command's output arrives."""
 
@@ -142,14 +147,18 @@ class _Server:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._lock = threading.Lock()
 
-    def send(self, descriptors: list[int]) -> None:
+    def start(self) -> socket.socket:
+        """Returns the line to the server, which is started unless it is running."""
         with self._lock:
             if not self._running or self._running[0].poll() is not None:
-                self._running = self._start()
-            socket.send_fds(self._running[1], [b"."], descriptors)
+                self._running = self._spawn()
+            return self._running[1]
+
+    def send(self, descriptors: list[int]) -> None:
+        socket.send_fds(self.start(), [b"."], descriptors)
 
     @staticmethod
-    def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    def _spawn() -> tuple[subprocess.Popen[bytes], socket.socket]:
         ours, theirs = socket.socketpair()
         # It gets no variable that could hold a secret, and encodes file names as npuci does.
         env = {name: os.environ[name] for name in _INTERPRETER_VARIABLES if name in os.environ}
