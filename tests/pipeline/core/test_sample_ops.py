@@ -1,5 +1,7 @@
 """The sample ops, compiled and run on the emulator. `./inv ci` runs their full matrix."""
 
+import re
+
 import pytest
 from support.samples import copy_samples
 
@@ -24,6 +26,12 @@ def test_a_wrong_kernel_builds_one_library_and_fails_one_job(samples):
     assert job["precision"]["mare"] > 0.5
     assert "falling back to the emulator" in run.stdout
     assert samples.git("status", "--porcelain", "--ignored").split() == ["M", samples.kernel("abs"), "!!", "reports/"]
+
+
+def test_the_manuals_commands_build_and_time_an_op_by_hand(samples):
+    samples.npuci("emulate", "--", "bash", "build.sh", "--soc=ascend910b", "--ops=abs").expect(0)
+    samples.npuci("emulate", "--", "timeout", "300", "pytest", "tests/abs", "-k", "speed", "--junitxml=j.xml").expect(0)
+    assert re.search(r'clock" value="(\w+)"', (samples.root / "j.xml").read_text())[1] == "emulator"
 
 
 def test_a_product_with_the_wrong_columns_fails_the_matmul_op(samples):
