@@ -9,7 +9,7 @@ from support.repo import Repo
 from benchmarks.earlier import FIRST_RELEASE, source_at
 from benchmarks.measure import NPUCI, PASSING_REPORT, Cost, misses, scratch, timed
 
-OPS, ROUNDS, OP = 1000, 7, "op0500"
+OPS, ROUNDS, OP = 1000, 11, "op0500"
 SLOW_TEST = "import time\n\n\ndef test_kernel():\n    time.sleep(1.5)\n"
 TYPED = f"sleep 3; sh build.sh {OP} arch22 && python -m pytest tests/{OP}"
 
@@ -43,8 +43,17 @@ def edit_and_run(repo: Repo) -> Cost:
 def main(argv: list[str]) -> bool:
     with scratch() as folder:
         new, old = two_repos(folder)
-        rounds = [(timed(["sh", "-c", TYPED], new), edit_and_run(new), edit_and_run(old)) for _ in range(ROUNDS)]
-    by_hand, now, then = (median(cost.seconds for cost in costs) for costs in zip(*rounds, strict=True))
+        rounds = [
+            (
+                timed(["sh", "-c", TYPED], new),
+                edit_and_run(new),
+                edit_and_run(old),
+                timed([*NPUCI, "plan", "--changed"], new),
+            )
+            for _ in range(ROUNDS)
+        ]
+    by_hand, now, then, planning = (median(cost.seconds for cost in costs) for costs in zip(*rounds, strict=True))
     print(f"by hand {by_hand:.2f} s, npuci {now:.2f} s, {FIRST_RELEASE} {then:.2f} s (medians of {ROUNDS})")
+    print(f"npuci's own time is {now - by_hand:.2f} s, of which `plan --changed` alone takes {planning:.2f} s")
     slow = misses("time", now / by_hand, at_most=1.25)
     return misses(f"own time, beside {FIRST_RELEASE}'s", (now - by_hand) / (then - by_hand), at_most=0.5) or slow
