@@ -14,7 +14,7 @@ from npuci.tasks import namespace
     help={
         "tests": "Arguments for pytest, such as a folder or `-k name`.",
         "quick": "Only the tests in tests/pipeline/quick.txt, which need no server or compiler: about two minutes.",
-        "all": "Also the tests that tests/pipeline/not-by-default.txt leaves out. They take as long as all the rest.",
+        "all": "Also the long and the repeated tests that tests/pipeline/not-by-default.txt leaves out.",
     }
 )
 def check(context, tests="", quick=False, all=False):  # noqa: A002
