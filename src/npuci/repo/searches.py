@@ -24,7 +24,8 @@ _SUBSTITUTION = re.compile(r"\$\(([^)\n]* [^)\n]*)")
 _COMMAND_NAME = re.compile(r"(?<!\\\n)^[ \t]*\w+(?=[ \t]*\(|[ \t]+\S)", re.MULTILINE)
 _PATTERN = re.compile(r"[\w./+*-]+")
 _FILE_NAME = re.compile(r".*[\w*]\.[A-Za-z]\w*")
-_MODULE_OPTION = re.compile(r"""(?<![\w-])(?<!mkdir )-[mp][\s"',]+([A-Za-z_]\w*)""")  # of python and pytest
+# It starts with the dash, and only then looks back, since `re` skips quickly to a fixed first character.
+_MODULE_OPTION = re.compile(r"""-(?<![\w-]-)(?<!mkdir -)[mp][\s"',]+([A-Za-z_]\w*)""")  # of python and pytest
 _INCLUDE_LINE = re.compile(r"#[ \t]*include.*")
 _MAX_DATA = 1 << 20  # bytes of a data file that are searched
 
@@ -61,7 +62,8 @@ def scan_script_searches(source: bytes) -> list[str]:
 def scan_data_searches(source: bytes) -> list[str]:
     """The searches of settings or a list of cases: the files that they name, which whoever reads them may open."""
     text = source[:_MAX_DATA].decode(errors="replace")
-    return _searches([*filter(_FILE_NAME.fullmatch, dict.fromkeys(_PATTERN.findall(text))), *_modules(text)])
+    dotted = " ".join(word for word in dict.fromkeys(text.split()) if "." in word)  # a small part of a list of cases
+    return _searches([*filter(_FILE_NAME.fullmatch, dict.fromkeys(_PATTERN.findall(dotted))), *_modules(text)])
 
 
 def scan_c_searches(source: bytes) -> list[str]:
