@@ -54,7 +54,6 @@ class Host:
         return passed | third_party.variables(self.pool) | self.pool.env
 
     def identity(self, control: Control) -> Identity:
-        start_supervisors()  # a step asks for the identity first, so the two get ready side by side
         return self._identity
 
     def find_program(self, name: str) -> str:
@@ -110,6 +109,7 @@ class Host:
     @property
     def _identity(self) -> Identity:
         if not self._known or time.monotonic() - self._known[0] > _IDENTITY_LIFE:
+            start_supervisors()  # a step's command comes next, so the two get ready side by side
             self._known = time.monotonic(), self._identify()
         return self._known[1]
 
