@@ -7,12 +7,12 @@ import logging
 from collections.abc import Mapping
 
 from npuci.engine.resources import Resources
-from npuci.server.actions import Actions
-from npuci.server.changes import Changes
 from npuci.server.database import Database
-from npuci.server.home import Home
-from npuci.server.repos import Repo
-from npuci.server.store import Store
+from npuci.server.home import ServerHome
+from npuci.server.queue.actions import Actions
+from npuci.server.queue.changes import Changes
+from npuci.server.queue.store import RunStore
+from npuci.server.repos.repo import Repo
 
 log = logging.getLogger("npuci.server")
 
@@ -20,7 +20,7 @@ log = logging.getLogger("npuci.server")
 class Server:
     """Making one starts no work. `secrets` has the values of the variables that the settings name."""
 
-    def __init__(self, home: Home, resources: Resources, secrets: Mapping[str, str]) -> None:
+    def __init__(self, home: ServerHome, resources: Resources, secrets: Mapping[str, str]) -> None:
         home.folder.mkdir(parents=True, exist_ok=True)
         self.home = home
         self.settings = home.settings
@@ -28,7 +28,7 @@ class Server:
         self.secrets = secrets
         self.changes = Changes()
         self.database = Database(home.database)
-        self.store = Store(
+        self.store = RunStore(
             self.database, self.changes, {name for name, repo in home.settings.repos.items() if repo.forge}
         )
         self.repos = {name: Repo(name, home, self.database, secrets) for name in home.settings.repos}

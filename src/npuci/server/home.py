@@ -11,8 +11,8 @@ from npuci.config.load import REPORTS, all_pools
 from npuci.errors import UsageError
 from npuci.report.files import run_folder
 from npuci.run.request import HISTORY_FILE
-from npuci.server.records import Run
-from npuci.server.settings import RepoSettings, Settings
+from npuci.server.queue.records import Run
+from npuci.server.settings import RepoSettings, ServerSettings
 
 SETTINGS_FILE = "server.yaml"
 DATABASE_FILE = "server.sqlite3"
@@ -24,28 +24,28 @@ def name_for(folder_name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Home:
+class ServerHome:
     """The server's folder and its settings."""
 
     folder: Path
-    settings: Settings
+    settings: ServerSettings
     checkout: Path | None = None  # set where the server has no settings, and shows this checkout's runs
     checkout_history: Path | None = None  # that checkout's history, if it is not in its reports folder
 
     @classmethod
-    def of_team(cls, folder: Path) -> Home:
+    def of_team(cls, folder: Path) -> ServerHome:
         """Read `server.yaml` and the pool files beside it."""
         folder = folder.expanduser().resolve()
         if not (folder / SETTINGS_FILE).exists():
             raise UsageError(f"There is no {SETTINGS_FILE} in {folder}. Write one with `npuci server.init`.")
         document = Document.read(folder / SETTINGS_FILE, SETTINGS_FILE)
-        settings = document.validate(Settings)
+        settings = document.validate(ServerSettings)
         pools = all_pools(folder, settings.pools, document)
         return cls(folder, settings.model_copy(update={"pools": pools}))
 
     @classmethod
-    def of_checkout(cls, root: Path, history: Path | None = None) -> Home:
-        settings = Settings(version=1, repos={name_for(root.name): RepoSettings(clone=str(root))})
+    def of_checkout(cls, root: Path, history: Path | None = None) -> ServerHome:
+        settings = ServerSettings(version=1, repos={name_for(root.name): RepoSettings(clone=str(root))})
         return cls(root / REPORTS / "server", settings, root, history)
 
     @property

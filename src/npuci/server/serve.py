@@ -14,21 +14,21 @@ from npuci.engine.resources import Resources
 from npuci.errors import InfrastructureError
 from npuci.files import locked
 from npuci.hub.credentials import split_address
-from npuci.server.announcer import Announcer
-from npuci.server.app import make_app
-from npuci.server.branches import keep_schedule, watch_branches
 from npuci.server.core import Server, log
-from npuci.server.home import Home
-from npuci.server.journals import Journals
-from npuci.server.pulls import PullWatcher
-from npuci.server.retention import keep_mirror_tidy, keep_within_limits
-from npuci.server.scheduler import Scheduler
+from npuci.server.home import ServerHome
+from npuci.server.queue.announcer import Announcer
+from npuci.server.queue.scheduler import Scheduler
+from npuci.server.upkeep.retention import keep_mirror_tidy, keep_within_limits
+from npuci.server.watch.branches import keep_schedule, watch_branches
+from npuci.server.watch.journals import Journals
+from npuci.server.watch.pulls import PullWatcher
+from npuci.server.web.app import make_app
 
 _THREADS = 128  # runs, forges and pages all hand work to threads, and some of it waits for long
 _GRACE_SECONDS = 3  # for open connections, when the server stops
 
 
-async def serve(home: Home, resources: Resources, secrets: Mapping[str, str], stop: asyncio.Event) -> None:
+async def serve(home: ServerHome, resources: Resources, secrets: Mapping[str, str], stop: asyncio.Event) -> None:
     """Runs that are going when `stop` is set are queued again, and go on at the next start."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     with locked(home.folder / "server.lock", wait=False) as alone:

@@ -145,7 +145,7 @@ class Keep(Section):
     """The cap on all logs and artifacts. Past it, the oldest are deleted sooner."""
 
 
-class Settings(Section):
+class ServerSettings(Section):
     """npuci's server.yaml."""
 
     version: Literal[1]
@@ -206,4 +206,4 @@ class Settings(Section):
 
 def settings_schema() -> dict[str, Any]:
     """The JSON Schema of server.yaml, for editors."""
-    return schema_of(Settings)
+    return schema_of(ServerSettings)

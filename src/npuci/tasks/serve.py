@@ -41,7 +41,7 @@ def _init(
 ) -> None:
     """Write server.yaml for a team's server that watches one repo. It overwrites nothing."""
     _need(dir=dir, clone=clone)
-    from npuci.server.draft import Wishes, write_settings
+    from npuci.server.upkeep.draft import Wishes, write_settings
 
     settings = write_settings(Path(dir).expanduser(), Wishes(clone, forge, listen, url, nightly, timezone))
     print(f"Wrote {Path(dir, 'server.yaml')}. Next:")
@@ -65,10 +65,10 @@ def _check(_: Context, dir: str = "") -> Exit:
 def _backup(_: Context, dir: str = "", out: str = "", logs: bool = True) -> None:
     """Copy a server's settings, runs and history to a new folder, while it runs. To restore, serve that folder."""
     _need(dir=dir, out=out)
-    from npuci.server.backup import back_up
-    from npuci.server.home import Home
+    from npuci.server.home import ServerHome
+    from npuci.server.upkeep.backup import back_up
 
-    back_up(Home.of_team(Path(dir)), Path(out), logs=logs)
+    back_up(ServerHome.of_team(Path(dir)), Path(out), logs=logs)
     print(f"Wrote {out}.")
 
 

@@ -18,9 +18,9 @@ from npuci.forge.context import TOKEN_VARIABLES
 from npuci.hub.credentials import split_address
 from npuci.hub.service import hide_from_jobs
 from npuci.report.text import printable
-from npuci.server.checkup import check_server
-from npuci.server.home import Home
+from npuci.server.home import ServerHome
 from npuci.server.serve import serve
+from npuci.server.upkeep.checkup import check_server
 from npuci.tasks.credentials import hub_credentials
 from npuci.tasks.process import history_file, resources, run_until_signal
 
@@ -29,7 +29,7 @@ _GIT_TRANSPORT = ("GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_EXEC_PATH")
 
 
 def run_server(folder: Path | None, listen: str) -> None:
-    home = Home.of_team(folder) if folder else Home.of_checkout(find_root(), history_file())
+    home = ServerHome.of_team(folder) if folder else ServerHome.of_checkout(find_root(), history_file())
     if listen:
         try:
             split_address(listen)
@@ -49,7 +49,7 @@ def run_server(folder: Path | None, listen: str) -> None:
 
 
 def run_check(folder: Path) -> Exit:
-    home = Home.of_team(folder)
+    home = ServerHome.of_team(folder)
     secrets = take_secrets(home)
     isolate(home)
     checkup = check_server(home, secrets, hub_credentials)
@@ -57,7 +57,7 @@ def run_check(folder: Path) -> Exit:
     return checkup.exit_status
 
 
-def take_secrets(home: Home) -> dict[str, str]:
+def take_secrets(home: ServerHome) -> dict[str, str]:
     """The secrets that the settings name. Afterwards no child of this process inherits them, or finds them in /proc."""
     names = home.settings.secret_variables()
     secrets = {name: os.environ.get(name, "").strip() for name in names}
@@ -66,7 +66,7 @@ def take_secrets(home: Home) -> dict[str, str]:
     return secrets
 
 
-def isolate(home: Home) -> None:
+def isolate(home: ServerHome) -> None:
     """Keep the cache in the server's folder, and let git read no configuration but `gitconfig` there."""
     os.environ.setdefault("NPUCI_CACHE", str(home.folder / "cache"))
     os.environ.pop("NPUCI_HISTORY", None)

@@ -17,7 +17,7 @@ from npuci.errors import UsageError
 from npuci.hub.server.settings import Settings as HubSettings
 from npuci.plan.checks import check
 from npuci.plan.project import Project
-from npuci.server.settings import Settings as ServerSettings
+from npuci.server.settings import ServerSettings
 
 BLOCK = re.compile(r"^( *)```ya?ml\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 NEEDS_OPS = re.compile("matches no op|there is no op")  # the examples come without their repos

@@ -11,7 +11,7 @@ from support.server import Server, eventually
 
 from npuci.server.database import Database
 from npuci.server.home import DATABASE_FILE
-from npuci.server.memory import Memory
+from npuci.server.repos.memory import Memory
 
 
 def watching(repo, **keys):

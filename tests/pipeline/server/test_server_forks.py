@@ -13,10 +13,10 @@ from support.server import TOKEN as API_TOKEN
 from support.server import Server, eventually
 
 from npuci.server.database import Database
-from npuci.server.home import Home
-from npuci.server.repos import Repo
-from npuci.server.settings import Settings
-from npuci.server.trust import governed_config
+from npuci.server.home import ServerHome
+from npuci.server.queue.trust import governed_config
+from npuci.server.repos.repo import Repo
+from npuci.server.settings import ServerSettings
 
 
 @pytest.fixture
@@ -119,7 +119,7 @@ def test_a_fork_gets_no_gate_fallback_or_network(repo, tmp_path):
     pool = {"device": "ascend", "fallback": "emulator", "container": {"network": "bridge"}}
     repo.configure(targets={"atlas-a2": target}, pools={"a2": pool})
     repo.commit()
-    home = Home(tmp_path / "home", Settings(version=1, repos={"ops": {"clone": str(repo.root)}}))
+    home = ServerHome(tmp_path / "home", ServerSettings(version=1, repos={"ops": {"clone": str(repo.root)}}))
     with closing(Database(tmp_path / "memory")) as database:
         watched = Repo("ops", home, database, {})
         asyncio.run(watched.refresh())

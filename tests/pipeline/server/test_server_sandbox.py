@@ -21,9 +21,9 @@ from npuci.run.reader import DirectReader
 from npuci.run.request import Options, Origin, Request
 from npuci.run.run import run
 from npuci.run.sandboxed import sandboxed_reader
-from npuci.server.home import Home
-from npuci.server.sandbox import require_sandbox, sandbox
-from npuci.server.settings import Settings
+from npuci.server.home import ServerHome
+from npuci.server.queue.sandbox import require_sandbox, sandbox
+from npuci.server.settings import ServerSettings
 
 IN_IMAGE = Placement("cpu", "none", "x86_64", "the:image")
 
@@ -35,7 +35,7 @@ def home(tmp_path, monkeypatch):
     folder = tmp_path / "home"
     folder.mkdir()
     (folder / "guest.json").write_text("a secret")
-    return Home(folder, Settings(version=1, repos={"ops": {"clone": "unused"}}))
+    return ServerHome(folder, ServerSettings(version=1, repos={"ops": {"clone": "unused"}}))
 
 
 def confined(repo, home, **fields):

@@ -9,10 +9,10 @@ from hosted import ENVIRON, holdable, hosted
 from support.server import Server, eventually
 
 from npuci.errors import UsageError
-from npuci.server.draft import Wishes, write_settings
-from npuci.server.home import Home
-from npuci.server.retention import to_expire
-from npuci.server.settings import Keep, RepoSettings, Settings, settings_schema
+from npuci.server.home import ServerHome
+from npuci.server.settings import Keep, RepoSettings, ServerSettings, settings_schema
+from npuci.server.upkeep.draft import Wishes, write_settings
+from npuci.server.upkeep.retention import to_expire
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ from npuci.server.settings import Keep, RepoSettings, Settings, settings_schema
 )
 def test_init_reads_the_forge_from_the_address(tmp_path, clone, forge, name, api, repo):
     write_settings(tmp_path / "home", Wishes(clone, forge, nightly="17 2 * * *", timezone="Asia/Shanghai"))
-    context = Home.of_team(tmp_path / "home").settings.repos[name].forge_context()
+    context = ServerHome.of_team(tmp_path / "home").settings.repos[name].forge_context()
     assert (context.api_url, context.repo) == (api, repo)
     with pytest.raises(UsageError, match="is there already"):
         write_settings(tmp_path / "home", Wishes(clone))
@@ -65,7 +65,7 @@ def test_init_writes_nothing_wrong(tmp_path, wishes, words):
 def test_wrong_settings_are_refused_with_their_line(tmp_path, entry, words):
     (tmp_path / "server.yaml").write_text(f"\ufeffversion: 1\r\nrepos:\r\n  ops: {entry}\r\n")
     with pytest.raises(UsageError, match=f"server.yaml:3.*{words}") as refusal:
-        Home.of_team(tmp_path)
+        ServerHome.of_team(tmp_path)
     assert "5ecret" not in str(refusal.value)
 
 
@@ -73,7 +73,7 @@ def test_the_schema_and_the_manual_have_every_key():
     docs = Path(__file__).parents[3] / "docs"
     assert json.loads((docs / "server.schema.json").read_text()) == settings_schema(), "run ./inv schemas"
     manual = (docs / "server.md").read_text()
-    keys = [*Settings.model_fields, *RepoSettings.model_fields, *(f"keep.{key}" for key in Keep.model_fields)]
+    keys = [*ServerSettings.model_fields, *RepoSettings.model_fields, *(f"keep.{key}" for key in Keep.model_fields)]
     assert [key for key in keys if f"`{key}`" not in manual] == ["version", "keep"]
 
 

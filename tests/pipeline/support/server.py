@@ -15,10 +15,10 @@ from pathlib import Path
 import requests
 import yaml
 
-from npuci.server.changes import Changes
 from npuci.server.database import Database
 from npuci.server.home import DATABASE_FILE
-from npuci.server.store import Store
+from npuci.server.queue.changes import Changes
+from npuci.server.queue.store import RunStore
 from support import free_port
 from support.hub import Service
 from support.repo import Repo, wait_until
@@ -102,10 +102,10 @@ class Server:
     def read(self, ask):
         """What `ask` makes of the server's store."""
         with closing(Database(self.home / DATABASE_FILE)) as database:
-            return ask(Store(database, Changes()))
+            return ask(RunStore(database, Changes()))
 
     def runs(self, **tests):
-        """The stored runs, oldest first. `tests` are as for `Store.runs`."""
+        """The stored runs, oldest first. `tests` are as for `RunStore.runs`."""
         return self.read(lambda store: store.runs(**tests, limit=None))[::-1]
 
     def jobs(self, run):

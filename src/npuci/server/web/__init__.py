@@ -14,11 +14,11 @@ from starlette.staticfiles import StaticFiles
 
 from npuci.errors import NpuciError
 from npuci.server.core import Server
-from npuci.server.web.access import Access
+from npuci.server.web.access import Permissions
 from npuci.server.web.api import Api
 from npuci.server.web.badge import Badges
 from npuci.server.web.buttons import Buttons
-from npuci.server.web.files import Files
+from npuci.server.web.files import Downloads
 from npuci.server.web.guard import Guard
 from npuci.server.web.live import Streams
 from npuci.server.web.login import SignIn
@@ -33,7 +33,7 @@ _SESSION_SECONDS = 12 * 3600
 
 def web_app(server: Server) -> Starlette:
     """Every route but the webhooks and the health check."""
-    access, renderer, runners = Access(server), Renderer(server), Runners(server)
+    access, renderer, runners = Permissions(server), Renderer(server), Runners(server)
     parts = (
         Pages(server, renderer, runners),
         Buttons(server, access, runners),
@@ -42,7 +42,7 @@ def web_app(server: Server) -> Starlette:
         Api(server, access, runners),
         Metrics(server, runners),
         Badges(server, renderer),
-        Files(server, renderer),
+        Downloads(server, renderer),
     )
     assets = StaticFiles(packages=[("npuci.report.dashboard", "static"), ("npuci.server.web", "static")])
     address = urlsplit(server.settings.public_url)

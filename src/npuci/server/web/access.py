@@ -27,7 +27,7 @@ class Visitor:
     form_key: str = ""  # of a browser's session. A request that changes anything must repeat it
 
 
-class Access:
+class Permissions:
     """Knows the tokens, and asks the forge about accounts."""
 
     def __init__(self, server: Server) -> None:

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 from starlette.requests import Request
 
 from npuci.report.dashboard.names import page_link
-from npuci.server.records import Job, Run
+from npuci.server.queue.records import JobRecord, Run
 
 
 def root_of(request: Request) -> str:
@@ -20,7 +20,7 @@ def run_path(run: Run) -> str:
     return f"runs/{run.id}"
 
 
-def job_path(job: Job) -> str:
+def job_path(job: JobRecord) -> str:
     return f"runs/{job.run}/jobs/{quote(job.target)}/{quote(job.op)}"
 
 

@@ -10,8 +10,8 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from npuci.server.core import Server
-from npuci.server.records import Job, Run
-from npuci.server.web.access import Access
+from npuci.server.queue.records import JobRecord, Run
+from npuci.server.web.access import Permissions
 from npuci.server.web.forms import Approval, NewRun, RunFilter, read_form
 from npuci.server.web.runners import Runners
 
@@ -25,7 +25,7 @@ _RUN_KEYS = (
 class Api:
     """The routes below /api/v1."""
 
-    def __init__(self, server: Server, access: Access, runners: Runners) -> None:
+    def __init__(self, server: Server, access: Permissions, runners: Runners) -> None:
         self._server = server
         self._access = access
         self._runners = runners
@@ -80,7 +80,7 @@ class Api:
         return {key: getattr(run, key) for key in _RUN_KEYS} | {"url": self._server.home.run_url(run)}
 
 
-def _job_json(job: Job) -> dict[str, object]:
+def _job_json(job: JobRecord) -> dict[str, object]:
     """As in summary.json. Until the job has a result, its status is what it is busy with."""
     return job.result or {
         "op": job.op,

@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from npuci.results.model import Verdict
 from npuci.server.core import Server
-from npuci.server.records import RunState
+from npuci.server.queue.records import RunState
 from npuci.server.web.lookups import repo_named
 from npuci.server.web.render import Renderer
 

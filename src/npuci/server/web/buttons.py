@@ -11,8 +11,8 @@ from starlette.routing import Route
 from npuci.config.pool import CardSettings
 from npuci.host.cards import quarantine, release
 from npuci.server.core import Server, log
-from npuci.server.records import Run
-from npuci.server.web.access import Access
+from npuci.server.queue.records import Run
+from npuci.server.web.access import Permissions
 from npuci.server.web.addresses import root_of, run_path
 from npuci.server.web.forms import Approval, NewRun, Quarantine, read_form
 from npuci.server.web.runners import Runners
@@ -21,7 +21,7 @@ from npuci.server.web.runners import Runners
 class Buttons:
     """The routes that take the pages' forms."""
 
-    def __init__(self, server: Server, access: Access, runners: Runners) -> None:
+    def __init__(self, server: Server, access: Permissions, runners: Runners) -> None:
         self._actions = server.actions
         self._access = access
         self._runners = runners

@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from npuci.files import is_plain_relative
 from npuci.server.core import Server
-from npuci.server.store import NotFoundError
+from npuci.server.queue.store import NotFoundError
 from npuci.server.web.lookups import repo_named
 from npuci.server.web.render import Renderer
 
@@ -22,7 +22,7 @@ _LINKS = b"<!-- links -->"  # in the dashboards' header
 _SANDBOX = {"Content-Security-Policy": "sandbox; default-src 'none'"}
 
 
-class Files:
+class Downloads:
     """The routes of files. Nothing else of a reports folder is served, such as the history."""
 
     def __init__(self, server: Server, renderer: Renderer) -> None:

@@ -8,9 +8,9 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from npuci.errors import UsageError
-from npuci.server.actions import Actions
-from npuci.server.records import Choices, Run, RunState, Trigger
-from npuci.server.store import Store
+from npuci.server.queue.actions import Actions
+from npuci.server.queue.records import Choices, Run, RunState, Trigger
+from npuci.server.queue.store import RunStore
 
 
 def _split(names: object) -> object:
@@ -39,7 +39,7 @@ class RunFilter(Form):
     before: int | None = Field(default=None, ge=1)  # a run's id
     limit: int = Field(default=50, ge=1, le=200)
 
-    def page(self, store: Store) -> tuple[list[Run], dict[str, object] | None]:
+    def page(self, store: RunStore) -> tuple[list[Run], dict[str, object] | None]:
         """The runs, newest first, and the parameters of the next page if there is one."""
         tests = self.model_dump(exclude={"state", "limit"})
         runs = store.runs(**tests, states=[self.state] if self.state else [], limit=self.limit + 1)

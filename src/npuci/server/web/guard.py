@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from npuci.server.settings import Settings
-from npuci.server.web.access import Access
+from npuci.server.settings import ServerSettings
+from npuci.server.web.access import Permissions
 from npuci.server.web.addresses import root_of
 from npuci.server.web.render import Renderer
 
@@ -28,7 +28,7 @@ _OPEN_TO_ALL = ("/login", "/assets/")
 class Guard:
     """Middleware. It puts who is asking in `request.state.visitor`."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, access: Access, renderer: Renderer) -> None:
+    def __init__(self, app: ASGIApp, settings: ServerSettings, access: Permissions, renderer: Renderer) -> None:
         self._app = app
         self._settings = settings
         self._access = access

@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from npuci.results.model import JobId
 from npuci.server.core import Server
-from npuci.server.records import Job
+from npuci.server.queue.records import JobRecord
 from npuci.server.web.addresses import report_path
 from npuci.server.web.files import file_below
 from npuci.server.web.logs import LogReader
@@ -68,7 +68,7 @@ class Streams:
                 await asyncio.sleep(_LOG_PAUSE)
                 await follower.next(_LOOK_SECONDS)
 
-    def _read(self, repo: str, job: Job, readers: dict[str, LogReader]) -> list[Event]:
+    def _read(self, repo: str, job: JobRecord, readers: dict[str, LogReader]) -> list[Event]:
         """An event for each of the job's logs that has changed."""
         events = []
         for name, relative in job.logs.items():

@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from npuci.forge.login import OAuthApplication
 from npuci.server.core import Server
-from npuci.server.web.access import Access, Visitor
+from npuci.server.web.access import Permissions, Visitor
 from npuci.server.web.addresses import root_of
 from npuci.server.web.render import Renderer
 
@@ -22,7 +22,7 @@ _LONGEST_ADDRESS = 1000  # of the page to return to, which is kept in a cookie
 class SignIn:
     """The routes below /login. A session lives in a signed cookie."""
 
-    def __init__(self, server: Server, access: Access, renderer: Renderer) -> None:
+    def __init__(self, server: Server, access: Permissions, renderer: Renderer) -> None:
         self._server = server
         self._access = access
         self._renderer = renderer

@@ -6,9 +6,9 @@ from starlette.requests import Request
 
 from npuci.results.model import JobId
 from npuci.server.core import Server
-from npuci.server.records import Job, Run
-from npuci.server.repos import Repo
-from npuci.server.store import NotFoundError, Store
+from npuci.server.queue.records import JobRecord, Run
+from npuci.server.queue.store import NotFoundError, RunStore
+from npuci.server.repos.repo import Repo
 
 
 def repo_named(request: Request, server: Server) -> Repo:
@@ -17,7 +17,7 @@ def repo_named(request: Request, server: Server) -> Repo:
     raise NotFoundError(f"There is no such repo. This server has: {', '.join(server.repos)}.")
 
 
-def job_named(request: Request, store: Store) -> tuple[Run, Job]:
+def job_named(request: Request, store: RunStore) -> tuple[Run, JobRecord]:
     run = store.run(request.path_params["run"])
     if job := store.job(run.id, JobId(request.path_params["op"], request.path_params["target"])):
         return run, job

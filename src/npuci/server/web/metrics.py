@@ -14,7 +14,7 @@ from starlette.routing import Route
 from npuci.history.store import History
 from npuci.results.events import Phase
 from npuci.server.core import Server
-from npuci.server.records import Run, RunState
+from npuci.server.queue.records import Run, RunState
 from npuci.server.web.runners import Runners, RunnersStatus
 
 _WAITS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600)  # the histogram's bounds, in seconds

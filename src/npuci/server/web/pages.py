@@ -12,7 +12,7 @@ from starlette.routing import Route
 from npuci.results.events import Phase
 from npuci.run.logs import file_name
 from npuci.server.core import Server
-from npuci.server.records import Job, Run, RunState, Trigger
+from npuci.server.queue.records import JobRecord, Run, RunState, Trigger
 from npuci.server.web.files import file_below
 from npuci.server.web.forms import JobFilter, RunFilter, read_form
 from npuci.server.web.lookups import job_named
@@ -103,7 +103,7 @@ def _in_order(counts: Counter[str]) -> dict[str, int]:
     return {state: counts[state] for state in _STATE_ORDER if counts[state]}
 
 
-def _artifacts(folder: Path | None, job: Job) -> list[tuple[str, str, int]]:
+def _artifacts(folder: Path | None, job: JobRecord) -> list[tuple[str, str, int]]:
     """Of each of the job's artifacts: its name, its path below the run's folder, and its size."""
     if folder is None:
         return []

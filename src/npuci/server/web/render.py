@@ -13,9 +13,9 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from npuci.errors import UsageError
 from npuci.report.dashboard.pages import design, templates
-from npuci.server.actions import ConflictError
 from npuci.server.core import Server
-from npuci.server.store import NotFoundError
+from npuci.server.queue.actions import ConflictError
+from npuci.server.queue.store import NotFoundError
 from npuci.server.web import addresses
 
 HERE = Path(__file__).parent

@@ -18,7 +18,7 @@ _FRESH_SECONDS = 5  # however many people look, the hub or npu-smi is asked no m
 
 
 @dataclass(frozen=True)
-class Card:
+class CardStatus:
     """One card of a runner."""
 
     id: str
@@ -29,12 +29,12 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Runner:
+class RunnerStatus:
     """A host that runs steps."""
 
     name: str
     cpu: str
-    cards: tuple[Card, ...]
+    cards: tuple[CardStatus, ...]
     pool: str = ""  # empty for the server's own host, which serves every pool
     device: str = ""
     trouble: str = ""  # why it can take no test
@@ -46,7 +46,7 @@ class RunnersStatus:
     """All the runners, at one moment."""
 
     hub: str | None = None
-    runners: tuple[Runner, ...] = ()
+    runners: tuple[RunnerStatus, ...] = ()
     troubles: tuple[str, ...] = ()
 
 
@@ -76,8 +76,8 @@ class Runners:
 
 def _of_this_host() -> RunnersStatus:
     found = survey(CardSettings())
-    cards = tuple(Card(str(card.id), card.chip, card.usable, card.state, bool(card.quarantine)) for card in found)
-    return RunnersStatus(runners=(Runner(socket.gethostname(), platform.machine(), cards),))
+    cards = tuple(CardStatus(str(card.id), card.chip, card.usable, card.state, bool(card.quarantine)) for card in found)
+    return RunnersStatus(runners=(RunnerStatus(socket.gethostname(), platform.machine(), cards),))
 
 
 async def _of_hub(credentials: Credentials) -> RunnersStatus:
@@ -86,7 +86,7 @@ async def _of_hub(credentials: Credentials) -> RunnersStatus:
     status = await hub_status(credentials)
     runners = []
     for found in sorted(status.runners, key=lambda runner: (runner.pool, runner.name)):
-        cards = tuple(Card(card.id, card.chip, card.usable, card.state, card.quarantined) for card in found.cards)
-        runners.append(Runner(found.name, found.cpu, cards, found.pool, found.device, found.trouble, found.steps))
+        cards = tuple(CardStatus(card.id, card.chip, card.usable, card.state, card.quarantined) for card in found.cards)
+        runners.append(RunnerStatus(found.name, found.cpu, cards, found.pool, found.device, found.trouble, found.steps))
     troubles = tuple(f"Pool {pool}: {why}" for pool, why in status.strangers.items())
     return RunnersStatus(status.address, tuple(runners), troubles)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from npuci.forge.checks import Check
 from npuci.serialise import dump, load
 from npuci.server.database import Database
-from npuci.server.records import Run
+from npuci.server.queue.records import Run
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from npuci.errors import ForgeError
 from npuci.forge.clients.base import Comment, Forge, PullRequest
 from npuci.forge.http import RefusedError
-from npuci.server.commands import Command, Commands, commands_in, run_of
 from npuci.server.core import Server, log
-from npuci.server.memory import SeenPull
-from npuci.server.records import RunState
-from npuci.server.repos import Repo
+from npuci.server.queue.records import RunState
+from npuci.server.repos.memory import SeenPull
+from npuci.server.repos.repo import Repo
 from npuci.server.rounds import Rounds, wait_for
+from npuci.server.watch.commands import Commands, CommentCommand, commands_in, run_of
 
 _CLOCK_SLACK = 60  # seconds by which the forge's clock may be behind
 
@@ -122,7 +122,7 @@ class PullWatcher:
             return None, []  # it has no commit yet, or has lost its branch
         return pull, sorted(comments, key=lambda comment: (comment.created, len(comment.id), comment.id))
 
-    def _from_writers(self, forge: Forge, comments: list[Comment]) -> list[Command]:
+    def _from_writers(self, forge: Forge, comments: list[Comment]) -> list[CommentCommand]:
         """The commands of those who may push. Anyone else's are dropped without an answer."""
         commands = [command for comment in comments for command in commands_in(comment)]
         writers = set()

@@ -10,9 +10,9 @@ from typing import Any
 from npuci.results.events import Phase
 from npuci.results.model import JobId
 from npuci.run.journal import Entry, Planned
-from npuci.server.changes import Change
-from npuci.server.records import Job
-from npuci.server.store import Store
+from npuci.server.queue.changes import Change
+from npuci.server.queue.records import JobRecord
+from npuci.server.queue.store import RunStore
 
 _NOT_STARTED = "waiting for its turn"
 
@@ -20,7 +20,7 @@ _NOT_STARTED = "waiting for its turn"
 class Tracker:
     """It leaves the run's own state to its caller."""
 
-    def __init__(self, store: Store, run_id: int) -> None:
+    def __init__(self, store: RunStore, run_id: int) -> None:
         self._store = store
         self._run_id = run_id
 
@@ -48,7 +48,7 @@ class Tracker:
                 self._store.drop_jobs(self._run_id)
             self._store.update(self._run_id, report=planned.report)
             self._store.put_jobs(
-                Job(self._run_id, *job, time.time(), reasons, text=_NOT_STARTED) for job, reasons in planned.jobs
+                JobRecord(self._run_id, *job, time.time(), reasons, text=_NOT_STARTED) for job, reasons in planned.jobs
             )
 
     def _finish(self, results: Iterable[dict[str, Any]]) -> None:
@@ -57,11 +57,11 @@ class Tracker:
                 job_id, logs = JobId(result["op"], result["target"]), result["logs"]
                 old = self._store.job(self._run_id, job_id)
                 since = old.since if old and old.result else time.time()
-                job = Job(self._run_id, *job_id, since, tuple(result["reasons"]), None, logs=logs, result=result)
+                job = JobRecord(self._run_id, *job_id, since, tuple(result["reasons"]), None, logs=logs, result=result)
                 self._store.put_jobs([job])
                 for name in logs:
                     self._store.changes.tell(Change(self._run_id, job_id, name))
 
-    def _unfinished(self, job_id: JobId) -> Job | None:
+    def _unfinished(self, job_id: JobId) -> JobRecord | None:
         job = self._store.job(self._run_id, job_id)
         return job if job and job.phase else None

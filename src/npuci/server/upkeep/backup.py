@@ -12,7 +12,7 @@ from pathlib import Path
 
 from npuci.errors import UsageError
 from npuci.server.database import copy_database
-from npuci.server.home import Home
+from npuci.server.home import ServerHome
 
 # The server makes these anew.
 _DISPOSABLE = ("cache", "fork-caches", "repos/*/mirror.git", "repos/*/checkouts", "repos/*/submodules")
@@ -20,7 +20,7 @@ _LOGS = ("repos/*/artifacts", "repos/*/reports/runs")
 _SQLITE_COMPANIONS = ("", "-wal", "-shm", "-journal")
 
 
-def back_up(home: Home, out: Path, *, logs: bool) -> None:
+def back_up(home: ServerHome, out: Path, *, logs: bool) -> None:
     """Make `out` a folder that a server can start from. It appears only when it is whole.
 
     The databases go first, so every run that they know to be over has all of its files in the copy.

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from npuci.errors import UsageError
 from npuci.files import write_atomic
 from npuci.server.home import SETTINGS_FILE, name_for
-from npuci.server.settings import DEFAULT_LISTEN, Settings
+from npuci.server.settings import DEFAULT_LISTEN, ServerSettings
 
 _PUBLIC_FORGES = ("github.com", "gitlab.com", "gitee.com", "gitcode.com", "atomgit.com")
 _ADDRESS = re.compile(r"(?:(?P<scheme>\w+)://)?(?:[^/@]+@)?(?P<host>[^/:]+)(?P<port>:\d+(?=/))?[:/]/?(?P<path>.+)")
@@ -44,7 +44,7 @@ class Wishes:
     timezone: str = ""
 
 
-def write_settings(folder: Path, wishes: Wishes) -> Settings:
+def write_settings(folder: Path, wishes: Wishes) -> ServerSettings:
     """Make the server's folder, for its owner alone. Nothing is written unless the settings are valid."""
     if (folder / SETTINGS_FILE).exists():
         raise UsageError(f"{folder / SETTINGS_FILE} is there already. Edit it, then run `npuci server.check`.")
@@ -52,7 +52,7 @@ def write_settings(folder: Path, wishes: Wishes) -> Settings:
     top = {"version": 1, "listen": wishes.listen or DEFAULT_LISTEN, "url": wishes.url, "timezone": wishes.timezone}
     values = _given(top) | {"repos": {name: _given(_repo_entry(name, wishes))}}
     try:
-        settings = Settings.model_validate(values)
+        settings = ServerSettings.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
         flag = first["loc"][-1] if first["loc"] and hasattr(wishes, str(first["loc"][-1])) else "clone"

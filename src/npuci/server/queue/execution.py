@@ -28,17 +28,17 @@ from npuci.run.journal import Ended, Journal
 from npuci.run.request import Options, Origin, Request
 from npuci.run.run import run as run_request
 from npuci.run.stopping import to_the_end, until_stopped
-from npuci.server.baseline import is_tip, remember_if_tested, with_extent
-from npuci.server.changes import Change
-from npuci.server.checkouts import Checkouts
 from npuci.server.core import Server, log
-from npuci.server.mirror import FetchError
-from npuci.server.outbox import Post
-from npuci.server.records import Run, RunState, Trigger
+from npuci.server.queue.baseline import is_tip, remember_if_tested, with_extent
+from npuci.server.queue.changes import Change
+from npuci.server.queue.outbox import Post
+from npuci.server.queue.records import Run, RunState, Trigger
+from npuci.server.queue.sandbox import require_sandbox, sandbox
+from npuci.server.queue.tracker import Tracker
+from npuci.server.queue.trust import changes_pipeline, governed_config, hub_for_forks, use_base_pipeline
+from npuci.server.repos.checkouts import Checkouts
+from npuci.server.repos.mirror import FetchError
 from npuci.server.rounds import explain, noting_trouble
-from npuci.server.sandbox import require_sandbox, sandbox
-from npuci.server.tracker import Tracker
-from npuci.server.trust import changes_pipeline, governed_config, hub_for_forks, use_base_pipeline
 
 _CACHE_SIZE = Pipeline.model_fields["cache_size"].default  # a commit must not be able to empty the server's cache
 

@@ -19,18 +19,18 @@ from npuci.hub.credentials import Credentials, split_address
 from npuci.plan.project import Project
 from npuci.plan.select import Selection, make_plan
 from npuci.report.text import plural
-from npuci.server.checkouts import Checkouts
 from npuci.server.database import Database
-from npuci.server.home import Home
-from npuci.server.repos import Repo
-from npuci.server.sandbox import require_sandbox
-from npuci.server.settings import Settings
-from npuci.server.trust import governed_config, hub_for_forks
+from npuci.server.home import ServerHome
+from npuci.server.queue.sandbox import require_sandbox
+from npuci.server.queue.trust import governed_config, hub_for_forks
+from npuci.server.repos.checkouts import Checkouts
+from npuci.server.repos.repo import Repo
+from npuci.server.settings import ServerSettings
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
-def check_server(home: Home, secrets: Mapping[str, str], read_hub: Callable[[], Credentials | None]) -> Checkup:
+def check_server(home: ServerHome, secrets: Mapping[str, str], read_hub: Callable[[], Credentials | None]) -> Checkup:
     """Check the variables, the hub and each repo."""
     checkup, settings = Checkup(), home.settings
     checkup.add("settings", "ok", f"{plural(len(settings.repos), 'repo')}, served at {settings.public_url}")
@@ -48,7 +48,7 @@ def check_server(home: Home, secrets: Mapping[str, str], read_hub: Callable[[], 
     return checkup
 
 
-def _check_address(checkup: Checkup, settings: Settings) -> None:
+def _check_address(checkup: Checkup, settings: ServerSettings) -> None:
     if split_address(settings.listen)[0] in _LOOPBACK:
         return
     if not settings.url:
@@ -69,7 +69,7 @@ def _check_hub(checkup: Checkup, read_hub: Callable[[], Credentials | None]) -> 
     return hub
 
 
-async def _check_main_branch(checkup: Checkup, home: Home, repo: Repo, hub: Credentials | None) -> None:
+async def _check_main_branch(checkup: Checkup, home: ServerHome, repo: Repo, hub: Credentials | None) -> None:
     """Fetch it and plan its first run. Then see whether a fork of it could run."""
     commit = (await repo.refresh()).get(repo.main_branch)
     if not commit:
@@ -116,7 +116,7 @@ def _check_forge(checkup: Checkup, repo: Repo) -> None:
         checkup.add(name, "ok", f"{forge.title} as {account.login}; {pulls}")
 
 
-def _tell_of_triggers(checkup: Checkup, settings: Settings, repo: Repo) -> None:
+def _tell_of_triggers(checkup: Checkup, settings: ServerSettings, repo: Repo) -> None:
     polls = f"It looks every {repo.settings.poll:g} s"
     hooks = f", and takes webhooks at {settings.public_url}/hooks/{repo.name}" * bool(repo.settings.webhook_secret_env)
     checkup.add(f"{repo.name}: changes", "ok", polls + hooks)

@@ -14,8 +14,8 @@ from npuci.execute.cache.session import session
 from npuci.execute.cache.store import Store
 from npuci.execute.workspace import remove_tree
 from npuci.server.core import Server
-from npuci.server.home import Home
-from npuci.server.repos import Repo
+from npuci.server.home import ServerHome
+from npuci.server.repos.repo import Repo
 from npuci.server.rounds import noting_trouble
 from npuci.server.settings import Keep
 
@@ -46,7 +46,7 @@ async def _sweep(server: Server) -> None:
 
 
 def to_expire(runs: Iterable[tuple[int, float, int]], keep: Keep, now: float) -> Iterator[int]:
-    """Of runs as `Store.with_files` lists them, those past a limit. The last to end stays, however large it is."""
+    """Of runs as `RunStore.with_files` lists them, those past a limit. The last to end stays, however large it is."""
     total = 0
     for place, (run_id, finished, size) in enumerate(runs):
         total += size
@@ -75,7 +75,7 @@ async def keep_mirror_tidy(repo: Repo) -> None:
             await repo.mirror.tidy()
 
 
-def clear_leftovers(home: Home, resources: Resources) -> None:
+def clear_leftovers(home: ServerHome, resources: Resources) -> None:
     """End the processes and containers of a killed server's steps, and delete its forks' caches."""
     of_forks = list(home.fork_caches.glob("*/"))
     for cache in (resources.cache, *of_forks):

@@ -7,13 +7,13 @@ import time
 from dataclasses import replace
 
 from npuci.results.model import Verdict
-from npuci.server.checkouts import Checkouts
 from npuci.server.core import Server, log
-from npuci.server.execution import Execution
-from npuci.server.records import Run, RunState, Trigger
-from npuci.server.retention import clear_leftovers, size_of
+from npuci.server.queue.execution import Execution
+from npuci.server.queue.records import Run, RunState, Trigger
+from npuci.server.queue.tracker import Tracker
+from npuci.server.repos.checkouts import Checkouts
 from npuci.server.rounds import noting_trouble
-from npuci.server.tracker import Tracker
+from npuci.server.upkeep.retention import clear_leftovers, size_of
 
 _PAUSES = (1, 2, 5, 10, 30, 60, 120, 300, 600, 900, 1800)  # seconds before each further try: an hour in all
 _MOST_KILLS = 5  # so that a run which brings the server down does not do so for ever

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from npuci.results.model import JobId, RunResult
-from npuci.server.records import Run, Trigger
-from npuci.server.repos import Repo
+from npuci.server.queue.records import Run, Trigger
+from npuci.server.repos.repo import Repo
 
 
 @dataclass(frozen=True)

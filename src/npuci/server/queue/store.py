@@ -12,10 +12,10 @@ from npuci.errors import UsageError
 from npuci.results.events import Phase
 from npuci.results.model import JobId, Verdict
 from npuci.serialise import dump, load
-from npuci.server.changes import Change, Changes
 from npuci.server.database import Database
-from npuci.server.outbox import Outbox, Post
-from npuci.server.records import OPEN, Job, Run, RunState, Trigger
+from npuci.server.queue.changes import Change, Changes
+from npuci.server.queue.outbox import Outbox, Post
+from npuci.server.queue.records import OPEN, JobRecord, Run, RunState, Trigger
 
 _LARGEST_ID = 2**63 - 1
 
@@ -24,7 +24,7 @@ class NotFoundError(UsageError):
     """There is no such run, repo or branch."""
 
 
-class Store:
+class RunStore:
     def __init__(self, database: Database, changes: Changes, repos_with_forge: Collection[str] = ()) -> None:
         self.database = database
         self.changes = changes
@@ -95,20 +95,20 @@ class Store:
         rows = self.database.query("SELECT repo, state, count(*) FROM runs GROUP BY repo, state")
         return {(repo, RunState(state)): count for repo, state, count in rows}
 
-    def jobs(self, run_id: int) -> list[Job]:
+    def jobs(self, run_id: int) -> list[JobRecord]:
         """A run's jobs, by op and target."""
         rows = self.database.query("SELECT record FROM jobs WHERE run = ? ORDER BY op, target", run_id)
-        return [load(Job, record) for (record,) in rows]
+        return [load(JobRecord, record) for (record,) in rows]
 
-    def busy_jobs(self, run_id: int) -> list[Job]:
+    def busy_jobs(self, run_id: int) -> list[JobRecord]:
         """Those of a run's jobs that are in the middle of a step."""
         phases = [phase for phase in Phase if phase is not Phase.WAITING]
         query = f"SELECT record FROM jobs WHERE run = ? AND state IN ({_marks(phases)})"
-        return [load(Job, record) for (record,) in self.database.query(query, run_id, *phases)]
+        return [load(JobRecord, record) for (record,) in self.database.query(query, run_id, *phases)]
 
     def find_jobs(
         self, run_id: int, order: Sequence[str], state: str, search: str, offset: int, limit: int
-    ) -> list[Job]:
+    ) -> list[JobRecord]:
         """A page of a run's jobs, by the place of their state in `order`, and then by op and target.
 
         Unless it is empty, `state` must be a job's, and `search` a part of its op or its target.
@@ -120,11 +120,11 @@ class Store:
             f"ORDER BY CASE state {rank} END, op, target LIMIT ? OFFSET ?"
         )
         rows = self.database.query(query, run_id, state, search, *order, limit, _bounded(offset))
-        return [load(Job, record) for (record,) in rows]
+        return [load(JobRecord, record) for (record,) in rows]
 
-    def job(self, run_id: int, job: JobId) -> Job | None:
+    def job(self, run_id: int, job: JobId) -> JobRecord | None:
         rows = self.database.query("SELECT record FROM jobs WHERE run = ? AND op = ? AND target = ?", run_id, *job)
-        return load(Job, rows[0][0]) if rows else None
+        return load(JobRecord, rows[0][0]) if rows else None
 
     def job_counts(self, run_ids: Collection[int]) -> dict[int, Counter[str]]:
         """For each run, the number of its jobs in each phase or, once they are over, with each status."""
@@ -161,7 +161,7 @@ class Store:
             self.outbox.put(run.id, post)
             self.changes.tell(Change(run.id))
 
-    def put_jobs(self, jobs: Iterable[Job]) -> None:
+    def put_jobs(self, jobs: Iterable[JobRecord]) -> None:
         with self.database.transaction():
             for job in jobs:
                 row = job.run, job.op, job.target, job.state, dump(job)

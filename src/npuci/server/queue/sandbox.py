@@ -9,14 +9,14 @@ import sys
 from pathlib import Path
 
 from npuci.errors import UsageError
-from npuci.server.home import Home
+from npuci.server.home import ServerHome
 
 _NOBODY = "65534"
 _ISOLATION = ("--unshare-all", "--unshare-user", "--uid", _NOBODY, "--gid", _NOBODY, "--cap-drop", "ALL")
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 
 
-def sandbox(home: Home, *, readable: tuple[Path, ...] = (), writable: tuple[Path, ...] = ()) -> tuple[str, ...]:
+def sandbox(home: ServerHome, *, readable: tuple[Path, ...] = (), writable: tuple[Path, ...] = ()) -> tuple[str, ...]:
     """The words before a command that run it as `nobody`, with no network and no sight of other processes.
 
     Besides the named folders it sees only the system's programs, git and this Python.
@@ -50,7 +50,7 @@ def sandbox(home: Home, *, readable: tuple[Path, ...] = (), writable: tuple[Path
     )
 
 
-def require_sandbox(home: Home) -> None:
+def require_sandbox(home: ServerHome) -> None:
     """Raise UsageError if this host cannot make the sandbox, or npuci cannot be loaded in it."""
     command = [*sandbox(home), sys.executable, "-P", "-c", "import npuci"]
     tried = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")

@@ -115,7 +115,7 @@ _KEPT_BY_A_RERUN = (
 
 
 @dataclass(frozen=True)
-class Job:
+class JobRecord:
     """One job of a run."""
 
     run: int

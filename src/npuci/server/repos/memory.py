@@ -37,7 +37,7 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class Hint:
+class Delivery:
     """A webhook's word that something may have changed."""
 
     id: int
@@ -54,7 +54,7 @@ class SeenPull:
     comments: tuple[str, ...] = ()  # the ids of those whose commands have been dealt with
 
 
-class Hints:
+class Deliveries:
     """A hint is stored before its webhook is answered, and stays until the repo has been looked at."""
 
     def __init__(self, database: Database, repo: str) -> None:
@@ -68,9 +68,9 @@ class Hints:
         self._database.query("INSERT OR REPLACE INTO hints (repo, pr) VALUES (?, ?)", self._repo, pr)
         (self.about_pulls if pr else self.about_branches).set()
 
-    def waiting(self, *, pulls: bool) -> list[Hint]:
+    def waiting(self, *, pulls: bool) -> list[Delivery]:
         query = "SELECT id, pr FROM hints WHERE repo = ? AND (pr > 0) = ? ORDER BY id"
-        return [Hint(*row) for row in self._database.query(query, self._repo, pulls)]
+        return [Delivery(*row) for row in self._database.query(query, self._repo, pulls)]
 
-    def settle(self, hint: Hint) -> None:
+    def settle(self, hint: Delivery) -> None:
         self._database.query("DELETE FROM hints WHERE id = ?", hint.id)

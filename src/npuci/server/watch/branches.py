@@ -12,10 +12,10 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 
 from npuci.errors import UsageError
-from npuci.server.actions import subject_and_author
 from npuci.server.core import Server
-from npuci.server.records import OPEN, Choices, Run, Trigger
-from npuci.server.repos import Repo
+from npuci.server.queue.actions import subject_and_author
+from npuci.server.queue.records import OPEN, Choices, Run, Trigger
+from npuci.server.repos.repo import Repo
 from npuci.server.rounds import Rounds, noting_trouble, wait_for
 
 _QUEUE_ENTRY = re.compile(r"gh-readonly-queue/(.+)/pr-\d+-\w+")

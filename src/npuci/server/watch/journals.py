@@ -13,13 +13,13 @@ from typing import BinaryIO
 
 from npuci.run.journal import JOURNAL_FILE, Ended, Entry, Planned
 from npuci.serialise import load
-from npuci.server.changes import Change
 from npuci.server.core import Server
-from npuci.server.records import Choices, Run, RunState, Trigger
-from npuci.server.repos import Repo
+from npuci.server.queue.changes import Change
+from npuci.server.queue.records import Choices, Run, RunState, Trigger
+from npuci.server.queue.store import NotFoundError
+from npuci.server.queue.tracker import Tracker
+from npuci.server.repos.repo import Repo
 from npuci.server.rounds import noting_trouble
-from npuci.server.store import NotFoundError
-from npuci.server.tracker import Tracker
 
 _LOOK_SECONDS = 0.2
 _BYTES_AT_ONCE = 64 << 10

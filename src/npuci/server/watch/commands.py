@@ -10,8 +10,8 @@ from npuci.forge.clients.base import Account, Comment, PullRequest
 from npuci.forge.markdown import code, prose
 from npuci.forge.sticky import Marker
 from npuci.server.core import Server
-from npuci.server.records import Choices, Run, Trigger
-from npuci.server.repos import Repo
+from npuci.server.queue.records import Choices, Run, Trigger
+from npuci.server.repos.repo import Repo
 
 _CODE_BLOCK = re.compile(r"^(```|~~~).*?(^\1|\Z)", re.MULTILINE | re.DOTALL)
 _COMMAND = re.compile(r"^ {0,3}/npuci\b(.*)", re.MULTILINE)
@@ -20,17 +20,17 @@ _USAGE = "The commands are retest, full, compare, cancel and approve, which take
 
 
 @dataclass(frozen=True)
-class Command:
+class CommentCommand:
     words: tuple[str, ...]
     by: Account
 
 
-def commands_in(comment: Comment) -> list[Command]:
+def commands_in(comment: Comment) -> list[CommentCommand]:
     """Each is a line of its own. An edited comment has none, since someone else may have edited it."""
     if not comment.as_written or Marker.read(comment.body):
         return []
     lines = _COMMAND.findall(_CODE_BLOCK.sub("", comment.body))[:_MOST]
-    return [Command(tuple(line.lower().split()), Account(comment.author_id, comment.author)) for line in lines]
+    return [CommentCommand(tuple(line.lower().split()), Account(comment.author_id, comment.author)) for line in lines]
 
 
 def run_of(repo: str, pull: PullRequest) -> Run:
@@ -57,7 +57,7 @@ class Commands:
         self._actions = server.actions
         self._repo = repo.name
 
-    def obey(self, command: Command, pull: PullRequest, *, retargeted: bool) -> str:
+    def obey(self, command: CommentCommand, pull: PullRequest, *, retargeted: bool) -> str:
         """Gives "", or the comment that says why nothing was done. `retargeted`: the base has just changed."""
         try:
             self._obey(command, pull, retargeted)
@@ -65,7 +65,7 @@ class Commands:
             return f"npuci did not act on {code(' '.join(command.words))}. {prose(str(error), 400)}"
         return ""
 
-    def _obey(self, command: Command, pull: PullRequest, retargeted: bool) -> None:
+    def _obey(self, command: CommentCommand, pull: PullRequest, retargeted: bool) -> None:
         by = command.by.login
         if not pull.is_open:
             raise UsageError("The pull request is closed.")

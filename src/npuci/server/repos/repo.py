@@ -14,14 +14,14 @@ from pathlib import Path
 from npuci.forge.clients import FORGES
 from npuci.forge.clients.base import Account, Forge
 from npuci.server.database import Database
-from npuci.server.home import Home
-from npuci.server.memory import Hints, Memory, SeenPull
-from npuci.server.mirror import Mirror
+from npuci.server.home import ServerHome
+from npuci.server.repos.memory import Deliveries, Memory, SeenPull
+from npuci.server.repos.mirror import Mirror
 
 
 class Repo:
     def __init__(
-        self, name: str, home: Home, database: Database, secrets: Mapping[str, str], folder: Path | None = None
+        self, name: str, home: ServerHome, database: Database, secrets: Mapping[str, str], folder: Path | None = None
     ) -> None:
         self.name = name
         self.settings = home.settings.repos[name]
@@ -29,7 +29,7 @@ class Repo:
         self.context = replace(self.settings.forge_context(), token=secrets.get(self.settings.token_env or "", ""))
         self.webhook_secret = secrets.get(self.settings.webhook_secret_env or "", "")
         self.memory = Memory(database, name)
-        self.hints = Hints(database, name)
+        self.hints = Deliveries(database, name)
         self.troubles: dict[str, str] = {}  # what does not work at present, by what was tried; for people
         is_path = not re.match(r"[^/]+:", self.settings.clone)
         self.url = str((home.folder / self.settings.clone).resolve()) if is_path else self.settings.clone

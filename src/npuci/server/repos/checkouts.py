@@ -16,8 +16,8 @@ from npuci.errors import UsageError
 from npuci.execute.workspace import remove_tree
 from npuci.repo.git import Git
 from npuci.run.stopping import to_the_end
-from npuci.server.mirror import Mirror
-from npuci.server.repos import Repo
+from npuci.server.repos.mirror import Mirror
+from npuci.server.repos.repo import Repo
 
 _GITLINK = "160000"
 _DEEPEST = 4  # submodules within submodules

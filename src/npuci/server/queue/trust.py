@@ -18,15 +18,15 @@ from npuci.errors import NpuciError, UsageError
 from npuci.files import write_atomic
 from npuci.hub.credentials import Credentials, read_credentials
 from npuci.repo.git import Git
-from npuci.server.home import Home
-from npuci.server.mirror import HARDENED
-from npuci.server.records import Run
-from npuci.server.repos import Repo
+from npuci.server.home import ServerHome
+from npuci.server.queue.records import Run
+from npuci.server.repos.mirror import HARDENED
+from npuci.server.repos.repo import Repo
 
 _LOOK_BACK = 20  # changes of main's configuration, in search of one that can be read
 
 
-def governed_config(root: Path, home: Home, repo: Repo, *, fork: bool) -> Config:
+def governed_config(root: Path, home: ServerHome, repo: Repo, *, fork: bool) -> Config:
     """Read a checkout's configuration, and put the server's word in place of its own. Raises UsageError."""
     for path in (root / PIPELINE, root / RUNNERS, *root.glob(f"{RUNNERS}/*.yaml")):
         if path.is_symlink():
@@ -60,7 +60,7 @@ def use_base_pipeline(root: Path, run: Run) -> None:
     git.run("checkout", "--quiet", run.since, "--", PIPELINE)
 
 
-def hub_for_forks(home: Home, hub: Credentials | None) -> Credentials | None:
+def hub_for_forks(home: ServerHome, hub: Credentials | None) -> Credentials | None:
     """The credentials with which forks' runs use the server's hub: a guest's, who cannot write cached results."""
     if hub is None or (hub.role == "guest" and not home.settings.fork_hub):
         return hub
@@ -90,7 +90,7 @@ def _images(config: Config | None) -> list[str]:
     return [target.image or "" for target in config.pipeline.targets.values()] if config else []
 
 
-def _confined(name: str, pool: Pool, home: Home) -> Pool:
+def _confined(name: str, pool: Pool, home: ServerHome) -> Pool:
     """The pool with no way out of a container: no fallback, network, host variable or mount that can be written.
 
     With a hub its runners build too, so that no step runs on the server's host.

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from npuci.errors import UsageError, suggest
 from npuci.repo.git import Git
-from npuci.server.records import OPEN, Choices, Run, RunState, Trigger
-from npuci.server.repos import Repo
-from npuci.server.store import NotFoundError, Store
+from npuci.server.queue.records import OPEN, Choices, Run, RunState, Trigger
+from npuci.server.queue.store import NotFoundError, RunStore
+from npuci.server.repos.repo import Repo
 
 
 class ConflictError(UsageError):
@@ -23,7 +23,7 @@ class ConflictError(UsageError):
 class Actions:
     """For use in the event loop. An action is stored when it returns; the scheduler then carries it out."""
 
-    def __init__(self, store: Store, repos: Mapping[str, Repo], checkout: Path | None) -> None:
+    def __init__(self, store: RunStore, repos: Mapping[str, Repo], checkout: Path | None) -> None:
         self._store = store
         self._repos = repos
         self._checkout = checkout

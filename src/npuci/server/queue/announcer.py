@@ -13,9 +13,9 @@ from npuci.forge.clients.base import Forge
 from npuci.forge.http import RefusedError
 from npuci.forge.sticky import Marker, write_comment
 from npuci.server.core import Server
-from npuci.server.outbox import Letter, Post, Posted
-from npuci.server.records import Run, RunState
-from npuci.server.repos import Repo
+from npuci.server.queue.outbox import Letter, Post, Posted
+from npuci.server.queue.records import Run, RunState
+from npuci.server.repos.repo import Repo
 from npuci.server.rounds import noting_trouble, pause_after
 
 _LONGEST_PAUSE = 30  # seconds between tries while the forge is down

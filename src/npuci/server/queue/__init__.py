@@ -1,0 +1,1 @@
+"""Decides which runs to make, stores them, carries them out, and tells the forge."""
