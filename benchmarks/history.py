@@ -19,10 +19,10 @@ from pathlib import Path
 
 from npuci.analysis.assessor import Assessor
 from npuci.config.figures import Performance
-from npuci.history.database import Database
 from npuci.history.store import History
 from npuci.results.measurements import Accuracy, Timing
 from npuci.results.model import Built, Case, Cell, JobResult, Outcome, Place, RunInfo, RunResult, Span, Status
+from npuci.sqlite import Database
 
 TARGETS = {"atlas-a2": "arch22", "ascend-950": "arch35"}
 DTYPES = ("float16", "bfloat16", "float32")

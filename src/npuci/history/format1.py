@@ -12,13 +12,13 @@ from typing import Any
 
 from npuci import serialise
 from npuci.history import rows
-from npuci.history.database import Database
 from npuci.history.records import Lane, RunEnding, Saving, Series
 from npuci.results.figures import timings, valid_timings
 from npuci.results.findings import Finding, FindingKind, Onset
 from npuci.results.model import Assessment, Case, JobResult, Status
 from npuci.results.properties import split_profile, with_measurements
 from npuci.results.slowdown import Sensitivity, side_by_side
+from npuci.sqlite import Database
 
 # Format 1 told these cases only in words.
 _STOPPED_BY_GATE = "The emulator gate stopped it; it took no card."

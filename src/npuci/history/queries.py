@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal
 
 from npuci import serialise
-from npuci.history.database import Database
 from npuci.history.points import PointLayout, Points, read_layout
 from npuci.history.records import (
     Head,
@@ -25,6 +24,7 @@ from npuci.history.records import (
 )
 from npuci.history.rows import SERIES, read_result, read_tests
 from npuci.results.model import Cell, JobId, RunInfo, RunResult, Status
+from npuci.sqlite import Database
 
 _LISTING = (
     "SELECT jobs.id, jobs.op, jobs.target, jobs.emulated, run, status, ok, synopsis "

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npuci import serialise
-from npuci.history.database import Database
 from npuci.history.records import Lane, Series, StoredTests, Synopsis
 from npuci.results.inputs import readable
 from npuci.results.model import JobResult, Status
+from npuci.sqlite import Database
 
 SERIES = "op = ? AND target = ? AND emulated = ?"
 _OF_EACH_CASE = {"__all__": {"properties", "accuracies", "timings"}}

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from npuci.errors import InfrastructureError
-from npuci.history.database import Database
 from npuci.history.format1 import convert
+from npuci.sqlite import Database, Migration
 
 APPLICATION_ID = int.from_bytes(b"NPCI")
 
@@ -108,45 +105,12 @@ _DROPPED_IN_2 = """
 """
 
 
-def _to_format_1(database: Database) -> None:
-    _run(database, _FORMAT_1)
-
-
 def _to_format_2(database: Database) -> None:
-    _run(database, _ADDED_IN_2)
+    database.execute_script(_ADDED_IN_2)
     convert(database)
-    _run(database, _DROPPED_IN_2)
+    database.execute_script(_DROPPED_IN_2)
     database.execute("UPDATE runs SET kind = json_extract(info, '$.kind')")
 
 
 # A file's version is the number of these that it has been through. Add steps; never change what a released one makes.
-MIGRATIONS: tuple[Callable[[Database], None], ...] = (_to_format_1, _to_format_2)
-
-
-def migrate(database: Database) -> None:
-    """Bring the file up to date, in one transaction. A file that is not npuci's to change is refused."""
-    if _version(database) == len(MIGRATIONS):
-        return
-    with database.transaction():
-        for migration in MIGRATIONS[_version(database) :]:  # another run may have got here first
-            migration(database)
-        database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-
-
-def _run(database: Database, script: str) -> None:
-    """Run statements inside the present transaction, which `executescript` would commit."""
-    for statement in script.split(";"):
-        database.execute(statement)
-
-
-def _version(database: Database) -> int:
-    ((application, version, tables),) = database.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    )
-    elsewhere = "point NPUCI_HISTORY at another file"
-    if tables and application != APPLICATION_ID:
-        raise InfrastructureError(f"{database.path}: another program's database. Move it, or {elsewhere}.")
-    if version > len(MIGRATIONS):
-        raise InfrastructureError(f"{database.path}: written by a newer npuci. Upgrade, or {elsewhere}.")
-    return int(version)
+MIGRATIONS: tuple[Migration, ...] = (_FORMAT_1, _to_format_2)

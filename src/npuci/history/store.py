@@ -6,18 +6,18 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from npuci.history import rows
-from npuci.history.database import Database
 from npuci.history.points import Points, setup_of
 from npuci.history.queries import Queries
 from npuci.history.records import Lane, RunEnding, Saving, Series
 from npuci.history.rows import SERIES
-from npuci.history.schema import migrate
+from npuci.history.schema import APPLICATION_ID, MIGRATIONS
 from npuci.results.inputs import readable
 from npuci.results.model import JobResult, RunInfo, RunResult, Status
+from npuci.sqlite import Database
 
 KEEP_MEASUREMENTS = 5  # results of each series in each lane; older ones keep their outcomes and points
 
@@ -32,8 +32,9 @@ class History(Queries):
     @contextmanager
     def open(cls, path: Path, checkout: Path | None = None) -> Iterator[History]:
         """Open the file, making or upgrading it as needed. `checkout` is where the results to be stored come from."""
-        with Database.open(path) as database:
-            migrate(database)
+        # SQLite's default journal keeps it in one file, which a CI cache can copy and a network disk can hold.
+        with closing(Database(path, "point NPUCI_HISTORY at another file")) as database:
+            database.migrate(MIGRATIONS, APPLICATION_ID)
             yield cls(database, readable(checkout.resolve()) if checkout else "")
 
     def record_job(self, info: RunInfo, job: JobResult, points: Points, excerpts: Mapping[str, str]) -> None:

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Mapping
 
 from npuci.engine.resources import Resources
-from npuci.server.database import Database
+from npuci.server.database import open_database
 from npuci.server.home import ServerHome
 from npuci.server.queue.actions import Actions
 from npuci.server.queue.changes import Changes
@@ -27,7 +27,7 @@ class Server:
         self.resources = resources
         self.secrets = secrets
         self.changes = Changes()
-        self.database = Database(home.database)
+        self.database = open_database(home.database)
         self.store = RunStore(
             self.database, self.changes, {name for name, repo in home.settings.repos.items() if repo.forge}
         )

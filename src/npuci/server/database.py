@@ -1,19 +1,13 @@
-"""The server's SQLite file: its tables, its version and its transactions."""
+"""Defines the tables of the server's SQLite file, and opens it."""
 
 from __future__ import annotations
 
-import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
-from npuci.errors import InfrastructureError
-from npuci.sqlite import transaction
+from npuci.sqlite import Database, Migration
 
 # The file's version is the number of these that it has been through. Add steps; never edit one that was released.
-MIGRATIONS = (
+MIGRATIONS: tuple[Migration, ...] = (
     """
     CREATE TABLE runs (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -70,46 +64,10 @@ MIGRATIONS = (
 )
 
 
-class Database:
-    """One connection, which any thread may use. What is committed survives a kill of the process."""
-
-    def __init__(self, path: Path) -> None:
-        self._lock = threading.RLock()
-        try:
-            self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._connection.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON"
-            )
-            self._migrate(path)
-        except sqlite3.Error as error:
-            raise InfrastructureError(
-                f"{path} cannot be used ({error}). Check its permissions and the disk's space, or restore a backup."
-            ) from None
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def query(self, statement: str, *values: object) -> list[Any]:
-        """Run one statement, and give its rows."""
-        with self._lock:
-            return self._connection.execute(statement, values).fetchall()
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Make all of the writes inside it, or none. It may be nested, and must not hold an `await`."""
-        with self._lock, transaction(self._connection):
-            yield
-
-    def _migrate(self, path: Path) -> None:
-        ((version,),) = self.query("PRAGMA user_version")
-        if version > len(MIGRATIONS):
-            raise InfrastructureError(f"{path} was written by a newer npuci. Upgrade, or restore an earlier backup.")
-        for number, migration in enumerate(MIGRATIONS[version:], version + 1):
-            self._connection.executescript(f"BEGIN; {migration}; PRAGMA user_version = {number}; COMMIT")
-
-
-def copy_database(source: Path, target: Path) -> None:
-    """Copy any SQLite file as it is at one moment, while another process may be writing to it."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(source, timeout=300)) as old, closing(sqlite3.connect(target)) as new:
-        old.backup(new)
+def open_database(path: Path) -> Database:
+    """Open the file, making or upgrading it as needed. What is committed survives a kill of the process."""
+    database = Database(path, "restore an earlier backup")
+    database.execute("PRAGMA journal_mode = WAL")
+    database.execute("PRAGMA synchronous = NORMAL")
+    database.migrate(MIGRATIONS)
+    return database

@@ -9,7 +9,7 @@ from hosted import holdable
 from support.repo import Repo
 from support.server import Server, eventually
 
-from npuci.server.database import Database
+from npuci.server.database import open_database
 from npuci.server.home import DATABASE_FILE
 from npuci.server.repos.memory import Memory
 
@@ -85,7 +85,7 @@ def test_a_night_starts_in_its_time_zone_and_missed_ones_give_one_run(tmp_path):
     breaks = {"short": 1, "longer": 3, "days": 100}
     server = Server(tmp_path / "server", dict.fromkeys(breaks, entry), timezone="Asia/Shanghai")
     for name, hours in breaks.items():
-        with closing(Database(server.home / DATABASE_FILE)) as database:
+        with closing(open_database(server.home / DATABASE_FILE)) as database:
             Memory(database, name).put("nightly", time.time() - hours * 3600)
     with server:
         eventually(lambda: len(server.runs(states=["finished"])) == 5)

@@ -12,7 +12,7 @@ from support.dockerd import BUSYBOX, private_dockerd
 from support.server import TOKEN as API_TOKEN
 from support.server import Server, eventually
 
-from npuci.server.database import Database
+from npuci.server.database import open_database
 from npuci.server.home import ServerHome
 from npuci.server.queue.trust import governed_config
 from npuci.server.repos.repo import Repo
@@ -120,7 +120,7 @@ def test_a_fork_gets_no_gate_fallback_or_network(repo, tmp_path):
     repo.configure(targets={"atlas-a2": target}, pools={"a2": pool})
     repo.commit()
     home = ServerHome(tmp_path / "home", ServerSettings(version=1, repos={"ops": {"clone": str(repo.root)}}))
-    with closing(Database(tmp_path / "memory")) as database:
+    with closing(open_database(tmp_path / "memory")) as database:
         watched = Repo("ops", home, database, {})
         asyncio.run(watched.refresh())
         configs = [governed_config(repo.root, home, watched, fork=fork) for fork in (False, True)]

@@ -15,7 +15,7 @@ from pathlib import Path
 import requests
 import yaml
 
-from npuci.server.database import Database
+from npuci.server.database import open_database
 from npuci.server.home import DATABASE_FILE
 from npuci.server.queue.changes import Changes
 from npuci.server.queue.store import RunStore
@@ -101,7 +101,7 @@ class Server:
 
     def read(self, ask):
         """What `ask` makes of the server's store."""
-        with closing(Database(self.home / DATABASE_FILE)) as database:
+        with closing(open_database(self.home / DATABASE_FILE)) as database:
             return ask(RunStore(database, Changes()))
 
     def runs(self, **tests):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from npuci.forge.checks import Check
 from npuci.serialise import dump, load
-from npuci.server.database import Database
 from npuci.server.queue.records import Run
+from npuci.sqlite import Database
 
 
 @dataclass(frozen=True)
@@ -41,27 +41,27 @@ class Outbox:
     database: Database
 
     def put(self, run_id: int, post: Post | None = None) -> None:
-        self.database.query("INSERT OR REPLACE INTO outbox (run, post) VALUES (?, ?)", run_id, post and dump(post))
+        self.database.execute("INSERT OR REPLACE INTO outbox (run, post) VALUES (?, ?)", run_id, post and dump(post))
 
     def letters(self, repo: str) -> list[Letter]:
         query = "SELECT outbox.id, run FROM outbox CROSS JOIN runs ON runs.id = run WHERE repo = ? ORDER BY outbox.id"
-        return [Letter(*row) for row in self.database.query(query, repo)]
+        return [Letter(*row) for row in self.database.execute(query, repo)]
 
     def holds(self, letter: Letter) -> bool:
-        return bool(self.database.query("SELECT 1 FROM outbox WHERE id = ?", letter.id))
+        return bool(self.database.execute("SELECT 1 FROM outbox WHERE id = ?", letter.id))
 
     def post_of(self, run_id: int) -> Post | None:
-        rows = self.database.query("SELECT post FROM outbox WHERE run = ? AND post IS NOT NULL", run_id)
+        rows = self.database.execute("SELECT post FROM outbox WHERE run = ? AND post IS NOT NULL", run_id)
         return load(Post, rows[0][0]) if rows else None
 
     def remove(self, letter: Letter) -> None:
-        self.database.query("DELETE FROM outbox WHERE id = ?", letter.id)
+        self.database.execute("DELETE FROM outbox WHERE id = ?", letter.id)
 
     def posted(self, run: Run) -> dict[str, Posted]:
         """The checks on the run's commit, by name, whichever run posted them."""
         query = "SELECT name, record FROM checks WHERE repo = ? AND commit_id = ?"
-        return {name: load(Posted, record) for name, record in self.database.query(query, run.repo, run.commit)}
+        return {name: load(Posted, record) for name, record in self.database.execute(query, run.repo, run.commit)}
 
     def note(self, run: Run, check: Check, *, arrived: bool) -> None:
         row = run.repo, run.commit, check.name, run.id, dump(Posted(run.id, run.pr, check, arrived))
-        self.database.query("INSERT OR REPLACE INTO checks VALUES (?, ?, ?, ?, ?)", *row)
+        self.database.execute("INSERT OR REPLACE INTO checks VALUES (?, ?, ?, ?, ?)", *row)

@@ -12,10 +12,10 @@ from npuci.errors import UsageError
 from npuci.results.events import Phase
 from npuci.results.model import JobId, Verdict
 from npuci.serialise import dump, load
-from npuci.server.database import Database
 from npuci.server.queue.changes import Change, Changes
 from npuci.server.queue.outbox import Outbox, Post
 from npuci.server.queue.records import OPEN, JobRecord, Run, RunState, Trigger
+from npuci.sqlite import Database
 
 _LARGEST_ID = 2**63 - 1
 
@@ -33,7 +33,7 @@ class RunStore:
 
     def run(self, run_id: int) -> Run:
         """Raises NotFoundError if there is no such run."""
-        for (record,) in self.database.query("SELECT record FROM runs WHERE id = ?", _bounded(run_id)):
+        for (record,) in self.database.execute("SELECT record FROM runs WHERE id = ?", _bounded(run_id)):
             return load(Run, record)
         raise NotFoundError(f"There is no run {run_id}. Old runs are forgotten.")
 
@@ -68,7 +68,7 @@ class RunStore:
         given = {test: value for test, value in tests.items() if value is not None}
         where = " AND ".join([*given, f"state IN ({_marks(states)})" if states else "1"])
         query = f"SELECT record FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
-        rows = self.database.query(query, *given.values(), *states, -1 if limit is None else limit)
+        rows = self.database.execute(query, *given.values(), *states, -1 if limit is None else limit)
         return [load(Run, record) for (record,) in rows]
 
     def queue(self) -> list[Run]:
@@ -77,34 +77,34 @@ class RunStore:
 
     def ended_after(self, moment: float) -> list[Run]:
         """The runs that have finished or were cancelled since then, in the order in which they ended."""
-        rows = self.database.query("SELECT record FROM runs WHERE finished > ? ORDER BY finished", moment)
+        rows = self.database.execute("SELECT record FROM runs WHERE finished > ? ORDER BY finished", moment)
         return [load(Run, record) for (record,) in rows]
 
     def with_files(self) -> list[tuple[int, float, int]]:
         """The id, end and size of each ended run whose logs and artifacts are kept. The last to end is first."""
         query = "SELECT id, finished, size FROM runs WHERE size IS NOT NULL AND finished > 0 ORDER BY finished DESC"
-        return self.database.query(query)
+        return self.database.execute(query)
 
     def forget(self, before: float, most: int) -> int:
         """Delete runs that ended before then and have no files left. Gives their number."""
         old = "SELECT id FROM runs WHERE finished < ? AND size IS NULL LIMIT ?"
-        return len(self.database.query(f"DELETE FROM runs WHERE id IN ({old}) RETURNING id", before, most))
+        return len(self.database.execute(f"DELETE FROM runs WHERE id IN ({old}) RETURNING id", before, most))
 
     def run_counts(self) -> dict[tuple[str, RunState], int]:
         """The number of runs by repo and state."""
-        rows = self.database.query("SELECT repo, state, count(*) FROM runs GROUP BY repo, state")
+        rows = self.database.execute("SELECT repo, state, count(*) FROM runs GROUP BY repo, state")
         return {(repo, RunState(state)): count for repo, state, count in rows}
 
     def jobs(self, run_id: int) -> list[JobRecord]:
         """A run's jobs, by op and target."""
-        rows = self.database.query("SELECT record FROM jobs WHERE run = ? ORDER BY op, target", run_id)
+        rows = self.database.execute("SELECT record FROM jobs WHERE run = ? ORDER BY op, target", run_id)
         return [load(JobRecord, record) for (record,) in rows]
 
     def busy_jobs(self, run_id: int) -> list[JobRecord]:
         """Those of a run's jobs that are in the middle of a step."""
         phases = [phase for phase in Phase if phase is not Phase.WAITING]
         query = f"SELECT record FROM jobs WHERE run = ? AND state IN ({_marks(phases)})"
-        return [load(JobRecord, record) for (record,) in self.database.query(query, run_id, *phases)]
+        return [load(JobRecord, record) for (record,) in self.database.execute(query, run_id, *phases)]
 
     def find_jobs(
         self, run_id: int, order: Sequence[str], state: str, search: str, offset: int, limit: int
@@ -119,25 +119,25 @@ class RunStore:
             "AND instr(lower(op || ' ' || target), lower(?)) "
             f"ORDER BY CASE state {rank} END, op, target LIMIT ? OFFSET ?"
         )
-        rows = self.database.query(query, run_id, state, search, *order, limit, _bounded(offset))
+        rows = self.database.execute(query, run_id, state, search, *order, limit, _bounded(offset))
         return [load(JobRecord, record) for (record,) in rows]
 
     def job(self, run_id: int, job: JobId) -> JobRecord | None:
-        rows = self.database.query("SELECT record FROM jobs WHERE run = ? AND op = ? AND target = ?", run_id, *job)
+        rows = self.database.execute("SELECT record FROM jobs WHERE run = ? AND op = ? AND target = ?", run_id, *job)
         return load(JobRecord, rows[0][0]) if rows else None
 
     def job_counts(self, run_ids: Collection[int]) -> dict[int, Counter[str]]:
         """For each run, the number of its jobs in each phase or, once they are over, with each status."""
         counts: dict[int, Counter[str]] = defaultdict(Counter)
         query = f"SELECT run, state, count(*) FROM jobs WHERE run IN ({_marks(run_ids)}) GROUP BY run, state"
-        for run_id, state, count in self.database.query(query, *run_ids):
+        for run_id, state, count in self.database.execute(query, *run_ids):
             counts[run_id][state] = count
         return counts
 
     def add(self, run: Run) -> Run:
         """Store a new run, and give it its id."""
         with self.database.transaction():
-            ((run_id,),) = self.database.query(
+            ((run_id,),) = self.database.execute(
                 "INSERT INTO runs (repo, event, branch, commit_id, state, report, record) "
                 "VALUES ('', '', '', '', '', '', '') RETURNING id"
             )
@@ -165,15 +165,15 @@ class RunStore:
         with self.database.transaction():
             for job in jobs:
                 row = job.run, job.op, job.target, job.state, dump(job)
-                self.database.query("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)", *row)
+                self.database.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)", *row)
                 self.changes.tell(Change(job.run, job.id))
 
     def drop_jobs(self, run_id: int) -> None:
-        self.database.query("DELETE FROM jobs WHERE run = ?", run_id)
+        self.database.execute("DELETE FROM jobs WHERE run = ?", run_id)
         self.changes.tell(Change(run_id))
 
     def _write(self, run: Run) -> None:
-        self.database.query(
+        self.database.execute(
             "UPDATE runs SET (repo, event, branch, pr, commit_id, state, verdict, report, finished, size, record) "
             "= (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
             *(run.repo, run.event, run.branch, run.pr, run.commit, run.state, run.verdict, run.report, run.finished),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from npuci.serialise import dump, load
-from npuci.server.database import Database
+from npuci.sqlite import Database
 
 T = TypeVar("T")
 
@@ -20,20 +20,20 @@ class Memory:
     repo: str
 
     def get(self, name: str, kind: type[T]) -> T | None:
-        rows = self.database.query("SELECT value FROM memory WHERE repo = ? AND name = ?", self.repo, name)
+        rows = self.database.execute("SELECT value FROM memory WHERE repo = ? AND name = ?", self.repo, name)
         return load(kind, rows[0][0]) if rows else None
 
     def below(self, prefix: str, kind: type[T]) -> dict[str, T]:
         """The values whose names start with `prefix`, by the rest of their names."""
         query = "SELECT name, value FROM memory WHERE repo = ? AND name >= ? AND name < ? ORDER BY name"
-        rows = self.database.query(query, self.repo, prefix, f"{prefix}\U0010ffff")
+        rows = self.database.execute(query, self.repo, prefix, f"{prefix}\U0010ffff")
         return {name.removeprefix(prefix): load(kind, value) for name, value in rows}
 
     def put(self, name: str, value: object) -> None:
-        self.database.query("INSERT OR REPLACE INTO memory VALUES (?, ?, ?)", self.repo, name, dump(value))
+        self.database.execute("INSERT OR REPLACE INTO memory VALUES (?, ?, ?)", self.repo, name, dump(value))
 
     def drop(self, name: str) -> None:
-        self.database.query("DELETE FROM memory WHERE repo = ? AND name = ?", self.repo, name)
+        self.database.execute("DELETE FROM memory WHERE repo = ? AND name = ?", self.repo, name)
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ class Deliveries:
 
     def add(self, pr: int) -> None:
         """A repeat takes the earlier one's place under a new id, so that a look which has begun does not settle it."""
-        self._database.query("INSERT OR REPLACE INTO hints (repo, pr) VALUES (?, ?)", self._repo, pr)
+        self._database.execute("INSERT OR REPLACE INTO hints (repo, pr) VALUES (?, ?)", self._repo, pr)
         (self.about_pulls if pr else self.about_branches).set()
 
     def waiting(self, *, pulls: bool) -> list[Delivery]:
         query = "SELECT id, pr FROM hints WHERE repo = ? AND (pr > 0) = ? ORDER BY id"
-        return [Delivery(*row) for row in self._database.query(query, self._repo, pulls)]
+        return [Delivery(*row) for row in self._database.execute(query, self._repo, pulls)]
 
     def settle(self, hint: Delivery) -> None:
-        self._database.query("DELETE FROM hints WHERE id = ?", hint.id)
+        self._database.execute("DELETE FROM hints WHERE id = ?", hint.id)

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from npuci.forge.clients import FORGES
 from npuci.forge.clients.base import Account, Forge
-from npuci.server.database import Database
 from npuci.server.home import ServerHome
 from npuci.server.repos.memory import Deliveries, Memory, SeenPull
 from npuci.server.repos.mirror import Mirror
+from npuci.sqlite import Database
 
 
 class Repo:

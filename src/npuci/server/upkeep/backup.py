@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from npuci.errors import UsageError
-from npuci.server.database import copy_database
 from npuci.server.home import ServerHome
+from npuci.sqlite import WAIT_SECONDS
 
 # The server makes these anew.
 _DISPOSABLE = ("cache", "fork-caches", "repos/*/mirror.git", "repos/*/checkouts", "repos/*/submodules")
@@ -39,12 +40,19 @@ def back_up(home: ServerHome, out: Path, *, logs: bool) -> None:
         draft = Path(scratch, "draft")
         draft.mkdir(mode=0o700)
         for path in databases:
-            copy_database(home.folder / path, draft / path)
+            _copy_database(home.folder / path, draft / path)
         for path in _files(home.folder, Path(), left_out):
             (draft / path).parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):  # it has expired meanwhile
                 shutil.copy2(home.folder / path, draft / path, follow_symlinks=False)
         draft.rename(out)
+
+
+def _copy_database(source: Path, target: Path) -> None:
+    """Copy a SQLite file as it is at one moment, while another process may be writing to it."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(source, WAIT_SECONDS)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
 
 
 def _files(top: Path, below: Path, left_out: list[str]) -> Iterator[Path]:

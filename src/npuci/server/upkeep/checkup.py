@@ -19,7 +19,7 @@ from npuci.hub.credentials import Credentials, split_address
 from npuci.plan.project import Project
 from npuci.plan.select import Selection, make_plan
 from npuci.report.text import plural
-from npuci.server.database import Database
+from npuci.server.database import open_database
 from npuci.server.home import ServerHome
 from npuci.server.queue.sandbox import require_sandbox
 from npuci.server.queue.trust import governed_config, hub_for_forks
@@ -39,7 +39,7 @@ def check_server(home: ServerHome, secrets: Mapping[str, str], read_hub: Callabl
         checkup.add("variables", "problem", complaint, Exit.USAGE)
     hub = _check_hub(checkup, read_hub)
     for name in settings.repos:
-        with tempfile.TemporaryDirectory() as scratch, closing(Database(Path(scratch, "memory"))) as database:
+        with tempfile.TemporaryDirectory() as scratch, closing(open_database(Path(scratch, "memory"))) as database:
             repo = Repo(name, home, database, secrets, Path(scratch))
             with checkup.checking(f"{name}: main branch"):
                 asyncio.run(_check_main_branch(checkup, home, repo, hub))

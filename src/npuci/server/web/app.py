@@ -36,7 +36,7 @@ def make_app(server: Server) -> Starlette:
         return PlainTextResponse("Accepted.", 202)
 
     async def tell_health(_: Request) -> Response:
-        server.database.query("SELECT max(id) FROM runs")
+        server.database.execute("SELECT max(id) FROM runs")
         return PlainTextResponse("ok")
 
     return Starlette(
