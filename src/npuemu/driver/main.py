@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npuemu import UNSUPPORTED
-from npuemu.driver import arguments, cores, diagnosis, dialect, launches
+from npuemu.driver import arguments, cores, diagnosis, dialect, launches, probes
 from npuemu.driver.own_names import OwnCode
 
 ARCHITECTURES = {"dav-2201": 2201, "dav-3510": 3510}
@@ -42,7 +42,7 @@ def main(folder: str, argv: list[str]) -> int:
     if command.header and not command.sources:
         return _precompile(settings, replace(command, header=None), command.header)
     if not command.sources:
-        return _forward(settings, command, {})
+        return 0 if _compile_host_with_probes(settings, command) else _forward(settings, command, {})
     if command.npu_arch not in ARCHITECTURES:
         print(f"bisheng: error: {_architecture_error(command.npu_arch)}", file=sys.stderr)
         return 1
@@ -82,6 +82,25 @@ def _forward(settings: Settings, command: arguments.Command, objects: dict[str, 
     outcome = _run(settings, words)
     _report(settings, command, outcome, words)
     return outcome.status
+
+
+def _compile_host_with_probes(settings: Settings, command: arguments.Command) -> bool:
+    """False if the command does not compile one C++ source, or cannot do so with probes."""
+    inputs = [word for word in command.arguments if not word.startswith("-")]
+    compiles_one = "-c" in command.arguments and len(inputs) == 1 and inputs[0].endswith(arguments.CPP_SUFFIXES)
+    if not (probes.is_wanted() and compiles_one and command.output):
+        return False
+    flags = [word for word in command.arguments if word.startswith("-") and not word.startswith("-x")]
+    with tempfile.TemporaryDirectory(prefix="npuemu-") as folder:
+        scratch = Path(folder, "source.ii")
+        reading = ["-isystem", f"{settings.root}/include", *_dependency_defaults(flags, command.output)]
+        if _run(settings, [*flags, *reading, "-fpch-preprocess", "-E", *inputs, "-o", str(scratch)]).status != 0:
+            return False
+        scratch.write_text(probes.add(scratch.read_text(encoding="latin-1")), encoding="latin-1")
+        flags = [flag for flag in flags if not flag.startswith(PREPROCESSOR_FLAGS)]
+        outcome = _run(settings, [*flags, str(scratch), "-o", command.output])
+    sys.stderr.write(outcome.messages if outcome.status == 0 else "")
+    return outcome.status == 0
 
 
 def _translate(settings: Settings, command: arguments.Command, source: str, scratch: Path, output: str) -> bool:
@@ -127,6 +146,9 @@ def _compile(
         return outcome
     text = scratch.read_text(encoding="latin-1")
     flags = [flag for flag in flags if not flag.startswith(PREPROCESSOR_FLAGS)]
+    # gcov's files go where g++ would put them, and not beside a scratch object. The name comes last, for the cube copy.
+    named = f"{command.output or 'a'}-{Path(source).stem}" if command.links else str(Path(output).with_suffix(""))
+    flags += ["-dumpdir", f"{Path(named).parent}/", "-dumpbase", Path(named).name]
     if not cores.may_use_cube(text):
         compiled = _compile_text(settings, text, flags, scratch, output)
     elif command.header:
@@ -141,8 +163,12 @@ def _compile(
 
 def _compile_text(settings: Settings, text: str, flags: list[str], scratch: Path, output: str) -> Outcome:
     def attempt(rewritten: str) -> Outcome:
-        scratch.write_text(rewritten, encoding="latin-1")
-        return _run(settings, [*flags, "-fmax-errors=10", "-c", str(scratch), "-o", output])
+        for version in dict.fromkeys((probes.add(rewritten), rewritten)):  # probes must never break a build
+            scratch.write_text(version, encoding="latin-1")
+            outcome = _run(settings, [*flags, "-fmax-errors=10", "-c", str(scratch), "-o", output])
+            if outcome.status == 0:
+                break
+        return outcome
 
     text = launches.rewrite(dialect.rewrite(text))
     outcome = attempt(text)
@@ -158,7 +184,7 @@ def _compile_for_both_cores(
     if outcome.status != 0:
         return outcome
     cube_text = cores.for_cube(scratch.read_text(encoding="latin-1"))
-    outcome = _compile_text(settings, cube_text, [*flags, "-fwhole-program"], scratch, cube)
+    outcome = _compile_text(settings, cube_text, [*flags[:-1], f"{flags[-1]}-cube", "-fwhole-program"], scratch, cube)
     if outcome.status != 0 or "-fsyntax-only" in flags:
         return outcome
     vector_text = cores.for_vector(vector_text, cube_object=Path(cube).read_bytes())

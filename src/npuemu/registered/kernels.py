@@ -8,11 +8,11 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from npuemu.driver import arguments
+from npuemu.driver import arguments, probes
 from npuemu.driver.text import own_parts
 from npuemu.registered import keys
 from npuemu.registered.definitions import KERNEL_SHAPES_FLAG, Combination, Definition, Registry
@@ -38,9 +38,7 @@ class Kernel:
 
     def tiling_keys(self, combination: Combination) -> list[int]:
         """Empty if the kernel serves every key alike."""
-        code = self._scan(combination, 0)
-        template = keys.template_of(code)
-        return template.keys() if template else keys.tested_keys(code)
+        return keys.declared(self._scan(combination, 0))
 
     def build(self, combination: Combination, key: int, folder: Path) -> Path:
         """The library, in `folder`. It is named for its contents, so variants that do not differ are built once."""
@@ -113,11 +111,18 @@ class Kernel:
             _PRELUDE,
             *self._generated_structs(f"{code} {tiling}"),
             f"#define NPUEMU_TILING_STRUCT {tiling}\n" if tiling else "",
+            self._key_probe(code, key),
             own,
             self._line(own.count("\n", 0, max(own.find(_RENAMED), 0))),
             f'NPUEMU_KERNEL_ENTRY("{self.op.kernel_name}", KERNEL_TYPE_{cores or "AIV_ONLY"}, {int(bool(cores))}, ',
             f"{self._argument_count()}, {name})\n",
         ])  # fmt: skip
+
+    def _key_probe(self, code: str, key: int) -> str:
+        with suppress(GapError):  # a kernel runs even if its keys cannot be listed
+            if probes.is_wanted():
+                return probes.for_key(self.source, keys.declared(code), key)
+        return ""
 
     def _argument_count(self) -> int:
         """The operands, the shapes that the kernel may report, the workspace and the tiling data."""

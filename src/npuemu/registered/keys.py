@@ -77,8 +77,10 @@ class Template:
         return key
 
 
-def tested_keys(code: str) -> list[int]:
-    """The keys that the kernel compares its own with."""
+def declared(code: str) -> list[int]:
+    """The keys that the kernel's template selects, or else those that it compares its own with."""
+    if template := template_of(code):
+        return template.keys()
     return sorted({number(arguments[0]) for _, arguments in calls(code, "TILING_KEY_IS")})
 
 

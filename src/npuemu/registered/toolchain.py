@@ -42,7 +42,8 @@ def install(folder: Path, root: Path, python: Path) -> None:
     tools = folder / "libexec/npuemu"
     skipped = shutil.ignore_patterns("__pycache__", "framework")
     shutil.copytree(FAMILY, tools / "registered", ignore=skipped, copy_function=shutil.copyfile)
-    shutil.copyfile(FAMILY.parent / "store.py", tools / "store.py")
+    for module in ("coverage.py", "store.py"):
+        shutil.copyfile(FAMILY.parent / module, tools / module)
     (folder / "libexec/host-headers").write_text(digest(HOST_HEADERS), encoding="utf-8")
     entry = (
         "import pathlib, sys\nfrom npuemu.registered.main import main\n"

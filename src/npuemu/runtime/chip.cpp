@@ -21,9 +21,27 @@ constexpr Chip CHIPS[] = {
 
 int loadedArch = 3510;
 
+// With NPUEMU_CORES, a chip has fewer vector cores, so that smaller inputs give each core several tiles.
+std::vector<Chip> chipsWithChosenCores()
+{
+    std::vector<Chip> chips(std::begin(CHIPS), std::end(CHIPS));
+    if (const char* given = getenv("NPUEMU_CORES"); given != nullptr && *given != '\0') {
+        char* end;
+        const long cores = strtol(given, &end, 10);
+        if (*end != '\0' || cores < 2 || cores % 2 != 0) {
+            stop(format("npuemu: error: NPUEMU_CORES is '%s'. Set it to an even number of vector cores.", given));
+        }
+        for (Chip& chip : chips) {
+            chip.vectorCores = std::min<long>(chip.vectorCores, cores);
+        }
+    }
+    return chips;
+}
+
 const Chip& namedChip(const char* soc)
 {
-    for (const Chip& candidate : CHIPS) {
+    static const auto& chips = *new std::vector<Chip>(chipsWithChosenCores());
+    for (const Chip& candidate : chips) {
         if (strncasecmp(soc, candidate.soc, strlen(candidate.soc)) == 0) {
             return candidate;
         }

@@ -67,6 +67,19 @@ aclnnStatus tilingFault(const std::string& line, const std::string& problem)
     return ACLNN_ERR_INNER_TILING_ERROR;
 }
 
+ge::graphStatus runTiling(aclOpExecutor& call, npuemu::HostFunctions& functions)
+{
+    const std::string subject = "the tiling of " + call.node.type;
+    if (functions.parse != nullptr && functions.compileInfo == nullptr) {
+        // Generated aclnn calls never parse, so a failure here is for the tiling to notice.
+        functions.compileInfo = functions.newCompileInfo();
+        gert::TilingParseContext context(call.node, functions.compileInfo);
+        npuemu::guarded(subject, [&] { return functions.parse(&context); });
+    }
+    gert::TilingContext context(call.node, functions.compileInfo, call.tiling);
+    return npuemu::guarded(subject, [&] { return functions.tile(&context); });
+}
+
 // Inputs, outputs, the shapes that the kernel reports, workspace and tiling data.
 std::vector<uint8_t*> kernelArguments(aclOpExecutor& call, uint8_t* workspace)
 {
@@ -188,14 +201,7 @@ aclnnStatus npuemuOpTile(aclOpExecutor* call, uint64_t* key, uint64_t* workspace
     if (functions.tile == nullptr) {
         return tilingFault("npuemu", "nothing registers " + subject);
     }
-    if (functions.parse != nullptr && functions.compileInfo == nullptr) {
-        // Generated aclnn calls never parse, so a failure here is for the tiling to notice.
-        functions.compileInfo = functions.newCompileInfo();
-        gert::TilingParseContext context(call->node, functions.compileInfo);
-        npuemu::guarded(subject, [&] { return functions.parse(&context); });
-    }
-    gert::TilingContext context(call->node, functions.compileInfo, call->tiling);
-    const ge::graphStatus status = npuemu::guarded(subject, [&] { return functions.tile(&context); });
+    const ge::graphStatus status = runTiling(*call, functions);
     const npuemu::TilingResult& result = call->tiling;
     const auto start = [&] { return npuemu::lineOf(reinterpret_cast<void*>(functions.tile)); };
     if (status != ge::GRAPH_SUCCESS) {
@@ -209,6 +215,20 @@ aclnnStatus npuemuOpTile(aclOpExecutor* call, uint64_t* key, uint64_t* workspace
     *key = result.key;
     *workspaceBytes = workspaceBytesOf(*call);
     return ACLNN_SUCCESS;
+}
+
+int64_t npuemuOpTryTiling(aclOpExecutor* call, uint64_t* key, uint32_t* blocks, void* data, size_t room)
+{
+    const std::unique_ptr<aclOpExecutor> finished(call);
+    npuemu::HostFunctions& functions = npuemu::hostFunctions(call->node.type.c_str());
+    if (call->status != ACLNN_SUCCESS || functions.tile == nullptr || runTiling(*call, functions) != ge::GRAPH_SUCCESS) {
+        return -1;
+    }
+    *key = call->tiling.key;
+    *blocks = call->tiling.blocks;
+    const size_t bytes = std::min(room, call->tiling.data.GetDataSize());
+    memcpy(data, call->tiling.data.GetData(), bytes);
+    return bytes;
 }
 
 void npuemuOpUseKernel(aclOpExecutor* call, const char* library)

@@ -25,6 +25,9 @@ void npuemuOpListAttribute(aclOpExecutor* call, const char* name, const void* ar
 
 // Runs the op's tiling, which must have been loaded.
 aclnnStatus npuemuOpTile(aclOpExecutor* call, uint64_t* key, uint64_t* workspaceBytes);
+// Instead runs it only to see what it chooses, and ends the call. Returns how many bytes of tiling data it copied to
+// `data`, or -1 if it refuses the operands.
+int64_t npuemuOpTryTiling(aclOpExecutor* call, uint64_t* key, uint32_t* blocks, void* data, size_t room);
 void npuemuOpUseKernel(aclOpExecutor* call, const char* library);
 
 // aclnn's first phase: loads the tiling and finds the kernel in the package that holds `function`.
