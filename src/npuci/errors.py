@@ -68,3 +68,9 @@ def suggest(word: str, valid: Iterable[str]) -> str:
     if not choices:
         return "None is defined."
     return f"Choose from: {', '.join(choices[:12])}{', ...' if len(choices) > 12 else ''}."
+
+
+def some(names: Iterable[str], shown: int = 3) -> str:
+    """List the first few names for a sentence, and count the rest."""
+    listed = list(names)
+    return ", ".join(listed[:shown]) + (f" and {len(listed) - shown} more" if len(listed) > shown else "")

@@ -47,11 +47,13 @@ class Generic(Kind):
         return default.model_copy(update={"test": default.test.model_copy(update={"prepare": ""})})
 
     def find_ops(self, builder: Builder, pattern: str, sources: Sources) -> Iterator[Op]:
-        found = _places(builder, pattern, sources)
-        of_builder = {path: name for other in builder.ops for path, name in _places(builder, other, sources).items()}
+        found = places_found(builder, pattern, sources)
+        of_builder = {
+            path: name for other in builder.ops for path, name in places_found(builder, other, sources).items()
+        }
         names = distinct_names(of_builder | found)
         python = [file for path in found for file in sources.files(path) if file.endswith(".py")]
-        with_triton = {file for file, lines in sources.scan(python, scan_triton).items() if lines}
+        with_triton = sources.containing(python, rb"(?m)^[ \t]*@triton\.jit\b")
         for path, name in found.items():
             obstacle = "" if with_triton.isdisjoint(sources.tree.under(path)) else _TRITON
             tests = places_of_tests(builder, name, path)
@@ -75,12 +77,7 @@ class Generic(Kind):
         return read_scripts(output)
 
 
-def scan_triton(source: bytes) -> list[str]:
-    """One line if the module defines a Triton kernel, else none."""
-    return ["triton"] if re.search(rb"^[ \t]*@triton\.jit\b", source, re.MULTILINE) else []
-
-
-def _places(builder: Builder, pattern: str, sources: Sources) -> dict[str, str]:
+def places_found(builder: Builder, pattern: str, sources: Sources) -> dict[str, str]:
     """Path -> name, of the files or folders that one `ops` pattern finds.
 
     What follows the part with `{op}` is a mark: `csrc/**/{op}/op_host` finds the folders that hold an `op_host`.

@@ -1,10 +1,11 @@
-"""What no job covers: as notes on every run, and as failures where a change touches it."""
+"""Reports what no job covers: as notes on every run, and as failures where a change touches it."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterable, Iterator
 
+from npuci.errors import some
 from npuci.plan.diff import TreeDiff
 from npuci.plan.project import CONFIGURATION, Project
 from npuci.plan.sharing import Sharing
@@ -17,15 +18,15 @@ _OWN_THE_TESTS = "Move them to an op's tests, widen the builder's 'tests', or ad
 
 
 def coverage_notes(project: Project, sharing: Sharing) -> Iterator[str]:
-    """What no run of this configuration ever proves."""
+    """Say what no run of this configuration ever proves."""
     if strays := _stray_tests(project, sharing):
-        yield f"Tests that no op owns never run: {_some(strays)}. {_OWN_THE_TESTS}"
+        yield f"Tests that no op owns never run: {some(strays, _NAMES_SHOWN)}. {_OWN_THE_TESTS}"
     if idle := project.ops.keys() - {job.op.name for job in project.matrix}:
-        yield f"Ops that support none of the targets' SoCs never run: {_some(sorted(idle))}."
+        yield f"Ops that support none of the targets' SoCs never run: {some(sorted(idle), _NAMES_SHOWN)}."
 
 
 def uncovered(diff: TreeDiff, before: Sharing, after: Sharing, reaching_jobs: Container[str]) -> list[str]:
-    """A sentence, with the remedy, for each changed file that no job would prove.
+    """Return a sentence, with the remedy, for each changed file that no job would prove.
 
     `reaching_jobs` holds the changed files that are inputs of some job.
     """
@@ -54,12 +55,12 @@ def uncovered(diff: TreeDiff, before: Sharing, after: Sharing, reaching_jobs: Co
 
 
 def scan_kernel(source: bytes) -> list[str]:
-    """One line if the source defines a kernel, else none."""
+    """Return one line if the source defines a kernel, else none."""
     return ["kernel"] if re.search(r"\b__global__\b", c_code(text_of(source))) else []
 
 
 def _stray_tests(project: Project, sharing: Sharing) -> list[str]:
-    """The test files that no op owns, and that nothing imports or names. None, if no target runs tests."""
+    """Return the test files that no op owns, and that nothing imports or names. None, if no target runs tests."""
     if all(target.build_only for target in project.config.pipeline.targets.values()):
         return []
     tests = (path for name, paths in project.tree.by_name.items() if is_test_file(name) for path in paths)
@@ -67,7 +68,7 @@ def _stray_tests(project: Project, sharing: Sharing) -> list[str]:
 
 
 def _untraced(project: Project, sharing: Sharing, paths: Iterable[str]) -> set[str]:
-    """Those of the paths that no job's roots lead to. A submodule's tests and kernels are its own affair."""
+    """Return those of the paths that no job's roots lead to. A submodule's tests and kernels are its own affair."""
     loose = (path for path in paths if sharing.is_loose(path) and not project.tree.submodule_of(path))
     return {path for path in loose if path in sharing.untraced}
 
@@ -92,19 +93,14 @@ def _kernels(project: Project, paths: set[str]) -> list[str]:
 
 
 def _named_by(project: Project, tests: list[str], paths: set[str]) -> dict[str, str]:
-    """Those of `paths` that one of the tests uses, however indirectly, each with such a test."""
+    """Return those of `paths` that one of the tests uses, however indirectly, each with such a test."""
     if not paths:
         return {}
     return {path: test for test in reversed(tests) for path in paths & project.graph.closure([test])}
 
 
 def _beside(project: Project, tests: list[str], paths: set[str]) -> dict[str, str]:
-    """Those of `paths` that lie in the folder of one of the tests, unless that folder also holds an op's files."""
+    """Return those of `paths` that lie in a test's folder, unless that folder also holds an op's files."""
     around_ops = all_above(path for op in project.ops.values() for path in (*op.sources, *op.tests)) | {""}
     folders = {folder: test for test in reversed(tests) if (folder := test.rpartition("/")[0]) not in around_ops}
     return {path: folders[folder] for path in paths for folder in folders_above(path) if folder in folders}
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

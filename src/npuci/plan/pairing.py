@@ -1,4 +1,4 @@
-"""What the code itself says of ops: which tests use each, and which compiled ops each calls through `torch.ops`."""
+"""Reads from the code which tests use each op, and which compiled ops each calls through `torch.ops`."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from posixpath import dirname
 
 from npuci.kinds import KINDS
 from npuci.kinds.base import Op, Sources
 from npuci.repo.bindings import Bindings, scan_bindings
 from npuci.repo.graph import Graph, Layout
-from npuci.repo.patterns import folders_above, join
+from npuci.repo.naming import plain
+from npuci.repo.patterns import folders_above, holder_of, join
 from npuci.repo.references import C_SUFFIXES, is_test_file
 from npuci.repo.searches import ANYTHING, scan_python_searches
-from npuci.repo.usage import Modules, Rule, Usage
+from npuci.repo.usage import CodeInUse, Modules, Rule
 
 
 class Pairing:
@@ -24,14 +26,14 @@ class Pairing:
     def __init__(self, ops: Sequence[Op], sources: Sources, include_dirs: tuple[str, ...] | None) -> None:
         self._ops = {op.name: op for op in ops}
         self._sources = sources
-        self._owners = {path: op.name for op in ops for path in op.sources}
+        self._owner = partial(holder_of, {path: op.name for op in ops for path in op.sources})
         layout = Layout(self._owner, sources.arch_of, sources.ignored, include_dirs)
         self._modules = Modules(Graph(sources.tree, layout, sources.scans))
         self._used_by = cache(self._used_by_op)
         self._called = cache(self._ops_behind)
 
     def with_tests(self, kept: Collection[str]) -> list[Op]:
-        """The ops, with the tests that their builders' `tests_by_use` give them.
+        """Return the ops, with the tests that their builders' `tests_by_use` give them.
 
         A file that tests use only through other ops becomes part of those, unless it is one of `kept`.
         """
@@ -44,7 +46,9 @@ class Pairing:
                 for name in of_test:
                     tests[name].append(test)
             reached = {test: self._used_through_ops(test) for test in subjects}
-            untested = [name for name in sorted(names) if not tests[name] and not self._files(self._ops[name].tests)]
+            untested = [
+                name for name in sorted(names) if not tests[name] and not self._sources.files(*self._ops[name].tests)
+            ]
             for name in untested:
                 through = [test for test in subjects if name in reached[test]]
                 users = sorted({op for test in through for op in subjects[test] if name in self._used_by(op)})
@@ -63,11 +67,11 @@ class Pairing:
         ]
 
     def with_needs(self, op: Op) -> Op:
-        """The op, with the sources of the ops that it or its tests call without importing them."""
+        """Return the op, with the sources of the ops that it or its tests call without importing them."""
         if not op.builder.build.shared and not KINDS[op.builder.kind].traces_calls:
             return op
-        python = [file for file in self._files((*op.sources, *op.tests)) if file.endswith(".py")]
-        usage = Usage(self._modules, python, lambda path: path.endswith(("__init__.py", "conftest.py")))
+        python = [file for file in self._sources.files(*op.sources, *op.tests) if file.endswith(".py")]
+        usage = CodeInUse(self._modules, python, lambda path: path.endswith(("__init__.py", "conftest.py")))
         registrars = (module for name in usage.torch_ops for module in self._modules.registrars.get(name, ()))
         called = {self._owner(module) for module in registrars}
         if op.builder.build.shared:  # or the compiled ops would not be there to call
@@ -79,21 +83,23 @@ class Pairing:
         return replace(op, needs=(*op.needs, *needed))
 
     def _is_loaded_by_listing(self, op: Op) -> bool:
-        """Whether a package above the op imports whichever modules it finds, so that no import names them."""
+        """Tell whether a package above the op imports whichever modules it finds, so that no import names them."""
         packages = (join(folder, "__init__.py") for folder in folders_above(op.path))
         scanned = self._sources.scan(packages, scan_python_searches)
         return any(search in (ANYTHING, "*.py") for searches in scanned.values() for search in searches)
 
     def _unowned_tests(self, patterns: Iterable[str]) -> list[str]:
-        """The Python tests that the patterns name, less those that `tests` gives to an op."""
-        taken = set(self._files(place for op in self._ops.values() for place in op.tests))
+        """Return the Python tests that the patterns name, less those that `tests` gives to an op."""
+        taken = set(self._sources.files(*(place for op in self._ops.values() for place in op.tests)))
         files = {file for pattern in patterns for file in self._sources.tree.glob(pattern)} - taken
-        return sorted(file for file in files if _is_test(file) and not self._sources.ignored(file))
+        return sorted(
+            file for file in files if file.endswith(".py") and is_test_file(file) and not self._sources.ignored(file)
+        )
 
     def _subjects(self, test: str, names: set[str]) -> Collection[str]:
-        """What a test is a test of: of the ops that it calls, the one in its name, or else the outermost ones."""
-        folder = test.rpartition("/")[0]
-        used = names & self._used([test], lambda path: bool(self._owner(path)) or not _lies_in(path, folder))
+        """Of the ops that a test calls, choose the one in its name, or else the outermost ones."""
+        folder = dirname(test)
+        used = names & self._used([test], lambda path: bool(self._owner(path)) or dirname(path) != folder)
         if not used:
             return self._named_in(test, names & self._used([test], lambda _: False))
         outermost = {name for name in used if not any(self._lies_below(name, other) for other in used)}
@@ -103,36 +109,36 @@ class Pairing:
         return name in self._used_by(other) and other not in self._used_by(name)
 
     def _named_in(self, test: str, names: Iterable[str]) -> list[str]:
-        """Those of the ops that have the longest name that is part of the test's."""
+        """Return those of the ops that have the longest name that is part of the test's."""
         stem = test.rpartition("/")[2]
         bare = {name: self._ops[name].bare_name for name in names}
         named = {name: len(word) for name, word in bare.items() if re.search(rf"_{re.escape(word)}[_.]", f"_{stem}")}
         return [name for name, length in named.items() if length == max(named.values())]
 
     def _used_by_op(self, name: str) -> set[str]:
-        """The ops that this one calls, itself or through other ops."""
-        python = {file for file in self._files(self._ops[name].sources) if file.endswith(".py")}
+        """Return the ops that this one calls, itself or through other ops."""
+        python = {file for file in self._sources.files(*self._ops[name].sources) if file.endswith(".py")}
         return self._used(python, lambda path: not self._owner(path)) - {name}
 
     def _used_through_ops(self, test: str) -> set[str]:
-        """The ops that a test calls: itself, through the helpers beside it, or through other ops."""
-        folder = test.rpartition("/")[0]
-        return self._used([test], lambda path: not self._owner(path) and not _lies_in(path, folder))
+        """Return the ops that a test calls: itself, through the helpers beside it, or through other ops."""
+        folder = dirname(test)
+        return self._used([test], lambda path: not self._owner(path) and dirname(path) != folder)
 
     def _used(self, roots: Collection[str], ends_at: Rule) -> set[str]:
-        """The ops whose code the files use by name. A module that is merely loaded on the way does not count."""
+        """Return the ops whose code the files use by name. A module that is merely loaded on the way does not count."""
 
         def stop(path: str) -> bool:
             return path not in roots and ends_at(path) and (bool(self._owner(path)) or not path.endswith("__init__.py"))
 
-        usage = Usage(self._modules, roots, lambda path: path not in roots, stop)
+        usage = CodeInUse(self._modules, roots, lambda path: path not in roots, stop)
         called = {op for name in usage.torch_ops for op in self._called(name)}
         return called | {owner for path in usage.files if (owner := self._owner(path))}
 
     def _ops_behind(self, name: str) -> set[str]:
-        """The compiled ops that `torch.ops.<namespace>.<name>` runs."""
+        """Return the compiled ops that `torch.ops.<namespace>.<name>` runs."""
         files, interfaces = self._bindings.behind(name)
-        spelt = {_plain(word) for word in (*interfaces, name.removeprefix("npu_"))} if files else set()
+        spelt = {plain(word) for word in (*interfaces, name.removeprefix("npu_"))} if files else set()
         by_file = {owner for path in files if (owner := self._owner(path))}
         return by_file | {op for word in spelt for op in self._compiled.get(word, ())}
 
@@ -144,27 +150,9 @@ class Pairing:
 
     @cached_property
     def _compiled(self) -> Mapping[str, list[str]]:
-        """The ops that have C++ files, by their names in lower case without underscores."""
+        """Return the ops that have C++ files, by their names in lower case without underscores."""
         found = defaultdict(list)
         for name, op in self._ops.items():
-            if any(file.endswith(C_SUFFIXES) for file in self._files(op.sources)):
-                found[_plain(op.bare_name)].append(name)
+            if any(file.endswith(C_SUFFIXES) for file in self._sources.files(*op.sources)):
+                found[plain(op.bare_name)].append(name)
         return found
-
-    def _files(self, places: Iterable[str]) -> list[str]:
-        return [file for place in places for file in self._sources.files(place)]
-
-    def _owner(self, path: str) -> str | None:
-        return next((self._owners[place] for place in (path, *folders_above(path)) if place in self._owners), None)
-
-
-def _lies_in(path: str, folder: str) -> bool:
-    return path.rpartition("/")[0] == folder
-
-
-def _is_test(path: str) -> bool:
-    return path.endswith(".py") and is_test_file(path)
-
-
-def _plain(name: str) -> str:
-    return name.replace("_", "").lower()

@@ -1,4 +1,4 @@
-"""The configuration applied to one tree: its ops, its full matrix, and who owns each file."""
+"""Applies the configuration to one tree, to give its ops, its full matrix, and who owns each file."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from npuci.plan.pairing import Pairing
 from npuci.plan.subfolder import defaults_for
 from npuci.plan.wildcards import with_tests_found
 from npuci.repo.graph import Graph, Layout
-from npuci.repo.patterns import matcher
+from npuci.repo.patterns import holder_of, matcher
 from npuci.repo.scans import Scans
 from npuci.repo.tree import Tree
 
@@ -26,7 +26,7 @@ CONFIGURATION = matcher((PIPELINE, f"{RUNNERS}/*.yaml"))
 
 
 class Project:
-    """A tree under a configuration; by default, the working tree as it is now."""
+    """Reads a tree under a configuration; by default, the working tree as it is now."""
 
     def __init__(self, config: Config, tree: Tree | None = None, scans: Scans | None = None) -> None:
         self.config = config
@@ -37,16 +37,16 @@ class Project:
         self.sources = Sources(self.tree, self.scans, self.ignored, claimed)
 
     def at(self, commit: str) -> Project:
-        """Another commit's files under today's configuration. The checkout is not touched."""
+        """Read another commit's files under today's configuration. The checkout is not touched."""
         return Project(self.config, Tree.at(self.config.root, commit), self.scans)
 
     def ignored(self, path: str) -> bool:
-        """Whether `ignore` names the path. The configuration itself cannot be ignored."""
+        """Tell whether `ignore` names the path. The configuration itself cannot be ignored."""
         return bool(self._ignore.match(path)) and not CONFIGURATION.match(path)
 
     @cached_property
     def builders(self) -> list[Builder]:
-        """The builders of pipeline.yaml, with their kinds' defaults filled in."""
+        """Return the builders of pipeline.yaml, with their kinds' defaults filled in."""
         builders = []
         for index, given in enumerate(self.config.pipeline.builders):
             if given.kind not in KINDS:
@@ -57,7 +57,7 @@ class Project:
 
     @cached_property
     def found(self) -> dict[tuple[int, str], list[Op]]:
-        """The ops that each pattern of each builder finds, as their kind describes them."""
+        """Return the ops that each pattern of each builder finds, as their kind describes them."""
         return {
             (index, pattern): [
                 op
@@ -70,7 +70,7 @@ class Project:
 
     @cached_property
     def first_found(self) -> dict[str, Op]:
-        """The ops that are found, by name and in order. Where two builders find the same op, it is the first one's."""
+        """Return the ops by name, in order. Where two builders find the same op, it is the first one's."""
         ops: dict[str, Op] = {}
         for found in self.found.values():
             for op in found:
@@ -79,7 +79,7 @@ class Project:
 
     @cached_property
     def ops(self) -> dict[str, Op]:
-        """The ops by name, in order, with their own settings and their tests."""
+        """Return the ops by name, in order, with their own settings and their tests."""
         pipeline = self.config.pipeline
         ops = with_tests_found([overridden(op, pipeline) for op in self.first_found.values()], self.sources)
         if any(b.tests_by_use or b.build.shared or KINDS[b.kind].traces_calls for b in self.builders):
@@ -89,7 +89,7 @@ class Project:
 
     @cached_property
     def host_only(self) -> frozenset[str]:
-        """The files that only host tests read."""
+        """Return the files that only host tests read."""
         return host_only_files(self.ops.values(), self.builders, self.sources)
 
     @cached_property
@@ -106,11 +106,8 @@ class Project:
         return next((job for job in jobs if job.target_name == target), None)
 
     def owner(self, path: str) -> str | None:
-        """The op whose sources or tests hold the file."""
-        owners = self._owners
-        while path and path not in owners:
-            path = path.rpartition("/")[0]
-        return owners.get(path)
+        """Return the op whose sources or tests hold the file."""
+        return holder_of(self._owners, path)
 
     @cached_property
     def _owners(self) -> dict[str, str]:

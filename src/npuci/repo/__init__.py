@@ -1,1 +1,1 @@
-"""The repo as files: git, snapshots of a tree, and which file refers to which."""
+"""Reads the repo as files: git, snapshots of a tree, and which file refers to which."""

@@ -1,13 +1,15 @@
-"""Which C++ files stand behind a name under `torch.ops`, read from the code that registers it."""
+"""Finds which C++ files stand behind a name under `torch.ops`, from the code that registers it."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from npuci.repo.comments import c_code, text_of
+from npuci.repo.walks import closure
 
+Body = tuple[str, tuple[str, ...]]  # a function's file, and its words
 _REGISTERED = "="  # in front of a name under torch.ops
 _REGISTRATION = re.compile(r'\.(?:impl|def)\(\s*"(?:\w+::)?(\w+)')
 _FUNCTION = re.compile(r"\b(\w+)\s*\(((?:[^(){};]|\([^(){};]*\)|\{\})*+)\)\s*(?:const\s*|noexcept\s*)*(?=\{)")
@@ -17,7 +19,7 @@ _BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*"|[(){}]')
 
 
 def scan_bindings(source: bytes) -> list[str]:
-    """A line for each registration and each function on tensors: its name, then the words of its body."""
+    """Return a line for each registration and each function on tensors: its name, then the words of its body."""
     if b"::Tensor" not in source and b"TORCH_LIBRARY" not in source:
         return []
     code = c_code(text_of(source))
@@ -31,30 +33,25 @@ class Bindings:
     """Follows a name from its registration through the functions that it calls."""
 
     def __init__(self, scanned: Mapping[str, Iterable[str]]) -> None:
-        self._bodies: dict[str, list[tuple[str, list[str]]]] = defaultdict(list)
+        self._bodies: dict[str, list[Body]] = defaultdict(list)
         for path, lines in scanned.items():
             for name, *words in map(str.split, lines):
-                self._bodies[name].append((path, words))
+                self._bodies[name].append((path, tuple(words)))
 
     def behind(self, name: str) -> tuple[set[str], set[str]]:
-        """The files that hold the name's functions, and the `aclnn` interfaces that those call."""
-        files: set[str] = set()
-        interfaces: set[str] = set()
-        waiting = list(self._bodies.get(_REGISTERED + name, ()))
-        seen = set()
-        while waiting:
-            path, words = waiting.pop()
-            files.add(path)
-            interfaces.update(word.removeprefix("aclnn") for word in words if word.startswith("aclnn"))
-            for word in words:
-                if word in self._bodies and (path, word) not in seen:
-                    seen.add((path, word))
-                    waiting += [body for body in self._bodies[word] if body[0] == path] or self._bodies[word]
-        return files, interfaces
+        """Return the files that hold the name's functions, and the `aclnn` interfaces that those call."""
+        bodies = closure(self._bodies.get(_REGISTERED + name, ()), self._called_by)
+        interfaces = {word.removeprefix("aclnn") for _, words in bodies for word in words if word.startswith("aclnn")}
+        return {path for path, _ in bodies}, interfaces
+
+    def _called_by(self, body: Body) -> Iterator[Body]:
+        """Yield the functions that a body names. One in its own file hides its namesakes."""
+        for namesakes in filter(None, map(self._bodies.get, body[1])):
+            yield from [other for other in namesakes if other[0] == body[0]] or namesakes
 
 
 def _bracketed(code: str, start: int) -> str:
-    """The text from the bracket at `start` to the one that closes it, without its strings."""
+    """Return the text from the bracket at `start` to the one that closes it, without its strings."""
     depth = 0
     for match in _BRACKET.finditer(code, start):
         depth += (match[0] in ("(", "{")) - (match[0] in (")", "}"))

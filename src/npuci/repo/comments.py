@@ -1,4 +1,4 @@
-"""Source text without its comments. Every character keeps its offset, so a match still gives the right line."""
+"""Blanks the comments in source text. Every character keeps its offset, so a match still gives the right line."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def text_of(source: bytes) -> str:
 
 
 def c_code(text: str) -> str:
-    """What `#if 0` turns off counts as a comment."""
+    """Blank the comments of C or C++. What `#if 0` turns off counts as one."""
     return _C.sub(_blank, text)
 
 

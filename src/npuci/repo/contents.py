@@ -34,7 +34,7 @@ def read(tree: Tree, path: str) -> bytes:
 
 
 def read_all(tree: Tree, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-    """The start of each file, for scanning, in any order. Line endings and LFS pointers may be as git stores them."""
+    """Read the start of each file, in any order. Line endings and LFS pointers may be as git stores them."""
     yield from ((path, b"") for path in paths if tree.entries[path] == UNKNOWN)
     wanted = {path for path in paths if tree.entries[path] != UNKNOWN}
     if not tree.commit:
@@ -47,7 +47,7 @@ def read_all(tree: Tree, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
 
 
 def open_all(tree: Tree, paths: Sequence[str]) -> Iterator[Opened]:
-    """Each file as a full checkout would have it, in any order. A stream is valid until the next one is asked for."""
+    """Open each file as a checkout would have it, in any order. A stream is valid until the next is asked for."""
     wanted = set(paths)
     if not tree.commit:
         for path, stream in _from_checkout(tree, paths):
@@ -59,7 +59,7 @@ def open_all(tree: Tree, paths: Sequence[str]) -> Iterator[Opened]:
 
 
 def _with_content(tree: Tree, path: str, stream: io.BufferedIOBase) -> Opened:
-    """The file, unless it is only a pointer to content in Git LFS."""
+    """Return the file, unless it is only a pointer to content in Git LFS."""
     pointer = is_lfs_pointer(stream.read(len(_LFS_POINTER)))
     stream.seek(0)
     if pointer and any(b"filter=lfs" in read(tree, file) for file in _attribute_files(tree)):
@@ -77,7 +77,7 @@ def _attribute_files(tree: Tree) -> list[str]:
 
 
 def _from_checkout(tree: Tree, paths: Iterable[str]) -> Iterator[Opened]:
-    """Those of the files that were kept with the listing or are unchanged on disk."""
+    """Return those of the files that were kept with the listing or are unchanged on disk."""
     doubtful = {}
     for path in paths:
         blob = tree.id_of(path)
@@ -121,7 +121,7 @@ def _while_unchanged(path: str, stream: io.BufferedReader, version: tuple[int, .
 
 
 def _version(stream: io.BufferedReader) -> tuple[int, ...]:
-    """A file's size, and what else any write to it changes."""
+    """Return a file's size, and what else any write to it changes."""
     status = os.fstat(stream.fileno())
     return status.st_size, status.st_ino, status.st_mtime_ns
 
@@ -136,7 +136,7 @@ def _open(tree: Tree, path: str) -> io.BufferedReader | None:
 
 
 def _from_git(tree: Tree, repository: str, paths: Sequence[str]) -> Iterator[Opened]:
-    """The files as git would check them out."""
+    """Return the files as git would check them out."""
     attributes = _by_repository(tree, _attribute_files(tree)).get(repository, []) if tree.commit else []
     entries = {_within(tree, repository, path): tree.entries[path] for path in (*paths, *attributes)}
     with tempfile.TemporaryDirectory(prefix="npuci-") as folder:
@@ -154,7 +154,7 @@ def _from_git(tree: Tree, repository: str, paths: Sequence[str]) -> Iterator[Ope
 
 
 def _stored(tree: Tree, repository: str, paths: Sequence[str], limit: int) -> Iterator[bytes]:
-    """The start of each file's blob."""
+    """Return the start of each file's blob."""
     git = Git(tree.root / repository)
     if not tree.commit and not git.is_repository():
         raise _changed(paths[0])
@@ -175,7 +175,7 @@ def _changed(path: str) -> InfrastructureError:
 
 
 def _by_repository(tree: Tree, paths: Iterable[str]) -> dict[str, list[str]]:
-    """The paths by the submodule that stores them; "" is the repo itself."""
+    """Return the paths by the submodule that stores them; "" is the repo itself."""
     groups = defaultdict(list)
     for path in sorted(paths):
         groups[tree.submodule_of(tree.aliases.get(path, path))].append(path)

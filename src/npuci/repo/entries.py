@@ -22,7 +22,7 @@ _DRAFTS_KEPT = 64 << 20  # bytes
 
 @dataclass
 class Listing:
-    """What a checkout or a commit holds, with its submodules opened up."""
+    """Records what a checkout or a commit holds, with its submodules opened up."""
 
     entries: dict[str, str] = field(default_factory=dict)  # by path
     links: dict[str, str] = field(default_factory=dict)  # path -> the link's text
@@ -39,7 +39,7 @@ class Listing:
 
 
 def blob_hash(size: int, like: str) -> hashlib._Hash:
-    """A hash that gives a file's git id once it is fed the content. `like` is any id of the same repository."""
+    """Return a hash that gives a file's git id once it is fed the content. `like` is any id of the same repository."""
     return hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % size)
 
 
@@ -50,7 +50,7 @@ def has_id(content: bytes, blob: str) -> bool:
 
 
 def list_checkout(git: Git, left_out: Sequence[Path]) -> Listing:
-    """The tracked, staged and untracked files, as they are on disk. Untracked ones in `left_out` do not count."""
+    """Return the tracked, staged and untracked files, as on disk. Untracked ones in `left_out` do not count."""
     listing, suspects, skipped = Listing(), set(), set()
     with ThreadPoolExecutor() as pool:
         modified = pool.submit(git.records, "ls-files", "-z", "--modified")
@@ -90,7 +90,7 @@ def list_checkout(git: Git, left_out: Sequence[Path]) -> Listing:
 
 
 def list_commit(git: Git, commit: str) -> Listing:
-    """The files of a commit, and those of each submodule whose commit is at hand."""
+    """Return the files of a commit, and those of each submodule whose commit is at hand."""
     listing = Listing()
     submodules = {}
     for record in git.records("ls-tree", "-r", "-z", commit):

@@ -1,4 +1,4 @@
-"""Questions to git. Paths are read with -z, so any name survives."""
+"""Puts questions to git. Paths are read with -z, so any name survives."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Git:
     def run(
         self, *args: str, stdin: bytes = b"", stdout: IO[bytes] | None = None, env: Mapping[str, str] | None = None
     ) -> bytes:
-        """The command's output, unless that goes to the file `stdout`."""
+        """Return the command's output, unless that goes to the file `stdout`."""
         try:
             done = subprocess.run(
                 ["git", *_as_options(_FIXED_SETTINGS), *self.options, *args],
@@ -59,11 +59,11 @@ class Git:
         return done.stdout or b""
 
     def records(self, *args: str) -> list[str]:
-        """The output of a command that was given -z."""
+        """Return the output of a command that was given -z."""
         return os.fsdecode(self.run(*args)).split("\0")[:-1]
 
     def ask(self, *args: str) -> str:
-        """One line of output, or "" where git has no answer."""
+        """Return one line of output, or "" where git has no answer."""
         try:
             return self.run(*args).decode(errors="replace").strip()
         except GitError:
@@ -82,16 +82,16 @@ class Git:
         return self.ask("rev-parse", "--is-shallow-repository") == "true"
 
     def commit_of(self, ref: str) -> str:
-        """The id of the commit that `ref` names, or "" if there is none."""
+        """Return the id of the commit that `ref` names, or "" if there is none."""
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
     def hash_files(self, paths: Sequence[str]) -> Iterator[str]:
-        """The ids that the files would have if they were committed."""
+        """Return the ids that the files would have if they were committed."""
         for start in range(0, len(paths), _BATCH):
             yield from self.run("hash-object", "--", *paths[start : start + _BATCH]).decode().split()
 
     def read_blobs(self, ids: Sequence[str], limit: int) -> Iterator[bytes | None]:
-        """The first `limit` bytes of each blob, as it is stored; None for one that git does not have."""
+        """Return the first `limit` bytes of each blob, as it is stored; None for one that git does not have."""
         if not ids:
             return
         with tempfile.TemporaryFile() as output:
@@ -120,17 +120,17 @@ class Git:
         return folder / "files" / prefix
 
     def main_branch(self, configured: str | None = None) -> str:
-        """The name of the branch that changes are merged into, or ""."""
+        """Return the name of the branch that changes are merged into, or ""."""
         name = configured or next((name for name in ("main", "master") if self.branch_ref(name)), "")
         # Last, because in a clone of a checkout origin/HEAD is whichever branch that checkout was on.
         return name or self.ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD").partition("/")[2]
 
     def branch_ref(self, name: str) -> str:
-        """The remote's copy of a branch, else the local one, else ""."""
+        """Return the remote's copy of a branch, else the local one, else ""."""
         return next((ref for ref in (f"origin/{name}", name) if name and self.commit_of(ref)), "")
 
     def merge_base(self, base: str) -> str:
-        """The last commit that `base` and HEAD share."""
+        """Return the last commit that `base` and HEAD share."""
         if not self.is_repository():
             raise UsageError(f"--changed needs git history, and {self.root} has none. Use --filelist or --ops.")
         found = self.commit_of(base) and self.ask("merge-base", "--end-of-options", base, "HEAD")

@@ -1,4 +1,4 @@
-"""Which file uses which: references, looked up in a tree."""
+"""Finds which file uses which, by looking their references up in a tree."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 
 from npuci.repo import references as ref
@@ -19,7 +19,7 @@ from npuci.repo.tree import Tree
 
 @dataclass(frozen=True)
 class Layout:
-    """What the lookup must know of the repo, since it does not see the compiler's search path."""
+    """Holds what the lookup must know of the repo, since it does not see the compiler's search path."""
 
     owner: Callable[[str], str | None]  # the op that a file belongs to
     arch: Callable[[str], str | None]  # the arch folder that a file lies in
@@ -29,15 +29,15 @@ class Layout:
 
 
 class Graph:
-    """The uses among the files of one tree. Files are scanned as they are asked about."""
+    """Answers for the uses among the files of one tree. Files are scanned as they are asked about."""
 
     def __init__(self, tree: Tree, layout: Layout, scans: Scans) -> None:
         self.tree = tree
         self.layout = layout
         self.scans = scans
         self._references: dict[str, list[str]] = {}
-        self._uses: dict[str, frozenset[str]] = {}
-        self._endings: dict[str, dict[str | None, list[str]]] = {}
+        self.uses = cache(self._named_by)
+        self._ending_in = cache(self._files_ending_in)
 
     def references(self, paths: Iterable[str]) -> Mapping[str, list[str]]:
         """Scan the files that have not been scanned, and return the references of all that have."""
@@ -45,7 +45,7 @@ class Graph:
         for path in paths:
             if path not in self._references:
                 self._references[path] = []
-                groups[self._scanner(path)].append(path)
+                groups[ref.scanner_in(self.tree, path)].append(path)
         for scanner, group in groups.items():
             if scanner:
                 self._references.update(self.scans.scan(self.tree, group, scanner))
@@ -54,7 +54,7 @@ class Graph:
 
     @cached_property
     def searches(self) -> Mapping[str, list[str]]:
-        """The searches of each file in the tree that can have any."""
+        """Return the searches of each file in the tree that can have any."""
         groups: dict[Scanner, list[str]] = defaultdict(list)
         for name, paths in self.tree.by_name.items():
             if scanner := search_scanner_for(name):
@@ -66,7 +66,7 @@ class Graph:
 
     @cached_property
     def names_included_or_imported(self) -> set[str]:
-        """The file names in the tree's includes and imports. No other reference can lead to an ignored file."""
+        """Return the file names in the tree's includes and imports. No other reference can lead to an ignored file."""
         references = set(chain.from_iterable(self.references(self.tree.paths).values()))
         return {
             reference[1:].rpartition("/")[2]
@@ -74,15 +74,12 @@ class Graph:
             if reference[0] not in (ref.MENTIONED, ref.NAMED)
         }
 
-    def uses(self, path: str) -> frozenset[str]:
-        """The files that this one names."""
-        if path not in self._uses:
-            names = self.references([path])[path]
-            self._uses[path] = frozenset(found for name in names for found in self.resolve(path, name))
-        return self._uses[path]
+    def _named_by(self, path: str) -> frozenset[str]:
+        """Return the files that this one names."""
+        return frozenset(found for name in self.references([path])[path] for found in self.resolve(path, name))
 
     def used_among(self, users: Sequence[str], wanted: Collection[str]) -> set[str]:
-        """Those of `wanted` that any of `users` names. A name is looked up only while it could add one."""
+        """Return those of `wanted` that any of `users` names. A name is looked up only while it could add one."""
         unfound: dict[str, set[str]] = defaultdict(set)  # by file name
         for path in wanted:
             unfound[path.rpartition("/")[2]].add(path)
@@ -94,7 +91,7 @@ class Graph:
         return set(wanted).difference(*unfound.values())
 
     def closure(self, roots: Iterable[str], uses: Callable[[str], Iterable[str]] | None = None) -> set[str]:
-        """The roots and all that they use, however indirectly. `uses` replaces this graph's own edges."""
+        """Return the roots and all that they use, however indirectly. `uses` replaces this graph's own edges."""
         uses = uses or self.uses
         reached = {path for path in roots if path in self.tree}
         frontier = reached.copy()
@@ -105,7 +102,7 @@ class Graph:
         return reached
 
     def resolve(self, source: str, reference: str) -> list[str]:
-        """The files that a reference in `source` may mean."""
+        """Return the files that a reference in `source` may mean."""
         how, name = reference[0], reference[1:]
         if name.rpartition("/")[2] not in self.tree.by_name:
             return []
@@ -148,7 +145,7 @@ class Graph:
         return bool(self.layout.owner(path)) or self.layout.needed(path)
 
     def _nearest(self, source: str, ending: str) -> list[str]:
-        """The op's own files and the shared ones with this ending; other ops' only where there are none."""
+        """Return the op's own files and the shared ones with this ending; other ops' only where there are none."""
         groups = self._ending_in(ending)
         found = [path for key in {self.layout.owner(source), None} for path in groups.get(key, ())]
         found = found or [path for paths in groups.values() for path in paths]
@@ -159,19 +156,12 @@ class Graph:
         paths = [join(folder, name) for folder in folders]
         return list(self.tree.ids(map(posixpath.normpath, paths) if "./" in name or "//" in name else paths))
 
-    def _ending_in(self, ending: str) -> dict[str | None, list[str]]:
-        if ending not in self._endings:
-            groups = self._endings[ending] = {}
-            for path in self.tree.by_name.get(ending.rpartition("/")[2], ()):
-                if f"/{path}".endswith(f"/{ending}") and not self.layout.ignored(path):
-                    groups.setdefault(self.layout.owner(path), []).append(path)
-        return self._endings[ending]
-
-    def _scanner(self, path: str) -> Scanner | None:
-        if scanner := ref.scanner_for(path):
-            return scanner
-        is_bare_script = "." not in path.rpartition("/")[2] and path in self.tree and self.tree.is_program(path)
-        return ref.scan_script if is_bare_script else None
+    def _files_ending_in(self, ending: str) -> dict[str | None, list[str]]:
+        groups: dict[str | None, list[str]] = {}
+        for path in self.tree.by_name.get(ending.rpartition("/")[2], ()):
+            if f"/{path}".endswith(f"/{ending}") and not self.layout.ignored(path):
+                groups.setdefault(self.layout.owner(path), []).append(path)
+        return groups
 
     def _scan_odd_includes(self, sources: list[str]) -> None:
         """Scan as C the files that are included, whatever their names."""

@@ -1,4 +1,4 @@
-"""An op, and the repo in which the kinds find it and lint reads it."""
+"""Describes an op, and the repo in which the kinds find it and lint reads it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _ARCH_FOLDER = re.compile(r"arch[-_]?\d\w*")
 
 @dataclass(frozen=True, eq=False)
 class Op:
-    """One operator. Its paths name files or folders, within which another target's arch folder is left out."""
+    """Describes one operator. Its paths name files or folders, in which other targets' arch folders are left out."""
 
     name: str
     path: str
@@ -38,7 +38,7 @@ class Op:
 
     @property
     def bare_name(self) -> str:
-        """What `{op}` stands for: the name without what tells it from a namesake."""
+        """Return what `{op}` stands for: the name without what tells it from a namesake."""
         return self.values.get("op", [self.name])[0]
 
     def runs_on(self, target: Target) -> bool:
@@ -49,7 +49,7 @@ class Op:
 
 @dataclass(frozen=True, eq=False)
 class Sources:
-    """The repo as a kind sees it."""
+    """Shows the repo as a kind sees it."""
 
     tree: Tree
     scans: Scans
@@ -61,25 +61,34 @@ class Sources:
         return folder_name in self.claimed_archs or bool(_ARCH_FOLDER.fullmatch(folder_name))
 
     def arch_of(self, path: str) -> str | None:
-        """The innermost arch folder that holds the file."""
+        """Return the innermost arch folder that holds the file."""
         return next(filter(self.is_arch, path.split("/")[-2::-1]), None)
 
-    def files(self, path: str) -> list[str]:
-        return [file for file in self.tree.under(path) if not self.ignored(file)]
+    def files(self, *places: str) -> list[str]:
+        return [file for place in places for file in self.tree.under(place) if not self.ignored(file)]
 
     def named(self, name: str) -> list[str]:
-        """The files with this name, in any folder."""
+        """Return the files with this name, in any folder."""
         return [path for path in self.tree.by_name.get(name, ()) if not self.ignored(path)]
 
     def text(self, path: str) -> str:
-        """A file's text, or "" if there is no such file. For the ops' own files, `scan` is quicker."""
+        """Return a file's text, or "" if there is no such file. For the ops' own files, `scan` is quicker."""
         return text_of(read(self.tree, path)) if self.tree.is_file(path) else ""
 
     def scan(self, paths: Iterable[str], scanner: Scanner) -> dict[str, list[str]]:
         return self.scans.scan(self.tree, paths, scanner)
 
+    def containing(self, paths: Iterable[str], expression: bytes) -> set[str]:
+        """Return those of the files in which a regular expression finds a match."""
+
+        def scanner(source: bytes) -> list[str]:
+            return ["found"] if re.search(expression, source) else []
+
+        scanned = self.scans.scan(self.tree, paths, scanner, repr(expression))
+        return set(filter(scanned.get, scanned))
+
     def matches(self, pattern: str, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """(op name, path) for each of `paths` that fits an `ops` pattern. Without `{op}`, its last part names it.
+        """Yield a name and a path for each of `paths` that fits a pattern. Without `{op}`, its last part names it.
 
         The root is "." as a pattern and "" as a path. A wildcard does not lead into a submodule.
         """

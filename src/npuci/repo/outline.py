@@ -1,4 +1,4 @@
-"""The outline of a Python module: its top-level statements, with the names that each defines and uses.
+"""Reads the outline of a Python module: its top-level statements, with the names that each defines and uses.
 
 A name is written with its dots, as in `torch.ops.npu.rope`. An import is the name that it leads to, with one more dot
 in front for each level of a relative import.
@@ -27,7 +27,7 @@ _REGISTRATION = re.compile(
 
 
 class Part(NamedTuple):
-    """One top-level statement."""
+    """Describes one top-level statement."""
 
     role: Literal["import", "definition", "statement"]  # a definition's body runs only when it is called
     defines: Sequence[str]
@@ -40,7 +40,7 @@ class Part(NamedTuple):
 
 
 def scan_outline(source: bytes) -> list[str]:
-    """A line for each part, for `read_outline`. There is none if the module cannot be parsed."""
+    """Return a line of JSON for each part. There is none if the module cannot be parsed."""
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(source)
@@ -56,13 +56,8 @@ def scan_outline(source: bytes) -> list[str]:
     return [json.dumps(part) for part in (Part("statement", ()), *_parts(module.body, aliases))]
 
 
-def read_outline(lines: Sequence[str]) -> list[Part]:
-    """The parts that `scan_outline` found."""
-    return [Part(*json.loads(line)) for line in lines]
-
-
 def scan_registered(source: bytes) -> list[str]:
-    """The names under `torch.ops` that a Python module may register."""
+    """Return the names under `torch.ops` that a Python module may register."""
     return sorted({name.decode() for name in _REGISTRATION.findall(source)})
 
 
@@ -122,7 +117,7 @@ def _part(
 
 
 def _bindings(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str, str]]:
-    """For each name that an import defines: that name, what the import loads, and what the name stands for."""
+    """Yield each name that an import defines, with what the import loads and what the name stands for."""
     for alias in node.names:
         if isinstance(node, ast.Import):
             top = alias.name.partition(".")[0]
@@ -134,7 +129,7 @@ def _bindings(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str, str
 
 
 def _dotted(node: ast.AST) -> str:
-    """The name that an expression such as `a.b.c` or `getattr(a.b, "c")` spells, or ""."""
+    """Return the name that an expression such as `a.b.c` or `getattr(a.b, "c")` spells, or ""."""
     attributes = []
     while not isinstance(node, ast.Name):
         match node:

@@ -1,9 +1,9 @@
-"""Path patterns. They start at the repo's root, and one that names a folder takes in everything below it."""
+"""Matches path patterns. They start at the repo's root, and one that names a folder takes in everything below it."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 _TOKENS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -11,13 +11,13 @@ _WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\?)")
 
 
 def translate(pattern: str) -> str:
-    """The regular expression for exactly the paths that `pattern` names."""
+    """Return the regular expression for exactly the paths that `pattern` names."""
     return "".join(_TOKENS.get(part) or re.escape(part) for part in _WILDCARD.split(pattern))
 
 
 @cache
 def matcher(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    """Matches, from the start, a path that one of the patterns names or that lies below such a path."""
+    """Compile an expression that matches a path that one of the patterns names or that lies below such a path."""
     choices = "|".join(translate("**" if pattern == "." else pattern) for pattern in patterns) or "(?!)"
     return re.compile(rf"(?:{choices})(?:/|\Z)", re.DOTALL)
 
@@ -27,21 +27,21 @@ def is_literal(pattern: str) -> bool:
 
 
 def fixed_part(pattern: str) -> str:
-    """The folder, or the file, that holds every match. The root is ""."""
+    """Return the folder, or the file, that holds every match. The root is ""."""
     if pattern == ".":
         return ""
     return pattern if is_literal(pattern) else _WILDCARD.split(pattern)[0].rpartition("/")[0]
 
 
 def folders_above(path: str) -> Iterator[str]:
-    """From the path's own folder up to the root, which is ""."""
+    """Yield the folders from the path's own up to the root, which is ""."""
     while path:
         path = path.rpartition("/")[0]
         yield path
 
 
 def all_above(paths: Iterable[str]) -> set[str]:
-    """The folders above any of the paths, found a level at a time so that each is visited once."""
+    """Return the folders above any of the paths, found a level at a time so that each is visited once."""
     found: set[str] = set()
     while paths := {path.rpartition("/")[0] for path in paths} - found:
         found |= paths
@@ -54,3 +54,10 @@ def join(folder: str, name: str) -> str:
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
     return any(not folder or path == folder or path.startswith(f"{folder}/") for folder in folders)
+
+
+def holder_of(holders: Mapping[str, str], path: str) -> str | None:
+    """Look the path up in a table of places, and failing that the nearest folder above it."""
+    while path and path not in holders:
+        path = path.rpartition("/")[0]
+    return holders.get(path)

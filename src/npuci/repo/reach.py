@@ -1,4 +1,4 @@
-"""The files that a change reaches: those that changed, and all that use them, however indirectly."""
+"""Finds the files that a change reaches: those that changed, and all that use them, however indirectly."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Container, Iterable
 
 from npuci.repo.graph import Graph
+from npuci.repo.walks import closure
 
 
 class Reach:
@@ -23,7 +24,7 @@ class Reach:
         unnamed_users: Callable[[str], Iterable[str]],
         short_of: Container[str] = (),
     ) -> None:
-        """The search neither reaches the files `short_of` nor goes through them."""
+        """Search from the changed files, without reaching the files `short_of` or going through them."""
         self._cause: dict[str, str | None] = dict.fromkeys(sorted(changed))
         self._used: dict[str, list[str]] = defaultdict(list)
         if not changed:
@@ -53,24 +54,19 @@ class Reach:
 
     @property
     def files(self) -> Collection[str]:
-        """The changed files and their users."""
+        """Return the changed files and their users."""
         return self._cause.keys()
 
     def chain(self, path: str) -> list[str]:
-        """The shortest way from a changed file to `path`."""
+        """Return the shortest way from a changed file to `path`."""
         chain = [path]
         while (cause := self._cause[chain[-1]]) is not None:
             chain.append(cause)
         return chain[::-1]
 
     def leading_to(self, ends: Iterable[str]) -> set[str]:
-        """The reached files that any of `ends` uses, and those themselves."""
-        found = set(ends)
-        frontier = found.copy()
-        while frontier:
-            frontier = {used for path in frontier for used in self._used.get(path, ())} - found
-            found |= frontier
-        return found
+        """Return the reached files that any of `ends` uses, and those themselves."""
+        return closure(ends, lambda path: self._used.get(path, ()))
 
 
 def _users_by_file(references: Iterable[tuple[str, str]], graphs: list[Graph]) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""The files that a source names. Scanners work on bytes, so a source's encoding does not matter.
+"""Finds the files that a source names. Scanners work on bytes, so a source's encoding does not matter.
 
 No preprocessor or interpreter runs: a reference counts whatever condition surrounds it. Each is one letter that says
 how to look the name up, then the name.
@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 
 from npuci.repo.scans import Scanner
+from npuci.repo.tree import Tree
 
 QUOTED = "q"  # #include "name"
 ANGLED = "a"  # #include <name>
@@ -35,18 +36,18 @@ _IMPORT_BY_STRING = re.compile(
     r"(?:import_module|importorskip|__import__)\([^)]*|pytest_plugins.*?=\s*([\[(][^\])]*|.*)"
 )
 _STRING = re.compile(r"""["']([\w./+-]{1,255})["']""")
-_COMMENT = re.compile(r"(?:^|[ \t])#.*", re.MULTILINE)
+COMMENT = re.compile(r"(?:^|[ \t])#.*", re.MULTILINE)
 _VARIABLE = re.compile(r"\$(?:\{[^}\n]{0,80}\}|\w+)")
 _WORD = re.compile(r"[\w./+-]+")
 
 
 def is_test_file(path: str) -> bool:
-    """Whether the file is named as tests are."""
+    """Tell whether the file is named as tests are."""
     return bool(_TEST_FILE.fullmatch(path.rpartition("/")[2]))
 
 
 def scanner_for(path: str) -> Scanner | None:
-    """The scanner that finds a file's references, if its name tells its language."""
+    """Return the scanner that finds a file's references, if its name tells its language."""
     if path.endswith(C_SUFFIXES):
         return scan_c
     if path.endswith(".py"):
@@ -54,8 +55,14 @@ def scanner_for(path: str) -> Scanner | None:
     return scan_script if path.endswith(_SCRIPT_ENDINGS) else None
 
 
+def scanner_in(tree: Tree, path: str) -> Scanner | None:
+    """Return the scanner for one of a tree's files. A program whose name has no ending counts as a script."""
+    is_bare_script = "." not in path.rpartition("/")[2] and path in tree and tree.is_program(path)
+    return scanner_for(path) or (scan_script if is_bare_script else None)
+
+
 def scan_c(source: bytes) -> list[str]:
-    """Includes, and macros that hold a header's name for a later `#include MACRO`."""
+    """Find includes, and macros that hold a header's name for a later `#include MACRO`."""
     found = []
     for match in (*_INCLUDE.finditer(source), *_PROBE.finditer(source)):
         before = source[source.rfind(b"\n", 0, match.start()) + 1 : match.start()]
@@ -67,11 +74,11 @@ def scan_c(source: bytes) -> list[str]:
 
 
 def scan_python(source: bytes) -> list[str]:
-    """Imports, and strings that may be paths."""
+    """Find imports, and strings that may be paths."""
     text = re.sub(r"\\\r?\n", " ", source.decode("utf-8-sig", errors="replace"))
     found: list[str] = []
     for dots, package, listed in _IMPORT.findall(text):
-        names = [words[0] for item in _COMMENT.sub("", listed).strip("()").split(",") if (words := item.split())]
+        names = [words[0] for item in COMMENT.sub("", listed).strip("()").split(",") if (words := item.split())]
         for name in names:
             found += _module_files(len(dots), f"{package}.{name}")
     for call in _IMPORT_BY_STRING.finditer(text):
@@ -92,8 +99,8 @@ def _module_files(level: int, module: str) -> Iterator[str]:
 
 
 def scan_script(source: bytes) -> list[str]:
-    """Words of a shell, CMake or make script that may be paths, less a variable in front."""
-    text = _VARIABLE.sub(" ", _COMMENT.sub("", source.decode(errors="replace")))
+    """Find the words of a shell, CMake or make script that may be paths, less a variable in front."""
+    text = _VARIABLE.sub(" ", COMMENT.sub("", source.decode(errors="replace")))
     return list(dict.fromkeys(MENTIONED + word.lstrip("/") for word in _WORD.findall(text) if _may_be_path(word)))
 
 

@@ -1,4 +1,4 @@
-"""What has been read out of files before, by content, so that a warm plan opens only the files that changed."""
+"""Remembers what was read out of files, by their content, so that a warm plan opens only the files that changed."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ class Scans:
         with suppress(OSError, zlib.error):
             self._known = json.loads(zlib.decompress(self._path.read_bytes()))
 
-    def scan(self, tree: Tree, paths: Iterable[str], scanner: Scanner) -> dict[str, list[str]]:
-        """`scanner`, a module-level function that returns lines of text, applied to each file."""
-        name = _identity(scanner)
+    def scan(self, tree: Tree, paths: Iterable[str], scanner: Scanner, name: str = "") -> dict[str, list[str]]:
+        """Apply a scanner, which returns lines of text, to each file. One that is no module's function needs a name."""
+        name = name or _identity(scanner)
         known = self._known.setdefault(name, {})
         ids = tree.ids(paths)
         self._used.setdefault(name, set()).update(ids.values())

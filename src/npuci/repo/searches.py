@@ -1,4 +1,4 @@
-"""The files that a script could find without naming them: by listing a folder, computing a name or reading one.
+"""Works out which files a script could find without naming them: by listing a folder, or from a computed name.
 
 A search is a pattern in which `*` stands for any text. It fits a path that ends in it, or that lies in such a folder.
 """
@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 
-from npuci.repo.references import is_test_file, scan_script, scanner_for
+from npuci.repo.references import COMMENT, is_test_file, scan_script, scanner_for
 from npuci.repo.scans import Scanner
 
 ANYTHING = "*"
@@ -18,7 +19,6 @@ _LISTS_A_FOLDER = re.compile(r"glob\b|\b(?:listdir|scandir|iterdir|walk|copytree
 _COMPUTED_IMPORT = re.compile(r"""(?:import_module|importorskip|__import__|run_module)\((?!\s*["'][\w.]+["']\s*[,)])""")
 _STRING = re.compile(r"""(?=["']([^"'\s]{1,255})["'])""")
 _FIELD = re.compile(r"\{[^{}]*\}|%\w|\?")
-_COMMENT = re.compile(r"(?:^|[ \t])#.*", re.MULTILINE)
 _VARIABLE = re.compile(r"\$(?:\{[^}\n]{0,80}\}|\([^)\n]{0,80}\)|\w+)|\?")
 _SUBSTITUTION = re.compile(r"\$\(([^)\n]* [^)\n]*)")
 _COMMAND_NAME = re.compile(r"(?<!\\\n)^[ \t]*\w+(?=[ \t]*\(|[ \t]+\S)", re.MULTILINE)
@@ -31,7 +31,7 @@ _MAX_DATA = 1 << 20  # bytes of a data file that are searched
 
 
 def search_scanner_for(name: str) -> Scanner | None:
-    """The scanner that finds a file's searches, if its name tells its language."""
+    """Return the scanner that finds a file's searches, if its name tells its language."""
     if name.endswith(".py"):
         return scan_python_searches
     if scanner_for(name) is scan_script:
@@ -42,7 +42,7 @@ def search_scanner_for(name: str) -> Scanner | None:
 
 
 def scan_python_searches(source: bytes) -> list[str]:
-    """The searches of a Python file. Any string may name a folder, and one that lists a folder may find anything."""
+    """Find a Python file's searches. Any string may name a folder, and code that lists one may find anything."""
     text = source.decode(errors="replace")
     if _LISTS_A_FOLDER.search(text):
         return [ANYTHING]
@@ -52,22 +52,22 @@ def scan_python_searches(source: bytes) -> list[str]:
 
 
 def scan_script_searches(source: bytes) -> list[str]:
-    """The searches of a shell, CMake or make script. Any word may name a folder, but for the name of a command."""
-    text = _COMMENT.sub("", source.decode(errors="replace"))
+    """Find the searches of a shell, CMake or make script. Any word but a command's name may name a folder."""
+    text = COMMENT.sub("", source.decode(errors="replace"))
     text = _VARIABLE.sub("*", "\n".join([text, *_SUBSTITUTION.findall(text)])).replace('"', "")
     words = _PATTERN.findall(_COMMAND_NAME.sub("", text))
     return _searches([*(word for word in words if _may_lead_to_files(word)), *_modules(text)])
 
 
 def scan_data_searches(source: bytes) -> list[str]:
-    """The searches of settings or a list of cases: the files that they name, which whoever reads them may open."""
+    """Find the files that settings or a list of cases name, which whoever reads them may open."""
     text = source[:_MAX_DATA].decode(errors="replace")
     dotted = " ".join(word for word in dict.fromkeys(text.split()) if "." in word)  # a small part of a list of cases
     return _searches([*filter(_FILE_NAME.fullmatch, dict.fromkeys(_PATTERN.findall(dotted))), *_modules(text)])
 
 
 def scan_c_searches(source: bytes) -> list[str]:
-    """The searches of a test in C or C++: its strings that are the names of files, or the ends of such names."""
+    """Return the searches of a test in C or C++: its strings that are the names of files, or the ends of such names."""
     strings = (
         _FIELD.sub("*", text) for text in _STRING.findall(_INCLUDE_LINE.sub("", source.decode(errors="replace")))
     )
@@ -75,43 +75,41 @@ def scan_c_searches(source: bytes) -> list[str]:
 
 
 def _may_lead_to_files(word: str) -> bool:
-    """Not an option, nor a word such as `x${n}` of which too little is known."""
+    """Tell whether a word is neither an option nor one such as `x${n}` of which too little is known."""
     return "/" in word or "*." in word or ("*" not in word and not word.startswith("-"))
 
 
 def _modules(text: str) -> list[str]:
-    """The Python files of the packages that `-m` and `-p` name."""
+    """Return the Python files of the packages that `-m` and `-p` name."""
     return [f"{package}*.py" for package in _MODULE_OPTION.findall(text)]
 
 
 def _searches(patterns: Iterable[str]) -> list[str]:
-    """The patterns without what only says where they start, such as `../` or `$ROOT/`. Each needs a fixed letter."""
+    """Cut from each pattern what only says where it starts, such as `../` or `$ROOT/`. Each needs a fixed letter."""
     trimmed = (re.sub(r"^(?:[*.]*/)+|/+$", "", re.sub(r"\*\*/|\*+", "*", pattern)) for pattern in patterns)
     return list(dict.fromkeys(pattern for pattern in trimmed if re.search(r"[^\W\d_]", pattern)))
 
 
 class Haystack:
-    """Paths that searches are tried on."""
+    """Tries searches on a set of paths."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
         self._text = "".join(f"/{path}/\n" for path in paths)
-        self._found: dict[str, list[str]] = {}
+        self._fitting = cache(self._paths_fitting)
 
     def matching(self, searches: Iterable[str]) -> set[str]:
-        """The paths that fit any of the searches."""
-        found: set[str] = set()
-        for search in searches:
-            if search not in self._found:
-                pieces = f"/{search}/".split("*")
-                possible = all(piece in self._text for piece in pieces)
-                self._found[search] = [path for path in self._paths if _fits(pieces, f"/{path}/")] if possible else []
-            found.update(self._found[search])
-        return found
+        """Return the paths that fit any of the searches."""
+        return set().union(*map(self._fitting, searches))
+
+    def _paths_fitting(self, search: str) -> list[str]:
+        pieces = f"/{search}/".split("*")
+        possible = all(piece in self._text for piece in pieces)
+        return [path for path in self._paths if _fits(pieces, f"/{path}/")] if possible else []
 
 
 def _fits(pieces: Sequence[str], text: str) -> bool:
-    """Whether the pieces occur in the text in this order. Neighbours may share a slash, so `/a/*/b/` fits `/a/b/`."""
+    """Tell whether the text has the pieces in order. Neighbours may share a slash, so `/a/*/b/` fits `/a/b/`."""
     position = 0
     for piece in pieces:
         position = text.find(piece, position)

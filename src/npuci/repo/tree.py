@@ -1,4 +1,4 @@
-"""A snapshot of the repo's files, of the working tree or of a commit.
+"""Takes a snapshot of the repo's files, of the working tree or of a commit.
 
 Submodules are opened up, and a symbolic link stands for the file or the files that it leads to. So all that follows
 deals with plain files only. What cannot be made one stays in the tree, as a gap.
@@ -26,7 +26,7 @@ _LINK_DEPTH = 4
 
 @dataclass(frozen=True)
 class Tree:
-    """The names and ids of the repo's files at one moment. `npuci.repo.contents` reads them."""
+    """Holds the names and ids of the repo's files at one moment. `npuci.repo.contents` reads them."""
 
     root: Path
     entries: Mapping[str, str]  # path -> "<git mode> <git id>"
@@ -38,7 +38,7 @@ class Tree:
 
     @classmethod
     def working(cls, root: Path) -> Tree:
-        """Tracked, staged and untracked files, as they are on disk. It need not be a git checkout."""
+        """List the tracked, staged and untracked files, as they are on disk. It need not be a git checkout."""
         if cache_folder() == root.resolve():
             raise UsageError("NPUCI_CACHE is the repo's root. Give the cache a folder of its own.")
         git, left_out = Git(root), [*own_places(), root.resolve() / REPORTS]
@@ -51,7 +51,7 @@ class Tree:
 
     @classmethod
     def at(cls, root: Path, commit: str) -> Tree:
-        """The files of a commit."""
+        """Return the files of a commit."""
         return cls._of(root, list_commit(Git(root), commit), commit)
 
     @classmethod
@@ -62,7 +62,7 @@ class Tree:
         return cls(root, listing.entries, listing, commit)._following_links()
 
     def is_dirty(self) -> bool:
-        """Whether this working tree differs from the commit that was checked out."""
+        """Tell whether this working tree differs from the commit that was checked out."""
         return not self.head or self.listing.entries != Tree.at(self.root, self.head).listing.entries
 
     @cached_property
@@ -85,20 +85,20 @@ class Tree:
         return frozenset(path for path, entry in self.entries.items() if entry.startswith(SUBMODULE))
 
     def submodule_of(self, path: str) -> str:
-        """The innermost submodule that holds the path, or ""."""
+        """Return the innermost submodule that holds the path, or ""."""
         if not self.submodules:
             return ""
         return next((folder for folder in folders_above(path) if folder in self.submodules), "")
 
     @cached_property
     def bare_links(self) -> Mapping[str, str]:
-        """The links that stand for none of the tree's files, such as one to a build's output, each with its text."""
+        """Map each link that stands for none of the tree's files, such as one to a build's output, to its text."""
         links = self.listing.links
         return {link: text for link, text in links.items() if not any(map(self.is_file, self.under(link)))}
 
     @cached_property
     def gaps(self) -> Mapping[str, str]:
-        """The entries whose content is not at hand, each with the cause and the remedy."""
+        """Return the entries whose content is not at hand, each with the cause and the remedy."""
         listing = self.listing
         gaps = {
             link: f"a link to {text}, which may lie outside the repo. Put a copy in its place"
@@ -125,12 +125,12 @@ class Tree:
         return self.entries[path][7:]
 
     def ids(self, paths: Iterable[str]) -> dict[str, str]:
-        """The git ids of those among `paths` that are files."""
+        """Return the git ids of those among `paths` that are files."""
         entry_of = self.entries.get
         return {path: entry[7:] for path in paths if (entry := entry_of(path, "")).startswith((FILE, PROGRAM))}
 
     def under(self, path: str) -> list[str]:
-        """The file at `path`, or the files below it."""
+        """Return the file at `path`, or the files below it."""
         if not path:
             return self.paths
         below = self.paths[bisect_left(self.paths, f"{path}/") : bisect_left(self.paths, f"{path}0")]  # "0" follows "/"
@@ -141,17 +141,17 @@ class Tree:
         return candidates if is_literal(pattern) else list(filter(matcher((pattern,)).match, candidates))
 
     def differences(self, other: Tree) -> set[str]:
-        """The paths that only one of the trees has, or that differ between them."""
+        """Return the paths that only one of the trees has, or that differ between them."""
         theirs = other.entries
         added_or_edited = {path for path, entry in self.entries.items() if theirs.get(path) != entry}
         return added_or_edited | (theirs.keys() - self.entries)
 
     def with_unknown(self, paths: Iterable[str]) -> Tree:
-        """This tree plus files of unknown content: the best guess at a base of which only changed paths are known."""
+        """Add files of unknown content, as the best guess at a base of which only changed paths are known."""
         return replace(self, entries={**dict.fromkeys(paths, UNKNOWN), **self.entries})
 
     def _stays_inside(self, link: str, text: str) -> bool:
-        """Whether the link leads straight to a place in the repo, through no other link."""
+        """Tell whether the link leads straight to a place in the repo, through no other link."""
         path = posixpath.dirname(link)
         for part in text.split("/"):
             path = posixpath.normpath(posixpath.join(path, part))
@@ -160,7 +160,7 @@ class Tree:
         return not posixpath.isabs(text)
 
     def _following_links(self) -> Tree:
-        """This tree, with an entry for each path that leads through a link to one of its files."""
+        """Return this tree with an entry for each path that leads through a link to one of its files."""
         targets = {}
         for link, text in self.listing.links.items():
             target = posixpath.normpath(posixpath.join(posixpath.dirname(link), text))

@@ -1,18 +1,20 @@
-"""What Python code uses, followed name by name. That is less than all that it imports, which `Graph` gives.
+"""Follows what Python code uses, name by name. That is less than all that it imports, which `Graph` gives.
 
 A package's `__init__.py` often imports every op, so by imports alone each test would depend on them all.
 """
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from npuci.repo import references as ref
 from npuci.repo.graph import Graph
-from npuci.repo.outline import AUTOMATIC, STAR, TORCH_OPS, Part, read_outline, scan_outline, scan_registered
+from npuci.repo.outline import AUTOMATIC, STAR, TORCH_OPS, Part, scan_outline, scan_registered
 from npuci.repo.patterns import join
+from npuci.repo.walks import closure
 
 LOADED = "(loaded)"  # what runs when a module is imported
 WHOLE = "(whole)"
@@ -23,7 +25,7 @@ Use = tuple[str, str | int]  # a file, and of it: LOADED, WHOLE, a dotted name, 
 
 
 class Modules:
-    """The Python modules of one tree, and the uses that each use leads to. They are read as they are asked about."""
+    """Reads the Python modules of one tree as they are asked about, and says which uses each use leads to."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -34,24 +36,22 @@ class Modules:
         self._along = cache(self._modules_along)
 
     def loaded_by(self, paths: Iterable[str]) -> set[str]:
-        """These modules, and those that importing them imports before any function is called."""
-        loaded = frontier = set(paths)
-        while frontier:
-            imports = (
-                (path, part.imports[0]) for path in frontier for part in self.parts(path) if part.role == "import"
-            )
-            frontier = {module for path, name in imports for module, _ in self._along(path, name)} - loaded
-            loaded = loaded | frontier
-        return loaded
+        """Return these modules, and those that importing them imports before any function is called."""
+        return closure(paths, self._imported_at_once)
+
+    def _imported_at_once(self, path: str) -> Iterator[str]:
+        names = (part.imports[0] for part in self.parts(path) if part.role == "import")
+        return (module for name in names for module, _ in self._along(path, name))
 
     def _parts(self, path: str) -> Sequence[Part]:
-        """The module's outline. Empty for another kind of file, and for one that cannot be parsed."""
+        """Return the module's outline. Empty for another kind of file, and for one that cannot be parsed."""
         if not path.endswith(".py"):
             return ()
-        return read_outline(self.graph.scans.scan(self.graph.tree, [path], scan_outline).get(path, ()))
+        lines = self.graph.scans.scan(self.graph.tree, [path], scan_outline).get(path, ())
+        return [Part(*json.loads(line)) for line in lines]
 
     def _definers(self, path: str) -> dict[str, list[int]]:
-        """A name -> the numbers of the module's parts that define it."""
+        """Map each name to the numbers of the module's parts that define it."""
         numbers = defaultdict(list)
         for number, part in enumerate(self.parts(path)):
             for name in part.defines:
@@ -76,7 +76,7 @@ class Modules:
             yield from self._of_name(path, what)
 
     def _of_name(self, path: str, name: str) -> Iterator[Use]:
-        """What defines the name's first word in the module."""
+        """Yield what defines the name's first word in the module."""
         parts, definers = self.parts(path), self.definers(path)
         head = name.partition(".")[0]
         for number in definers.get(head, ()):
@@ -105,7 +105,7 @@ class Modules:
         yield from ((file, WHOLE) for name in part.files for file in self.graph.resolve(path, ref.NAMED + name))
 
     def _imported(self, source: str, name: str, of_module: str) -> Iterator[Use]:
-        """The uses of other modules that a dotted name makes. `of_module` is its use of one at which it ends."""
+        """Return the uses of other modules that a dotted name makes. `of_module` is its use of one at which it ends."""
         for path, rest in self._along(source, name):
             if path != source and rest:
                 yield path, ".".join(rest.split(".")[:_MAX_WORDS])
@@ -113,13 +113,13 @@ class Modules:
                 yield path, LOADED if self._is_shadowed(path, source) else of_module
 
     def _is_shadowed(self, path: str, source: str) -> bool:
-        """Whether the module's name means something else in its package, as after `from .relu import relu`."""
+        """Tell whether the module's name means something else in its package, as after `from .relu import relu`."""
         folder, _, name = path.removesuffix(".py").rpartition("/")
         package = join(folder, "__init__.py")
         return package != source and name in self.definers(package)
 
     def _modules_along(self, source: str, name: str) -> list[tuple[str, str]]:
-        """The modules that a dotted name in `source` passes through, each with what is left of the name after it."""
+        """List the modules that a dotted name in `source` passes through, each with the rest of the name."""
         words = name.lstrip(".").split(".")
         level = len(name) - len(name.lstrip("."))
         prefix = ref.BESIDE + "../" * (level - 1) if level else ref.IMPORTED
@@ -135,7 +135,7 @@ class Modules:
 
     @cached_property
     def registrars(self) -> dict[str, list[str]]:
-        """A name under `torch.ops` -> the modules that register it."""
+        """Map each name under `torch.ops` to the modules that register it."""
         graph, found = self.graph, defaultdict(list)
         python = [path for path in graph.tree.paths if path.endswith(".py") and not graph.layout.ignored(path)]
         for path, names in graph.scans.scan(graph.tree, python, scan_registered).items():
@@ -144,8 +144,8 @@ class Modules:
         return dict(found)
 
 
-class Usage:
-    """All that some files use, however indirectly.
+class CodeInUse:
+    """Finds all that some files use, however indirectly.
 
     Loading a module counts as a use of all that it imports at its top, and of what its statements name. Of a module
     for which `by_name` holds, only what is asked for by name counts. A file for which `stop` holds is not looked into.
@@ -153,26 +153,24 @@ class Usage:
 
     def __init__(self, modules: Modules, roots: Iterable[str], by_name: Rule, stop: Rule = lambda _: False) -> None:
         self._modules = modules
-        self._uses = set(self._of_roots(list(roots), by_name))
-        frontier = self._uses.copy()
-        while frontier:
-            open_uses = (use for use in frontier if not stop(use[0]) and not (use[1] == LOADED and by_name(use[0])))
-            frontier = set().union(*map(modules.after, open_uses)) - self._uses
-            self._uses |= frontier
+        self._uses = closure(
+            self._of_roots(list(roots), by_name),
+            lambda use: () if stop(use[0]) or (use[1] == LOADED and by_name(use[0])) else modules.after(use),
+        )
 
     @cached_property
     def files(self) -> set[str]:
-        """The files of which anything is used."""
+        """Return the files of which anything is used."""
         return {path for path, _ in self._uses}
 
     @cached_property
     def torch_ops(self) -> set[str]:
-        """The names that the code calls under `torch.ops.<namespace>`."""
+        """Return the names that the code calls under `torch.ops.<namespace>`."""
         return {name for part in self._parts() for name in torch_ops_of(part)}
 
     @cached_property
     def strings(self) -> set[str]:
-        """The code's strings that could be names."""
+        """Return the code's strings that could be names."""
         return {text for part in self._parts() for text in part.strings}
 
     def _parts(self) -> Iterator[Part]:
@@ -189,21 +187,19 @@ class Usage:
         yield from ((path, name) for path in conftests for name in asked & self._modules.definers(path).keys())
 
     def _fixtures_asked_for(self, tests: Collection[str], conftests: Collection[str]) -> set[str]:
-        """The arguments and strings of the tests, and in turn of the fixtures that those name."""
+        """Return the arguments and strings of the tests, and in turn of the fixtures that those name."""
         parts = self._modules.parts
         fixtures = [part for path in conftests for part in parts(path)]
-        askers = [part for path in tests for part in parts(path)]
-        asked = {AUTOMATIC}
-        while True:
-            askers += [part for part in fixtures if not asked.isdisjoint(part.defines)]
-            more = {name for part in askers for name in (*part.arguments, *part.strings)} - asked
-            if not more:
-                return asked
-            asked |= more
+
+        def asked_by(askers: Iterable[Part]) -> list[str]:
+            return [name for part in askers for name in (*part.arguments, *part.strings)]
+
+        asked = [AUTOMATIC, *asked_by(part for path in tests for part in parts(path))]
+        return closure(asked, lambda name: asked_by(part for part in fixtures if name in part.defines))
 
 
 def torch_ops_of(part: Part) -> Iterator[str]:
-    """The last word of each `torch.ops.<namespace>.<name>` in the part."""
+    """Return the last word of each `torch.ops.<namespace>.<name>` in the part."""
     for name in part.uses:
         if name.startswith(TORCH_OPS):
             yield from name.split(".")[3:4]

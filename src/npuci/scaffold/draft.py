@@ -1,4 +1,4 @@
-"""The pipeline.yaml for a repo as it is now. The planner reads it before anything is written."""
+"""Drafts the pipeline.yaml for a repo as it is now. The planner reads it before anything is written."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 
 from npuci.config.load import PIPELINE, RUNNERS, cache_folder, load_config
-from npuci.errors import UsageError
+from npuci.errors import UsageError, some
 from npuci.kinds import KINDS
-from npuci.kinds.base import Op, Sources
+from npuci.kinds.base import Sources
 from npuci.plan.checks import check
 from npuci.plan.project import Project
 from npuci.repo.patterns import matcher
@@ -22,11 +22,13 @@ from npuci.repo.tree import Tree
 from npuci.scaffold.ignores import propose_ignores
 from npuci.scaffold.known_layouts import propose, recognise
 from npuci.scaffold.other_layouts import propose_others
-from npuci.scaffold.proposal import Proposal, comment, inline, some
+from npuci.scaffold.proposal import Proposal, comment, inline
 from npuci.scaffold.targets import Targets
 
 _FEW_FILES = 20
 _FEW_GAPS = 3
+_STARTS_RANKS = rb"\binit_process_group\(|\.spawn\(|\btorchrun\b"
+_DOWNLOADS = rb"(?im)^[ \t]*(file\s*\(\s*DOWNLOAD|FetchContent_Declare)\b"
 
 
 class Draft:
@@ -34,8 +36,8 @@ class Draft:
 
     def __init__(self, root: Path, coming: tuple[str, ...] = ()) -> None:
         tree, scans = Tree.working(root), Scans(cache_folder() / "scans", root)
-        self._ignores = propose_ignores(tree, coming)
-        ignored = matcher(self._ignores.patterns).match
+        self._ignores, self._spared = propose_ignores(tree, coming)
+        ignored = matcher(self._ignores).match
         self._sources = sources = Sources(tree, scans, lambda path: bool(ignored(path)), frozenset())
         found = recognise(sources)
         known = [op for one in found for op in one.ops]
@@ -57,7 +59,7 @@ class Draft:
         self._project = project
 
     def text(self) -> str:
-        """The file."""
+        """Return the text of pipeline.yaml."""
         lines = list(self._lines(self._proposals))
         if names := self._on_several_cards:
             lines += comment("DRAFT. The tests of these ops start several ranks. Say how many cards each needs.")
@@ -65,16 +67,12 @@ class Draft:
         return "\n".join(lines) + "\n"
 
     def remarks(self) -> Iterator[str]:
-        """What was found, and what the user must look at."""
+        """Say what was found, and what the user must look at."""
         active = (proposal for proposal in self._proposals if not proposal.commented_out)
         for proposal, builder in zip(active, self._project.builders, strict=True):
-            ops = [
-                op
-                for op in self._project.ops.values()
-                if (op.builder.kind, op.builder.ops) == (builder.kind, builder.ops)
-            ]
-            untested = [op.name for op in ops if builder.tests and not self._tests_of(op)]
-            yield f"{proposal.kind}: {_count(len(ops))}"
+            ops = [op for op in self._project.ops.values() if op.builder is builder]
+            untested = [op.name for op in ops if builder.tests and not self._sources.files(*op.tests)]
+            yield f"{proposal.kind}: {len(ops)} {'op' if len(ops) == 1 else 'ops'}"
             if untested:
                 yield f"  No tests for {some(untested)}. Such ops fail a run, unless 'allow_untested' lists them."
             if proposal.left_out:
@@ -95,14 +93,14 @@ class Draft:
             yield f"The tests of {some(names)} may need several cards. A draft of that setting is commented out."
 
     def _obstacles(self) -> Iterator[str]:
-        """What would stop the first run."""
+        """Say what would stop the first run."""
         tree = self._sources.tree
         gaps = [(path, why) for path, why in tree.gaps.items() if not self._sources.ignored(path)]
         yield from (f"{path} is {why}." for path, why in gaps[:_FEW_GAPS])
         projects = {op.values["project"][0] for op in self._project.ops.values() if op.values.get("subfolder")}
         lists = (file for project in projects for file in tree.glob(f"{project}/**/CMakeLists.txt".removeprefix("./")))
         shared = [file for file in lists if not self._project.owner(file)]
-        if fetching := sorted(file for file, found in self._sources.scan(shared, scan_downloads).items() if found):
+        if fetching := sorted(self._sources.containing(shared, _DOWNLOADS)):
             yield (
                 f"Each build configures {some(fetching)}, which downloads, and containers have no network. "
                 "If no op needs that folder, add it to 'ignore'."
@@ -139,35 +137,21 @@ class Draft:
         yield from (line for proposal in proposals for line in proposal.lines())
         yield from ("precision:", "  small_values: true # judges values near zero by their absolute error")
         yield "ignore:"
-        yield from (f"  - {inline(pattern)}" for pattern in self._ignores.patterns)
-        for pattern, source in self._ignores.spared.items():
+        yield from (f"  - {inline(pattern)}" for pattern in self._ignores)
+        for pattern, source in self._spared.items():
             yield from comment(f"This has code, such as {source}. Add it if no build or test needs it.", "  ")
             yield f"  # - {inline(pattern)}"
 
     @cached_property
     def _on_several_cards(self) -> list[str]:
-        """The ops whose Python tests start a process group."""
+        """Return the ops whose Python tests start a process group."""
         ops = (op for op in self._project.ops.values() if KINDS[op.builder.kind].needs_torch)
-        tests = {op.name: [file for file in self._tests_of(op) if file.endswith(".py")] for op in ops}
-        scanned = self._sources.scan({file for files in tests.values() for file in files}, scan_ranks)
-        return [name for name, files in tests.items() if any(map(scanned.get, files))]
-
-    def _tests_of(self, op: Op) -> list[str]:
-        return [file for place in op.tests for file in self._sources.files(place)]
-
-
-def scan_ranks(source: bytes) -> list[str]:
-    """One line if a test starts several ranks, else none."""
-    return ["ranks"] if re.search(rb"\binit_process_group\(|\.spawn\(|\btorchrun\b", source) else []
-
-
-def scan_downloads(source: bytes) -> list[str]:
-    """One line if a CMake file downloads something while it is configured, else none."""
-    return ["downloads"] if re.search(rb"(?im)^[ \t]*(file\s*\(\s*DOWNLOAD|FetchContent_Declare)\b", source) else []
+        tests = {op.name: [file for file in self._sources.files(*op.tests) if file.endswith(".py")] for op in ops}
+        return [name for name, files in tests.items() if self._sources.containing(files, _STARTS_RANKS)]
 
 
 def _without_namesakes(proposal: Proposal, project: Project) -> Proposal:
-    """The last builder, less the ops whose names are taken and the patterns that then find none."""
+    """Return the last builder, less the ops whose names are taken and the patterns that then find none."""
     found = {pattern: project.found[len(project.builders) - 1, pattern] for pattern in proposal.patterns}
     clashing = {op.path for ops in found.values() for op in ops if project.first_found[op.name].path != op.path}
     patterns = tuple(pattern for pattern, ops in found.items() if any(op.path not in clashing for op in ops))
@@ -176,7 +160,3 @@ def _without_namesakes(proposal: Proposal, project: Project) -> Proposal:
         if patterns and all(clashing)
         else proposal
     )
-
-
-def _count(ops: int) -> str:
-    return "1 op" if ops == 1 else f"{ops} ops"

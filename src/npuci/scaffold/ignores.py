@@ -1,12 +1,9 @@
-"""What `init` puts in `ignore`: documents, licences and the forges' own files. Never source code."""
+"""Chooses what `init` ignores: documents, licences and the forges' own files, but never source code."""
 
 from __future__ import annotations
 
-import posixpath
-from dataclasses import dataclass
-
 from npuci.repo.patterns import matcher
-from npuci.repo.references import scanner_for
+from npuci.repo.references import scanner_in
 from npuci.repo.tree import Tree
 
 _DOCUMENTS = ("docs/**", "**/*.md")
@@ -19,29 +16,21 @@ _IF_PRESENT = (
 _NEVER_CODE = (".gif", ".jpg", ".pdf", ".png", ".po", ".rst", ".svg", ".yaml", ".yml")
 
 
-@dataclass(frozen=True)
-class Ignores:
-    patterns: tuple[str, ...]
-    spared: dict[str, str]  # a usual pattern that is not among them -> a source file that it would have hidden
+def propose_ignores(tree: Tree, coming: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, str]]:
+    """Return the patterns, and the usual ones that were left out, each with a source file that it would have hidden.
 
-
-def propose_ignores(tree: Tree, coming: tuple[str, ...]) -> Ignores:
-    """`coming` are the files that `init` is about to write. A folder with source code is ignored only in part."""
+    `coming` are the files that `init` is about to write.
+    """
     patterns: list[str] = []
     spared: dict[str, str] = {}
     for usual in (*_DOCUMENTS, *_IF_PRESENT):
         known = matcher((*patterns, *spared)).match
         files = [file for file in tree.glob(usual) if not known(file)]
-        if source := next((file for file in files if _is_source(tree, file)), None):
+        if source := next((file for file in files if scanner_in(tree, file)), None):
             spared[usual] = source
             suffixes = (suffix for suffix in _NEVER_CODE if any(file.endswith(suffix) for file in files))
             patterns += [f"{usual.removesuffix('/**')}/**/*{suffix}" for suffix in suffixes]
         elif files or usual in _DOCUMENTS or any(map(matcher((usual,)).match, coming)):
             patterns.append(usual)
     uncovered = [path for path in coming if not matcher(tuple(patterns)).match(path)]
-    return Ignores((*patterns, *uncovered), spared)
-
-
-def _is_source(tree: Tree, path: str) -> bool:
-    """Whether the file is in a language that builds and tests are written in, or is a program."""
-    return bool(scanner_for(path)) or ("." not in posixpath.basename(path) and tree.is_program(path))
+    return (*patterns, *uncovered), spared

@@ -1,4 +1,4 @@
-"""`init`: write the files that an op repo needs for npuci."""
+"""Writes the files that an op repo needs for npuci, for `init`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ TASKS = '"""npuci\'s tasks, for `invoke`."""\n\nfrom npuci.tasks import namespac
 
 
 def init(root: Path, forge: str = "") -> Iterator[str]:
-    """Yields what it has to say. A file that exists is left as it is. With a forge, its workflows are written too."""
+    """Write the files that are missing, with a forge's workflows if one is named, and yield what there is to say."""
     tasks = root / "tasks.py"
     has_own_tasks = tasks.exists() and tasks.read_bytes() != TASKS.encode()
     if (root / PIPELINE).exists():

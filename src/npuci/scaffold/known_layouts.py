@@ -1,4 +1,4 @@
-"""The ops that a kind recognises, with the commands that it has for them."""
+"""Proposes builders for the ops that a kind recognises, with the commands that it has for them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from npuci.kinds import KINDS
 from npuci.kinds.base import Kind, Op, Sources
+from npuci.repo.naming import TEST_FOLDERS
 from npuci.repo.patterns import all_above, folders_above
 from npuci.repo.references import C_SUFFIXES
 from npuci.scaffold.proposal import Proposal
@@ -16,7 +17,6 @@ from npuci.scaffold.proposal import Proposal
 # What each kind's default command passes to the repo's build.sh.
 _FLAGS = {"cann-ops": ("pkg", "ops"), "catlass": ("pkg", "ops"), "torch-extension": ("ops", "soc")}
 _MOST_PATTERNS = 5
-TEST_FOLDERS = ("tests", "test")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Found:
 
 
 def recognise(sources: Sources) -> list[Found]:
-    """Each folder goes to the first kind that knows it."""
+    """Find the ops that the kinds know. Each folder goes to the first kind that knows it."""
     found = list(_recognise(sources))
     has_own_build = any(name in sources.tree for name in ("build.sh", "setup.py"))
     if has_own_build and all(_is_only_a_part(op, sources) for one in found for op in one.ops):
@@ -39,7 +39,7 @@ def recognise(sources: Sources) -> list[Found]:
 
 
 def propose(found: Found, sources: Sources) -> Proposal:
-    """The builder for what a kind has found."""
+    """Return the builder for what a kind has found."""
     kind = found.kind
     settings: dict[str, object] = {"lint": "error"}
     doubts = []
@@ -55,7 +55,7 @@ def propose(found: Found, sources: Sources) -> Proposal:
 
 
 def lacking_flags(sources: Sources, flags: tuple[str, ...]) -> str:
-    """Those of the long options that the root's build.sh does not know, as words for a sentence."""
+    """Return those of the long options that the root's build.sh does not know, as words for a sentence."""
     text = sources.text("build.sh")
     text += "".join(sources.text(script) for script in sources.tree.glob("scripts/*.sh") if script in text)
     return " and ".join(f"--{flag}" for flag in flags if not re.search(rf'--{flag}\b|"{flag}=?"', text))
@@ -80,20 +80,20 @@ def _recognise(sources: Sources) -> Iterator[Found]:
 
 
 def _has_build_of_own_design(sources: Sources) -> bool:
-    """Whether build.sh cannot be like those of CANN's repos, whose op_host and op_kernel folders many others have."""
+    """Tell whether build.sh is unlike those of CANN's repos, whose op_host and op_kernel folders many others have."""
     # One that does none of this may hand its arguments to a program that takes their flags.
     decides = re.search(r"\b(getopts|case|cmake|pip|setup\.py)\b", sources.text("build.sh"))
     return bool(decides and lacking_flags(sources, _FLAGS["cann-ops"]))
 
 
 def _is_only_a_specimen(op: Op, sources: Sources) -> bool:
-    """Whether it is a template to copy, or an untested op that the repo's tests use as their input."""
+    """Tell whether it is a template to copy, or an untested op that the repo's tests use as their input."""
     among_tests = any(name in TEST_FOLDERS for name in op.path.split("/"))
     return "{" in op.path or (among_tests and bool(op.tests) and not any(map(sources.files, op.tests)))
 
 
 def _is_only_a_part(op: Op, sources: Sources) -> bool:
-    """Whether it is in an msopgen project with no tests, which the repo's own build and tests then take in."""
+    """Tell whether it is in an msopgen project with no tests, which the repo's own build and tests then take in."""
     return op.builder.kind == "msopgen" and bool(op.path) and not any(map(sources.files, op.tests))
 
 
@@ -120,5 +120,5 @@ def _few_patterns(found: Found, sources: Sources) -> tuple[str, ...]:
 
 
 def _holds_only_compiled_code(op: Op, sources: Sources) -> bool:
-    """Whether nothing in the op's folder could be read by its tests."""
+    """Tell whether nothing in the op's folder could be read by its tests."""
     return all(file.endswith((*C_SUFFIXES, "CMakeLists.txt", ".cmake")) for file in sources.files(op.path))

@@ -1,4 +1,4 @@
-"""`new-op`: the files of a torch-extension op that builds and passes its test as it stands."""
+"""Writes the files of a torch-extension op that builds and passes its test as it stands."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _DEFAULT_CATEGORY = "llm"
 
 
 def new_op(project: Project, name: str, archs: Sequence[str], category: str | None) -> list[str]:
-    """Writes all of the files or none, and returns their paths."""
+    """Write all of the files or none, and return their paths."""
     builder = next((builder for builder in project.builders if builder.kind == TorchExtension.name), None)
     if not builder:
         raise UsageError("new-op makes torch-extension ops, and pipeline.yaml has no builder of that kind.")
@@ -54,7 +54,7 @@ def new_op(project: Project, name: str, archs: Sequence[str], category: str | No
 
 
 def _parent(project: Project, builder: Builder, category: str | None) -> str:
-    """The folder that holds most of the category's ops, or else the one that the builder's pattern gives it."""
+    """Return the folder that holds most of the category's ops, or else the one that the builder's pattern gives it."""
     if category is not None and not re.fullmatch(r"\w[\w-]*", category):
         raise UsageError(f"--category takes a folder's name, such as {_DEFAULT_CATEGORY}, not '{category}'.")
     parents = Counter(op.path.rpartition("/")[0] for op in project.ops.values() if op.builder is builder)
@@ -80,7 +80,7 @@ def _package(project: Project) -> str:
 
 
 def _module(project: Project, package: str) -> str:
-    """The name under `torch.ops`: the macro that the build defines for it, if there is one."""
+    """Return the name under `torch.ops`: the macro that the build defines for it, if there is one."""
     macro = "EXTENSION_MODULE_NAME"
     build_files = ["CMakeLists.txt", *project.sources.files("cmake")]
     return macro if any(macro in project.sources.text(file) for file in build_files) else package

@@ -1,4 +1,4 @@
-"""Where this copy of npuci came from, so that a workflow can install the same one. It is not on PyPI."""
+"""Finds where this copy of npuci came from, so that a workflow can install the same one. It is not on PyPI."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ _SCP_ADDRESS = re.compile(r"([^/:]+):(?!//)(.*)")  # git@host:path
 
 
 @dataclass(frozen=True)
-class Origin:
-    """A place for pip to install npuci from."""
+class InstallSource:
+    """Names a place for pip to install npuci from."""
 
     url: str = ""  # empty where it is not known. It holds no password, and nothing that a shell or YAML would read.
 
     @property
     def warning(self) -> str:
-        """What a CI runner would lack, or ""."""
+        """Say what a CI runner would lack, or ""."""
         if not self.url:
             return f"It is not known where this npuci came from. Set {_REMEDY}"
         if re.match(r"(\w+\+)?file:", self.url):
@@ -36,16 +36,16 @@ class Origin:
         return ""
 
 
-def own_origin() -> Origin:
-    """From the record that pip keeps of a package that was installed from a URL or a folder."""
+def own_origin() -> InstallSource:
+    """Read npuci's source from the record that pip keeps of a package installed from a URL or a folder."""
     try:
         record = distribution("npuci").read_text("direct_url.json")
     except PackageNotFoundError:
         record = None
-    return origin_in(json.loads(record)) if record else Origin()
+    return origin_in(json.loads(record)) if record else InstallSource()
 
 
-def origin_in(record: dict[str, Any]) -> Origin:
+def origin_in(record: dict[str, Any]) -> InstallSource:
     """Read a direct_url.json."""
     url, fragments = _without_password(record["url"]), []
     if vcs := record.get("vcs_info"):
@@ -56,11 +56,11 @@ def origin_in(record: dict[str, Any]) -> Origin:
         fragments.append(f"sha256={digest}")
     if folder := record.get("subdirectory"):
         fragments.append(f"subdirectory={folder}")
-    return Origin(quote(url + ("#" + "&".join(fragments) if fragments else ""), safe="%/:@+=&#?[]"))
+    return InstallSource(quote(url + ("#" + "&".join(fragments) if fragments else ""), safe="%/:@+=&#?[]"))
 
 
 def _published(folder: Path) -> str:
-    """The address of a checkout's commit on a remote that has it, or ""."""
+    """Return the address of a checkout's commit on a remote that has it, or ""."""
     if not (folder / ".git").exists():
         return ""
     git = Git(folder)
@@ -75,7 +75,7 @@ def _published(folder: Path) -> str:
 
 
 def _without_password(url: str) -> str:
-    """Over HTTP, a user's name alone may be a token, and so may a query."""
+    """Remove what may be secret. Over HTTP, a user's name alone may be a token, and so may a query."""
     parts = urlsplit(url)
     user = f"{parts.username}@" if parts.username and parts.scheme == "ssh" else ""
     return parts._replace(netloc=user + parts.netloc.rpartition("@")[2], query="").geturl()

@@ -1,12 +1,14 @@
-"""A builder that `init` proposes, and its lines in pipeline.yaml."""
+"""Turns a builder that `init` proposes into lines of pipeline.yaml."""
 
 from __future__ import annotations
 
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+
+from npuci.errors import some
 
 _WIDTH = 116
 
@@ -23,7 +25,7 @@ class Proposal:
     left_out: tuple[str, ...] = ()  # the paths of ops whose names others have
 
     def lines(self) -> Iterator[str]:
-        """Its entry in `builders`."""
+        """Yield the proposal's entry in `builders`."""
         for index, doubt in enumerate(self.doubts):
             yield from comment(doubt if index else f"DRAFT. {doubt}", "  ")
         body = [f"- kind: {self.kind}", *_entry("ops", list(self.patterns))]
@@ -37,14 +39,14 @@ class Proposal:
 
 
 def comment(text: str, indent: str = "") -> list[str]:
-    """Lines of a YAML comment. Whatever the text holds, it stays a comment."""
+    """Turn text into the lines of a YAML comment. Whatever the text holds, it stays a comment."""
     printable = "".join(character if character.isprintable() else " " for character in text)
     lines = textwrap.wrap(printable, _WIDTH - len(indent), break_long_words=False, break_on_hyphens=False)
     return [f"{indent}# {line}" for line in lines]
 
 
 def inline(value: object) -> str:
-    """A value as YAML on one line."""
+    """Write a value as YAML on one line."""
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key}: {inline(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
@@ -54,14 +56,8 @@ def inline(value: object) -> str:
     return json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 
-def some(names: Iterable[str], shown: int = 3) -> str:
-    """The first few, for a sentence."""
-    listed = list(names)
-    return ", ".join(listed[:shown]) + (f" and {len(listed) - shown} more" if len(listed) > shown else "")
-
-
 def _entry(key: str, value: object) -> list[str]:
-    """A key of a builder. A long list has a line for each item."""
+    """Write one key of a builder. A long list has a line for each item."""
     line = f"  {key}: {inline(value)}"
     if len(line) > _WIDTH and isinstance(value, list):
         return [f"  {key}:", *(f"    - {inline(item)}" for item in value)]

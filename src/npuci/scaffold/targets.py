@@ -1,4 +1,4 @@
-"""The targets and pools that `init` writes."""
+"""Chooses the targets and pools that `init` writes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ UNKNOWN = "unknown"
 
 
 class Targets:
-    """For ops that are written for the given SoCs: one set for each op, which is empty where it does not tell."""
+    """Chooses targets from the SoCs that ops are written for: a set for each op, empty where it does not tell."""
 
     def __init__(self, wanted: Sequence[frozenset[str]], ops: Sequence[Op], sources: Sources) -> None:
         self._ops = ops
@@ -27,7 +27,7 @@ class Targets:
         self.unknown_archs = sorted(arch for arch in archs - claimed if not soc_of_folder(arch))
 
     def lines(self) -> Iterator[str]:
-        """The `targets` and `pools` of pipeline.yaml."""
+        """Return the `targets` and `pools` of pipeline.yaml."""
         yield "targets:"
         yield from (self._target(soc, chip) for soc, chip in self._chips.items())
         if self._other_socs:
@@ -60,7 +60,7 @@ class Targets:
 
 
 def _choose(wanted: Sequence[frozenset[str]]) -> tuple[list[str], list[str]]:
-    """The current chips that ops name, and others only for ops that would have no target. Then those left out."""
+    """Split the named SoCs into those that get a target and the rest. A rare one gets it only if an op needs it."""
     named = Counter(soc for socs in wanted for soc in sorted(socs))
     chosen = [soc for soc, chip in CHIPS.items() if soc in named and chip.renamed not in named]
     for socs in wanted:

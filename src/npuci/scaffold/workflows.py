@@ -1,4 +1,4 @@
-"""`init --workflow`: the files that run npuci on a forge's CI system."""
+"""Writes the files that run npuci on a forge's CI system, for `init --workflow`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from npuci.config.load import load_config
 from npuci.kinds import KINDS
-from npuci.scaffold.origin import Origin
+from npuci.scaffold.origin import InstallSource
 
 _BOTH = ("npuci.yml", "npuci-nightly.yml")
 _GITLAB_FILE = ".gitlab-ci.yml"
@@ -45,7 +45,7 @@ _TEMPLATES = Environment(  # the usual delimiters are those of the workflows' ow
 
 @dataclass(frozen=True)
 class Needs:
-    """What differs between two repos' workflows. The defaults give those in examples/."""
+    """Holds what differs between two repos' workflows. The defaults give those in examples/."""
 
     source: str = ""  # of npuci, for pip
     torch: bool = True
@@ -54,13 +54,13 @@ class Needs:
 
 
 def render(forge: str, template: str, needs: Needs) -> str:
-    """The text of one of the forge's files."""
+    """Return the text of one of the forge's files."""
     scratch = _SCRATCH.get(forge, "${RUNNER_TEMP:-/tmp}")
     install = _TEMPLATES.get_template("install.sh.j2").render(asdict(needs), scratch=scratch).strip()
     return _TEMPLATES.get_template(f"{forge}/{template}.j2").render(asdict(needs), install=install)
 
 
-def write_workflows(root: Path, forge: str, origin: Origin) -> Iterator[str]:
+def write_workflows(root: Path, forge: str, origin: InstallSource) -> Iterator[str]:
     """Write the files for a repo that has a pipeline.yaml, and yield what there is to say. None is overwritten."""
     own_gitlab = _text(root / _GITLAB_FILE)
     needs = Needs(origin.url, _needs_torch(root), "filter=lfs" in _text(root / ".gitattributes"), _stage(own_gitlab))
@@ -84,7 +84,7 @@ def write_workflows(root: Path, forge: str, origin: Origin) -> Iterator[str]:
 
 
 def _place(root: Path, usual: str, own_gitlab: str) -> str:
-    """Where the forge will read the file, given those that the repo has."""
+    """Say where the forge will read the file, given those that the repo has."""
     if usual == _GITLAB_FILE and (root / usual).exists() and "npuci-nightly:" not in own_gitlab:
         return _GITLAB_INCLUDED
     if usual.startswith(".gitea/") and (root / ".forgejo/workflows").is_dir():
@@ -93,13 +93,13 @@ def _place(root: Path, usual: str, own_gitlab: str) -> str:
 
 
 def _needs_torch(root: Path) -> bool:
-    """Whether the emulator needs it: for the ops themselves, or for the golden values of CANN's repos."""
+    """Tell whether the emulator needs it: for the ops themselves, or for the golden values of CANN's repos."""
     kinds = {builder.kind for builder in load_config(root).pipeline.builders}
     return "cann-ops" in kinds or any(KINDS[kind].needs_torch for kind in kinds if kind in KINDS)
 
 
 def _stage(own_gitlab: str) -> str:
-    """One that the repo's pipeline has. The file is read as text, since it may hold tags that only GitLab knows."""
+    """Choose a stage that the repo's pipeline has. The file is read as text, since it may hold GitLab's own tags."""
     listed = re.search(r"(?m)^stages:(.*(?:\n(?:[ \t#-].*)?)*)", own_gitlab)
     items = re.split(r"[,\n\[\]]", re.sub(r"#.*", "", listed[1])) if listed else []
     stages = [stage for item in items if (stage := item.strip().removeprefix("-").strip(" '\"")) and stage[0] != "."]

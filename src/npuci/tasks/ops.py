@@ -1,4 +1,4 @@
-"""`init`, `new-op` and `lint`."""
+"""Defines the tasks `init`, `new-op` and `lint`."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from support.repo import Repo
 from support.samples import ROOT
 
 from npuci.forge.clients import FORGES
-from npuci.scaffold.origin import Origin, origin_in
+from npuci.scaffold.origin import InstallSource, origin_in
 from npuci.scaffold.workflows import FILES, Needs, render, write_workflows
 
 TEMPLATES = [(forge, template) for forge, templates in FILES.items() for template in templates]
@@ -141,7 +141,7 @@ def test_a_workflow_installs_npuci_and_checks_a_pull_request_in_a_fresh_repo(tmp
 
 @pytest.mark.parametrize("forge", FORGES)
 def test_each_forges_commands_run_the_nightly_and_fail_a_bad_pull_request(repo, tmp_path, forge):
-    list(write_workflows(repo.root, forge, Origin("git+https://git.example.org/npuci.git@1234")))
+    list(write_workflows(repo.root, forge, InstallSource("git+https://git.example.org/npuci.git@1234")))
     repo.commit()
     runner = Runner(repo, tmp_path / "runner").with_quick_python()
     night = runner.run(forge, {"NPUCI_HISTORY": str(tmp_path / "history.sqlite3")}, nightly=True)
@@ -159,7 +159,7 @@ def test_each_forges_commands_run_the_nightly_and_fail_a_bad_pull_request(repo, 
 
 
 def test_a_workflow_that_cannot_know_where_npuci_is_says_what_to_set(repo, tmp_path):
-    assert "NPUCI_SOURCE" in list(write_workflows(repo.root, "github", Origin()))[-1]
+    assert "NPUCI_SOURCE" in list(write_workflows(repo.root, "github", InstallSource()))[-1]
     done = Runner(repo, tmp_path / "runner").with_quick_python().run("github", {})
     assert "NPUCI_SOURCE: Set this variable" in done.stderr
 
@@ -192,15 +192,15 @@ def test_a_pull_request_runs_again_when_its_base_changes(forge):
 )
 def test_gitlabs_own_file_is_kept_and_its_stages_are_used(repo, own, stage):
     repo.write({".gitlab-ci.yml": own.encode()})
-    assert "- local: .gitlab/npuci.gitlab-ci.yml" in "".join(write_workflows(repo.root, "gitlab", Origin()))
+    assert "- local: .gitlab/npuci.gitlab-ci.yml" in "".join(write_workflows(repo.root, "gitlab", InstallSource()))
     assert (repo.root / ".gitlab-ci.yml").read_bytes() == own.encode()
     assert yaml.safe_load((repo.root / ".gitlab/npuci.gitlab-ci.yml").read_text())[".npuci"]["stage"] == stage
 
 
 @pytest.mark.parametrize("forge", FORGES)
 def test_a_second_init_writes_nothing(repo, forge):
-    list(write_workflows(repo.root, forge, Origin()))
-    assert all(line.startswith("Kept") for line in write_workflows(repo.root, forge, Origin()))
+    list(write_workflows(repo.root, forge, InstallSource()))
+    assert all(line.startswith("Kept") for line in write_workflows(repo.root, forge, InstallSource()))
 
 
 def test_an_unknown_forge_is_refused_before_anything_is_written(repo):

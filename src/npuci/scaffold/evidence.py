@@ -1,0 +1,70 @@
+"""Finds ops in any layout. Something is an op only on evidence: a kernel, a registration, or a test of its name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import PurePosixPath
+
+from npuci.kinds.base import Sources
+from npuci.repo.naming import plain, subjects_in_name
+from npuci.repo.patterns import all_above, folders_above
+from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, is_test_file
+
+PARTS = ("op_host", "op_kernel")
+_KERNEL_OR_REGISTRATION = (
+    rb"(?m)^[^/*\n]*(?:__global__|OP_ADD\()|^[ \t]*@(?:(?:triton|tilelang|asc)\.jit\b|torch\.library\.\w+\(\s*[\"'])"
+)
+_NOT_THE_PRODUCT = re.compile(r"(?:^|/)(?:\.[^/]+|tests?|docs?|benchmarks?|scripts|third_party|3rdparty|3rd)/|\{")
+_SHARED = re.compile(r"(?:^|[/_])(?:common|utils?|helpers?|registry|conftest|setup|__\w+__)(?:/|\.\w+$)")
+_HOLDS_OPS = re.compile(r"(?:^|/)(?:ops|operators|kernels)/")
+_NAMES_NO_OP = ("", "op", "ops", "kernel", "kernels", "host", "src", "csrc", "lib", "include", "python")
+
+
+def find_ops(sources: Sources, files: Sequence[str], known: Collection[str]) -> dict[str, bool]:
+    """Find the ops among `files`, beside those at the paths `known`.
+
+    Each op's path is returned with whether it is certain. One that has only a test of its name is a guess.
+    """
+    tested = {name for file in files if is_test_file(file) for name in subjects_in_name(file)}
+    code = [file for file in files if file.endswith((*C_SUFFIXES, ".py")) and not is_test_file(file)]
+    code = [file for file in code if not (_NOT_THE_PRODUCT.search(file) or _SHARED.search(_HOLDS_OPS.split(file)[-1]))]
+    proven = sources.containing(code, _KERNEL_OR_REGISTRATION) | {file for file in code if file.endswith(".asc")}
+    places = _places(sources, code, tested)
+    certain = {places[file] for file in proven if file in places}
+    named = {place for place in places.values() if plain(PurePosixPath(place).stem) in tested} - certain
+    with_torch = sources.containing(named, rb"(?m)^[ \t]*(?:import|from)[ \t]+torch")
+    homes = {path.rpartition("/")[0] for path in (*certain, *known)}
+    guessed = (
+        place
+        for place in named
+        if _HOLDS_OPS.search(place)
+        or (place.rpartition("/")[0] in homes and (place in with_torch or not place.endswith(".py")))
+        or (place in with_torch and not homes)
+    )
+    return dict(sorted((dict.fromkeys(guessed, False) | dict.fromkeys(certain, True)).items()))
+
+
+def _places(sources: Sources, code: Sequence[str], tested: Collection[str]) -> dict[str, str]:
+    """Map each file to the op that it would be part of.
+
+    That is the folder above its op_host, op_kernel or arch folder, or a folder that it or a test is named after.
+    Any other file, and each Python module, stands alone.
+    """
+    places = {file: folder for file in code if (folder := _above_part(sources, file))}
+    folders = set(places.values())
+    too_wide = all_above(folders)
+    for file in (file for file in code if file not in places):
+        stem, above = plain(PurePosixPath(file).stem), list(folders_above(file))
+        names = {folder: plain(folder.rpartition("/")[2]) for folder in above if folder not in too_wide}
+        named = [at for at, name in names.items() if name not in _NAMES_NO_OP and (name in stem or name in tested)]
+        holders = [folder for folder in above if folder in folders] or ([] if file.endswith(".py") else named)
+        if holders or not file.endswith(HEADER_SUFFIXES):
+            places[file] = holders[0] if holders else file
+    return places
+
+
+def _above_part(sources: Sources, file: str) -> str:
+    *folders, _ = file.split("/")
+    depth = next((depth for depth, name in enumerate(folders) if name in PARTS or sources.is_arch(name)), 0)
+    return "" if file.endswith(".py") else "/".join(folders[:depth])
