@@ -44,11 +44,12 @@ def bench(context, only=""):
 @task
 def schemas(_):
     """Write the generated files: the JSON Schemas in docs/, and the workflows in examples/."""
-    from npuci.config.schema import pipeline_schema, pool_schema
+    from npuci.config.schema import pipeline_schema, pool_schema, schema_of
     from npuci.scaffold.workflows import FILES, Needs, render
-    from npuci.server.settings import settings_schema
+    from npuci.server.settings import ServerSettings
 
-    for name, schema in (("pipeline", pipeline_schema()), ("pool", pool_schema()), ("server", settings_schema())):
+    found = {"pipeline": pipeline_schema(), "pool": pool_schema(), "server": schema_of(ServerSettings)}
+    for name, schema in found.items():
         Path(__file__).parent.joinpath("docs", f"{name}.schema.json").write_text(json.dumps(schema, indent=2) + "\n")
     for forge, templates in FILES.items():
         folder = Path(__file__).parent / "examples/workflows" / forge

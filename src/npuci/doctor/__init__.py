@@ -1,1 +1,1 @@
-"""`doctor`: whether this host can do what the repo's pipeline asks of it."""
+"""Checks whether this host can do what the repo's pipeline asks of it."""

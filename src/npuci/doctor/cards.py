@@ -1,4 +1,4 @@
-"""`doctor`'s checks of the driver and the cards."""
+"""Checks the driver and the cards."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from npuci.execute.specs import Control
 
 
 def check_cards(checkup: Checkup, settings: CardSettings) -> bool:
-    """Whether the host has cards, which it may have even though they cannot be listed."""
+    """List the cards, and return whether the host has any, which it may even if they cannot be listed."""
     smi = Smi(settings.smi_timeout)
     with checkup.checking("cards"):
         checkup.cards = survey(settings, smi)
@@ -40,7 +40,7 @@ def check_cards(checkup: Checkup, settings: CardSettings) -> bool:
 
 
 def check_pool(checkup: Checkup, check: str, target: Target, site: LocalPool) -> bool:
-    """Whether the target's jobs would run on this host's cards."""
+    """Check the target's pool, and return whether its jobs would run on this host's cards."""
     settings = site.pool.cards
     try:
         cards = Leases(site.name, settings).cards(target.soc)
@@ -63,7 +63,7 @@ def check_pool(checkup: Checkup, check: str, target: Target, site: LocalPool) ->
 
 
 def probe_cards(checkup: Checkup, target: Target, site: LocalPool) -> None:
-    """Each card that is free but for a quarantine, so that a mended card can be tried before it is released."""
+    """Probe each card that is free but for a quarantine, so that a mended one can be tried before its release."""
     settings, control = site.pool.cards, Control()
     leases = Leases(site.name, settings)
     with checkup.checking("probe"), session(site.store, sys.maxsize) as folder:

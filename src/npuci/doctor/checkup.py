@@ -1,14 +1,15 @@
-"""What `doctor` found, for people and for programs."""
+"""Gathers the results of checks, and shows them to people and to programs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from npuci.errors import Exit, NpuciError, describe
 from npuci.execute.cards.survey import CardState
+from npuci.hub.credentials import Credentials
 from npuci.report.text import plural, table
 
 FORMAT = 1
@@ -17,7 +18,7 @@ Level = Literal["ok", "skipped", "warning", "problem"]
 
 @dataclass(frozen=True)
 class CheckResult:
-    """One line of `doctor`'s report."""
+    """Holds one line of the report."""
 
     name: str
     status: Level
@@ -26,7 +27,7 @@ class CheckResult:
 
 @dataclass
 class Checkup:
-    """All that `doctor` has found so far."""
+    """Holds all that the checks have found so far."""
 
     checks: list[CheckResult] = field(default_factory=list)
     cards: list[CardState] = field(default_factory=list)
@@ -40,13 +41,25 @@ class Checkup:
 
     @contextmanager
     def checking(self, name: str) -> Iterator[None]:
-        """An error ends this check and no other."""
+        """Report an error of the work inside as this check's problem, and let the other checks go on."""
         try:
             yield
         except NpuciError as error:
             self.add(name, "problem", str(error), error.exit_status)
         except OSError as error:
             self.add(name, "problem", describe(error))
+
+    def try_hub(self, read_hub: Callable[[], Credentials | None]) -> Credentials | None:
+        """Check the hub, if there is one, and return its credentials."""
+        hub = None
+        with self.checking("hub"):
+            if hub := read_hub():
+                from npuci.hub.client.health import check_hub
+
+                self.add("hub", "ok", check_hub(hub))
+            else:
+                self.add("hub", "skipped", "NPUCI_HUB is not set, so jobs run on this host.")
+        return hub
 
     def as_json(self) -> dict[str, object]:
         return {

@@ -1,4 +1,4 @@
-"""`doctor`'s checks of Docker and the images."""
+"""Checks Docker and the images."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The checks, in order. What no target needs on this host is not asked for."""
+"""Makes the checks in order. What no target needs on this host is not asked for."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ from npuci.report.text import plural
 _LOW_DISK = 2 << 30
 
 
-def doctor(read_credentials: Callable[[], Credentials] | None, *, probe: bool) -> Checkup:
-    """Check this host. `read_credentials` gives those of its hub, if it has one."""
+def doctor(read_hub: Callable[[], Credentials | None], *, has_hub: bool, probe: bool) -> Checkup:
+    """Check this host. `read_hub` gives the credentials of its hub, if it has one."""
     checkup, store = Checkup(), open_store()
     config = _check_config(checkup)
     _check_cache(checkup, store)
     has_cards = check_cards(checkup, host_settings() if config else CardSettings())
-    sites = _sites(checkup, config, store, has_cards, bool(read_credentials)) if config else {}
+    sites = _sites(checkup, config, store, has_cards, has_hub) if config else {}
     targets = config.pipeline.targets if config else {}
     usable = check_images(checkup, [(targets[name], site) for name, site in sites.items()], store)
     for name, site in sites.items():
@@ -48,7 +48,7 @@ def doctor(read_credentials: Callable[[], Credentials] | None, *, probe: bool) -
     if config:
         _check_emulator(checkup, config, sites)
         _check_third_party(checkup, config)
-    _check_hub(checkup, read_credentials)
+    checkup.try_hub(read_hub)
     return checkup
 
 
@@ -76,7 +76,7 @@ def _check_cache(checkup: Checkup, store: Store) -> None:
 
 
 def _sites(checkup: Checkup, config: Config, store: Store, has_cards: bool, has_hub: bool) -> dict[str, LocalPool]:
-    """By target, for those that would build or test on this host as they are configured."""
+    """Check the targets, and return the pool of each that would build or test on this host."""
     sites = {}
     for name, target in config.pipeline.targets.items():
         check, pool = f"target {name}", config.pools[target.pool]
@@ -135,14 +135,3 @@ def _check_third_party(checkup: Checkup, config: Config) -> None:
                 checkup.add(check, "warning", f"{folder} has no opbase/. Clone https://gitcode.com/cann/opbase there.")
             else:
                 checkup.add(check, "ok", str(folder))
-
-
-def _check_hub(checkup: Checkup, read_credentials: Callable[[], Credentials] | None) -> None:
-    if not read_credentials:
-        checkup.add("hub", "skipped", "NPUCI_HUB is not set, so jobs run on this host.")
-        return
-    with checkup.checking("hub"):
-        credentials = read_credentials()
-        from npuci.hub.client.health import check_hub
-
-        checkup.add("hub", "ok", check_hub(credentials))

@@ -1,1 +1,1 @@
-"""The tasks that look after one host: its cards, its images and its runner."""
+"""Looks after one host: its cards, its images and its runner."""

@@ -1,24 +1,29 @@
-"""`cards`: this host's cards, and their quarantine."""
+"""Lists this host's cards, and puts them in quarantine or releases them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from npuci.config.load import find_root, load_config
-from npuci.config.pool import CardSettings
+from npuci.config.pool import CardSettings, Pool
 from npuci.errors import InfrastructureError, UsageError
 from npuci.execute.cards.ledger import Ledger
 from npuci.execute.cards.survey import CardState, evict, survey
 from npuci.report.text import table
 
 
-def host_settings() -> CardSettings:
-    """Those of the repo's first pool of cards, widened to every card. Outside a repo, the defaults."""
+def pools_here() -> Mapping[str, Pool]:
+    """Return the pools of the repo that the working folder is in. Outside a repo there are none."""
     try:
         root = find_root()
     except UsageError:
-        return CardSettings()
-    pools = (pool for pool in load_config(root).pools.values() if pool.device == "ascend")
+        return {}
+    return load_config(root).pools
+
+
+def host_settings() -> CardSettings:
+    """Return the settings of the repo's first pool of cards, widened to every card, or else the defaults."""
+    pools = (pool for pool in pools_here().values() if pool.device == "ascend")
     return next((pool.cards.model_copy(update={"ids": (), "chips": ()}) for pool in pools), CardSettings())
 
 

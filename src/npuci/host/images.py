@@ -1,4 +1,4 @@
-"""`images`: the toolchain images of docker/."""
+"""Builds the toolchain images of docker/."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from docker.errors import DockerException
 from rich.text import Text
 
-from npuci.config.load import PIPELINE, find_root, load_config
+from npuci.config.load import PIPELINE, load_config
 from npuci.errors import UsageError, suggest
 from npuci.execute.environments.containers.daemon import Daemon, connect, reporting
 from npuci.report.text import printable
@@ -20,7 +20,7 @@ from npuci.report.text import printable
 
 @dataclass(frozen=True)
 class Recipe:
-    """How one image is built."""
+    """Says how one image is built."""
 
     folder: str  # of docker/
     tag: str
@@ -52,7 +52,9 @@ def build_images(
     if (base or tag) and len(names) != 1:
         raise UsageError(f"--base and --tag are for one image. Name it with --only: {', '.join(RECIPES)}.")
     values = dict(map(_build_argument, arguments))
-    _check_requirements(requirements)
+    for path in requirements:
+        if not path.is_file():
+            raise UsageError(f"--requirements: there is no file {path}. Name a requirements file of pip's.")
     recipes = [RECIPES[name] for name in names] or _in_use()
     daemon = connect()
     for recipe in recipes:
@@ -62,19 +64,13 @@ def build_images(
 
 
 def _in_use() -> list[Recipe]:
-    """Those that the repo's targets name, since each CANN image takes many GB."""
-    images = {target.image or "" for target in load_config(find_root()).pipeline.targets.values()}
+    """Return the recipes that the repo's targets name, since each CANN image takes many GB."""
+    images = {target.image or "" for target in load_config().pipeline.targets.values()}
     recipes = [recipe for recipe in RECIPES.values() if {recipe.tag, recipe.tag.removesuffix(":latest")} & images]
     if not recipes:
         known = ", ".join(f"{name} ({recipe.tag})" for name, recipe in RECIPES.items())
         raise UsageError(f"No target in {PIPELINE} has one of npuci's images. Choose with --only from: {known}.")
     return recipes
-
-
-def _check_requirements(paths: Sequence[Path]) -> None:
-    for path in paths:
-        if not path.is_file():
-            raise UsageError(f"--requirements: there is no file {path}. Name a requirements file of pip's.")
 
 
 def _copy_requirements(paths: Sequence[Path], folder: Path) -> None:
@@ -119,6 +115,6 @@ def _build(
 
 
 def _dockerfiles() -> Path:
-    """A wheel holds them inside the package."""
+    """Return the folder of the Dockerfiles, which a wheel holds inside the package."""
     package = Path(str(files("npuci")))
     return package / "docker" if (package / "docker").is_dir() else package.parents[1] / "docker"

@@ -1,4 +1,4 @@
-"""`runner` and `pools`."""
+"""Starts a runner for a pool, and describes a hub's pools."""
 
 from __future__ import annotations
 
@@ -7,21 +7,21 @@ import platform
 import re
 import socket
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from npuci.config.load import PIPELINE, RUNNERS, find_root, load_config, load_pool
+from npuci.config.load import PIPELINE, RUNNERS, load_config, load_pool
 from npuci.config.pipeline import Pipeline
 from npuci.config.pool import Pool
 from npuci.errors import InfrastructureError, UsageError, suggest
 from npuci.execute.cache.session import cache_cap
 from npuci.execute.cards.survey import survey
 from npuci.execute.local_pool import effective_pool
+from npuci.host.cards import pools_here
 from npuci.hub.client.health import HubStatus
 from npuci.hub.credentials import Credentials
 from npuci.hub.service import hide_from_jobs
-from npuci.report.text import plural, printable, table
+from npuci.report.text import plural, table
 
 
 def serve_pool(credentials: Credentials, pool_name: str, configured: Pool, name: str | None) -> None:
@@ -47,10 +47,7 @@ def find_pool(name: str, file: Path | None) -> Pool:
     if (file := Path(RUNNERS, f"{name}.yaml")).exists():
         return load_pool(file)
     known = {path.stem for path in Path(RUNNERS).glob("*.yaml")}
-    root = None
-    with suppress(UsageError):
-        root = find_root()
-    pools = load_config(root).pools if root else {}
+    pools = pools_here()
     if name not in pools:
         raise UsageError(
             f"There is no pool '{name}' in {file} or {PIPELINE}. {suggest(name, {*known, *pools})} "
@@ -60,7 +57,7 @@ def find_pool(name: str, file: Path | None) -> Pool:
 
 
 def _as_served(name: str, pool: Pool) -> Pool:
-    """The pool as this host serves it. With no card it may fall back on the emulator, outside containers."""
+    """Return the pool as this host serves it. With no card it may fall back on the emulator, outside containers."""
     if pool.cpu not in (None, platform.machine()):
         raise UsageError(f"Pool '{name}' is of {pool.cpu} hosts, and this one is {platform.machine()}. Correct 'cpu'.")
     if effective_pool(pool).device != pool.device:
@@ -72,7 +69,7 @@ def _as_served(name: str, pool: Pool) -> Pool:
 
 
 def expected_pools() -> set[str]:
-    """Those that the repo here sends jobs to, if there is one."""
+    """Return the pools that the repo here sends jobs to, if there is one."""
     try:
         config = load_config()
     except UsageError:
@@ -99,16 +96,17 @@ def pools_lines(found: HubStatus, expected: set[str]) -> Iterator[str]:
         runners = [runner for runner in found.runners if runner.pool == pool]
         tests, builds = found.queued.get((pool, "test"), 0), found.queued.get((pool, "build"), 0)
         queued = f"{plural(len(runners), 'runner')}; queued: {plural(tests, 'test')}, {plural(builds, 'build')}"
-        yield f"\n{printable(pool)}: {queued if runners else 'no live runner'}"
+        yield ""
+        yield f"{pool}: {queued if runners else 'no live runner'}"
         if pool in found.strangers:
-            yield printable(f"  {found.strangers[pool]}")
+            yield f"  {found.strangers[pool]}"
         rows = [
             (r.name, r.device, r.cpu, plural(r.slots, "slot"), r.trouble or ", ".join(r.steps) or "idle")
             for r in runners
         ]
         for runner, line in zip(runners, table(rows) if rows else (), strict=True):
-            yield printable(f"  {line}")
-            yield from (printable(f"    card {card.id}  {card.chip}  {card.state}") for card in runner.cards)
+            yield f"  {line}"
+            yield from (f"    card {card.id}  {card.chip}  {card.state}" for card in runner.cards)
     if not _names(found, expected):
         yield "No live runner."
 

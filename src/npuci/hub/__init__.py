@@ -1,4 +1,4 @@
-"""Hardware pools: the hub, its runners and the way to them. Importing this module loads no part of Temporal."""
+"""Runs steps on pools of hardware, through a hub. Importing this module loads no part of Temporal."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The way to a hub, for a client, a runner or the hub's own worker."""
+"""Connects a client, a runner or the hub's own worker to a hub."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from npuci.serialise import load
 
 @dataclass(frozen=True)
 class Hub:
-    """A hub that has answered, and that speaks this host's protocol."""
+    """Gives access to a hub that has answered, and that speaks this host's protocol."""
 
     credentials: Credentials
     files: Files  # sits out an outage
@@ -74,13 +74,13 @@ class Hub:
 
 @cache
 def _runtime(beat: float | None) -> Runtime:
-    """The SDK's threads, which all runs of a process share. Its own log is off, since it would repeat every retry."""
+    """Start the SDK's threads, which all runs of a process share. Its log is off: it would repeat every retry."""
     interval = timedelta(seconds=beat) if beat else None
     return Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=interval)
 
 
 def mismatch(who: str, theirs: Greeting, us: str = "this host") -> str:
-    """Why that hub or runner cannot be used, or "" if it speaks our protocol."""
+    """Say why that hub or runner cannot be used, or return "" if it speaks our protocol."""
     if theirs.protocol == PROTOCOL:
         return ""
     return (

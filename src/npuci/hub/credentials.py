@@ -1,4 +1,4 @@
-"""The one file that a runner or a client needs."""
+"""Reads the credentials file, which is all that a runner or a client needs to reach a hub."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ Address = Annotated[str, AfterValidator(_address)]
 
 
 class Credentials(BaseModel):
-    """A hub's address, and the certificate with which one runner or client is let in."""
+    """Holds a hub's address, and the certificate with which one runner or client is let in."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -52,7 +52,7 @@ class Credentials(BaseModel):
     file_digest: str = Field(default="", exclude=True)  # of the file that they were read from, which no job may get
 
     def ssl_context(self) -> ssl.SSLContext:
-        """A context that trusts this hub alone, and presents this certificate."""
+        """Make a context that trusts this hub alone, and presents this certificate."""
         context = ssl.create_default_context(cadata=self.ca)
         with os.fdopen(os.memfd_create("identity"), "w") as identity:  # ssl reads keys only from files
             identity.write(self.certificate + self.key)

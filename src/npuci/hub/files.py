@@ -1,4 +1,4 @@
-"""The hub's files over HTTPS, on connections that stay open."""
+"""Reads and writes the hub's files over HTTPS, on connections that stay open."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ class ShutOutError(InfrastructureError):
 
 
 def location(area: str, digest: str) -> str:
-    """The path of a blob, a record or a runner's status on the hub."""
+    """Return the path of a blob, a record or a runner's status on the hub."""
     return f"/{area}/{digest[:2]}/{digest}"
 
 
 def status_location(identity: str) -> str:
-    """The path of the status of the runner that Temporal knows by that identity."""
+    """Return the path of the status of the runner that Temporal knows by that identity."""
     return location("runners", digest_of(identity.encode()))
 
 
@@ -92,7 +92,7 @@ class Files:
         return content.getvalue() if self.download(path, content, MAX_DOCUMENT_BYTES) else None
 
     def download(self, path: str, target: BinaryIO, limit: int = MAX_BLOB_BYTES) -> bool:
-        """Whether the hub has the file. One past the limit counts as absent."""
+        """Copy the file to `target`, and return whether the hub has it. One past the limit counts as absent."""
 
         def receive() -> bool:
             target.seek(0)

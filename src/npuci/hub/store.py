@@ -1,4 +1,4 @@
-"""The store of a host that uses a hub: what it lacks is fetched and verified, and its records are everyone's."""
+"""Shares a host's store through the hub: what it lacks is fetched and verified, and its records are everyone's."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _TRANSFERS = ThreadPoolExecutor(CONNECTIONS, "transfer")
 
 
 class SharedStore(Store):
-    """A store that fetches from the hub the blobs that it lacks.
+    """Fetches from the hub the blobs that this host lacks.
 
     Records live on the hub alone, so that a pass that is withdrawn is withdrawn for all. A guest's stay here.
     """

@@ -1,4 +1,4 @@
-"""`npuci serve`: watches repos, queues their runs, and serves pages and an API. This module loads no web framework."""
+"""Watches repos, queues their runs, and serves pages and an API. Importing this module loads no web framework."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`Server`: the parts that pages, the API and the background work share."""
+"""Holds the parts that the pages, the API and the background work share."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ log = logging.getLogger("npuci.server")
 
 
 class Server:
-    """Making one starts no work. `secrets` has the values of the variables that the settings name."""
+    """Opens the store and the repos, and starts no work. `secrets` has the variables that the settings name."""
 
     def __init__(self, home: ServerHome, resources: Resources, secrets: Mapping[str, str]) -> None:
         home.folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Where the server keeps things: a team's folder, or the reports folder of one checkout."""
+"""Says where the server keeps things: in a team's folder, or in the reports folder of one checkout."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ DATABASE_FILE = "server.sqlite3"
 
 
 def name_for(folder_name: str) -> str:
-    """A valid name for the repo that has this folder's name."""
+    """Return a valid name for the repo that has this folder's name."""
     return re.sub(r"^\W|[^\w.+-]", "_", folder_name)[:64] or "repo"
 
 
 @dataclass(frozen=True)
 class ServerHome:
-    """The server's folder and its settings."""
+    """Holds the server's settings, and gives the paths in its folder."""
 
     folder: Path
     settings: ServerSettings
@@ -56,22 +56,22 @@ class ServerHome:
         return self.folder / "repos" / repo
 
     def reports(self, repo: str) -> Path:
-        """The repo's reports folder, laid out as in a checkout. Its dashboards begin at `index.html`."""
+        """Return the repo's reports folder, laid out as in a checkout. Its dashboards begin at `index.html`."""
         return self.checkout / REPORTS if self.checkout else self.repo_folder(repo) / REPORTS
 
     def history(self, repo: str) -> Path:
         return self.checkout_history or self.reports(repo) / HISTORY_FILE
 
     def run_folder(self, run: Run) -> Path | None:
-        """The folder with the run's logs, `junit.xml` and `summary.json`. None before it is planned or once expired."""
+        """Return the folder with the run's logs and reports, or None before it is planned and once it has expired."""
         return run_folder(self.reports(run.repo), run.report) if run.report and not run.expired else None
 
     def artifacts(self, run: Run) -> Path | None:
-        """The folder that has each job's artifacts in `<target>/<op>/`, if the run has any."""
+        """Return the folder that has each job's artifacts in `<target>/<op>/`, if the run has any."""
         return None if run.expired else self.repo_folder(run.repo) / "artifacts" / str(run.id)
 
     def files_of(self, run: Run) -> list[Path]:
-        """The folders of all that the run has left."""
+        """Return the folders of all that the run has left."""
         return [folder for folder in (self.run_folder(run), self.artifacts(run)) if folder]
 
     @property

@@ -1,4 +1,4 @@
-"""Background work that is done over and over, and that no fault may end."""
+"""Times background work that is done over and over, and keeps any fault from ending it."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Rounds:
 
     @property
     def pause(self) -> float:
-        """Seconds until it is due."""
+        """Return the seconds until the work is due."""
         return self._due - time.monotonic()
 
     @contextmanager
@@ -52,7 +52,7 @@ class Rounds:
 
 
 def explain(error: Exception) -> str:
-    """Words fit for a page. A crash's own may hold anything, so they are left to the log."""
+    """Describe a fault for a page. A crash's own words may hold anything, so they are left to the log."""
     if isinstance(error, NpuciError | OSError):
         return describe(error)
     return f"npuci itself failed ({type(error).__name__}). Please report it with the server's log."
@@ -67,5 +67,5 @@ async def wait_for(event: asyncio.Event, seconds: float) -> None:
 
 
 def pause_after(failures: int, longest: float) -> float:
-    """Seconds before the next try: one, and then twice as long each time."""
+    """Return the seconds before the next try: one, and then twice as many each time."""
     return min(2.0 ** min(failures - 1, 20), longest)

@@ -59,7 +59,7 @@ async def serve(home: ServerHome, resources: Resources, secrets: Mapping[str, st
 
 
 def _endless_work(server: Server) -> Iterator[Coroutine[None, None, None]]:
-    """All of it may be cancelled at any point, as it may be killed at any point."""
+    """Yield the background work. It may be cancelled at any point, as it may be killed at any point."""
     yield keep_within_limits(server)
     for repo in server.repos.values():
         if server.home.checkout:

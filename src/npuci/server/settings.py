@@ -1,11 +1,11 @@
-"""server.yaml. It holds no secret, only the names of the variables that do."""
+"""Defines server.yaml, which holds no secret, only the names of the variables that do."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -14,11 +14,11 @@ from pydantic import AfterValidator, ByteSize, Field, model_validator
 
 from npuci.config.base import Name, Seconds, Section, Words
 from npuci.config.pool import Pool
-from npuci.config.schema import schema_of
 from npuci.forge.context import Context, Overrides, detect
 from npuci.hub.credentials import Address, split_address
 
 DEFAULT_LISTEN = "127.0.0.1:8010"
+LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
 def _web_address(url: str) -> str:
@@ -108,7 +108,7 @@ class RepoSettings(Section):
         return self
 
     def forge_context(self) -> Context:
-        """The repo on its forge, still without a token."""
+        """Describe the repo on its forge, still without a token."""
         return detect({}, Overrides(forge=self.forge, api_url=self.api_url, repo=self.repo))
 
 
@@ -181,12 +181,16 @@ class ServerSettings(Section):
 
     @property
     def public_url(self) -> str:
-        """The server's address for people, without a closing slash."""
+        """Return the server's address for people, without a closing slash."""
         host, port = split_address(self.listen)
         return self.url or f"http://{'localhost' if host in ('0.0.0.0', '[::]') else host}:{port}"
 
+    @property
+    def listens_on_loopback(self) -> bool:
+        return split_address(self.listen)[0].lower() in LOOPBACK
+
     def needed_variables(self) -> Iterator[str]:
-        """Those that must be set."""
+        """Yield the names of the variables that must be set."""
         for repo in self.repos.values():
             yield from filter(None, (repo.token_env, repo.webhook_secret_env))
         if self.login:
@@ -194,16 +198,11 @@ class ServerSettings(Section):
         yield from (token.env for token in self.tokens.values())
 
     def lack_of(self, secrets: Mapping[str, str]) -> str:
-        """What to say if a variable that must be set is not, else ""."""
+        """Return the complaint about variables that must be set and are not, or ""."""
         missing = sorted({name for name in self.needed_variables() if not secrets.get(name)})
         return f"server.yaml names variables that are not set: {', '.join(missing)}. Set them." if missing else ""
 
     def secret_variables(self) -> set[str]:
-        """All that may hold a secret."""
+        """Return the names of all variables that may hold a secret."""
         chats = (name for repo in self.repos.values() for name in (repo.chat_env, repo.chat_secret_env))
         return {*self.needed_variables(), *chats}
-
-
-def settings_schema() -> dict[str, Any]:
-    """The JSON Schema of server.yaml, for editors."""
-    return schema_of(ServerSettings)

@@ -1,4 +1,4 @@
-"""The tasks. An op repo's tasks.py needs only `from npuci.tasks import namespace`.
+"""Gathers the tasks. An op repo's tasks.py needs only `from npuci.tasks import namespace`.
 
 Each task imports what it needs only when it runs, so that every command starts quickly.
 """

@@ -1,4 +1,4 @@
-"""How every task ends: with a documented exit status, and without a traceback for a fault that npuci knows."""
+"""Ends every task with a documented exit status, and without a traceback for a fault that npuci knows."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from invoke.exceptions import ParseError
 from invoke.program import Program
 from invoke.tasks import Task, task
 
-from npuci.errors import Exit, NpuciError, describe
+from npuci.errors import Exit, NpuciError, UsageError, describe
 from npuci.tasks.stdout import outlive_reader
 
 Body = Callable[..., int | None]
@@ -78,3 +78,14 @@ def _exit_status(body: Body) -> int | None:
         traceback.print_exc()
         print("npuci: this is a fault of npuci's own. Please report it with the lines above.", file=sys.stderr)
     return Exit.INFRASTRUCTURE
+
+
+def need(**flags: str) -> None:
+    """Refuse flags that were left out. invoke's own required arguments would make `--help` an error."""
+    if missing := [f"--{flag}" for flag, value in flags.items() if not value]:
+        raise UsageError(f"This task needs {' and '.join(missing)}. Its --help says more.")
+
+
+def words_after_dashes() -> list[str]:
+    """Return what follows `--`. invoke joins that into one string, which loses the quoting."""
+    return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []

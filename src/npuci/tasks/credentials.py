@@ -1,4 +1,4 @@
-"""The hub's credentials that this process was given."""
+"""Reads the hub's credentials that this process was given."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def hub_credentials() -> Credentials | None:
 
 
 def required_hub_credentials() -> Credentials:
-    """The same, for a task that is of no use without a hub."""
+    """Read the credentials for a task that is of no use without a hub."""
     if credentials := hub_credentials():
         return credentials
     raise UsageError(f"{VARIABLE} is not set. Set it to the file that `npuci hub.enroll` wrote for this host.")

@@ -1,4 +1,4 @@
-"""`emulate`."""
+"""Defines the task `emulate`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 from invoke.context import Context
 
 from npuci.errors import UsageError
-from npuci.tasks.base import npuci_task
+from npuci.tasks.base import npuci_task, words_after_dashes
 
 
 @npuci_task(
@@ -26,9 +26,7 @@ def emulate(_: Context, soc: str | None = None, no_torch: bool = False) -> None:
     """
     from npuci.execute.environments.emulator import has_torch, prepare
 
-    # invoke joins what follows `--` into one string, which loses the quoting.
-    command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
-    if not command:
+    if not (command := words_after_dashes()):
         raise UsageError("emulate needs a command after `--`, as in: npuci emulate -- bash build.sh")
     toolchain = prepare(torch=has_torch() and not no_torch, announce=lambda text: print(text, file=sys.stderr))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])

@@ -1,8 +1,7 @@
-"""`doctor`, `cards`, `images` and `shell`: the tasks about this host."""
+"""Defines the tasks about this host: `doctor`, `cards`, `images` and `shell`."""
 
 from __future__ import annotations
 
-import json as jsonlib
 import os
 import sys
 from pathlib import Path
@@ -11,8 +10,9 @@ from invoke.context import Context
 
 from npuci.errors import Exit, UsageError
 from npuci.hub import VARIABLE
-from npuci.tasks.base import npuci_task
-from npuci.tasks.credentials import required_hub_credentials
+from npuci.tasks.base import npuci_task, words_after_dashes
+from npuci.tasks.credentials import hub_credentials
+from npuci.tasks.stdout import print_json, print_lines
 
 _JSON = {"json": "Print JSON, for programs."}
 
@@ -24,13 +24,12 @@ def doctor(_: Context, json: bool = False, probe: bool = False) -> Exit:
     Exit status: 0 ready, perhaps with warnings; 2 the configuration is wrong; 3 the host is.
     """
     from npuci.doctor.host import doctor as examine
-    from npuci.report.text import printable
 
-    findings = examine(required_hub_credentials if os.environ.get(VARIABLE) else None, probe=probe)
+    findings = examine(hub_credentials, has_hub=bool(os.environ.get(VARIABLE)), probe=probe)
     if json:
-        print(jsonlib.dumps(findings.as_json(), ensure_ascii=False, indent=1))
+        print_json(findings.as_json())
     else:
-        print("\n".join(map(printable, findings.lines())))
+        print_lines(findings.lines())
     return findings.exit_status
 
 
@@ -48,20 +47,18 @@ def cards(
     """List this host's cards: their health, who has them, and their quarantine."""
     from npuci.execute.cards.survey import survey
     from npuci.host import cards as flow
-    from npuci.report.text import printable
 
     settings = flow.host_settings()
-    done = [
-        *(flow.release(release, settings) if release is not None else ()),
-        *(flow.quarantine(quarantine, reason, settings) if quarantine is not None else ()),
-    ]
-    for line in done:
-        print(printable(line), file=sys.stderr if json else sys.stdout)
+    news = sys.stderr if json else sys.stdout
+    if release is not None:
+        print_lines(flow.release(release, settings), news)
+    if quarantine is not None:
+        print_lines(flow.quarantine(quarantine, reason, settings), news)
     states = survey(settings)
     if json:
-        print(jsonlib.dumps({"format": 1, "cards": [card.as_json() for card in states]}, ensure_ascii=False, indent=1))
+        print_json({"format": 1, "cards": [card.as_json() for card in states]})
     else:
-        print("\n".join(map(printable, flow.card_lines(states))))
+        print_lines(flow.card_lines(states))
 
 
 @npuci_task(
@@ -105,5 +102,4 @@ def shell(_: Context, op: str = "", target: str = "", build: bool = False) -> in
 
     if not op:
         raise UsageError("shell needs a job, as in: npuci shell --op add --target atlas-a2")
-    # invoke joins what follows `--` into one string, which loses the quoting.
-    return enter(op, target, sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else [], build=build)
+    return enter(op, target, words_after_dashes(), build=build)

@@ -1,8 +1,7 @@
-"""`hub.init`, `hub.serve`, `hub.enroll`, `hub.revoke`, `runner` and `pools`."""
+"""Defines the tasks `hub.init`, `hub.serve`, `hub.enroll`, `hub.revoke`, `runner` and `pools`."""
 
 from __future__ import annotations
 
-import json as jsonlib
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,10 +9,10 @@ from typing import TYPE_CHECKING
 from invoke.collection import Collection
 from invoke.context import Context
 
-from npuci.errors import UsageError
 from npuci.hub import VARIABLE, require_extra
-from npuci.tasks.base import npuci_task
+from npuci.tasks.base import need, npuci_task
 from npuci.tasks.credentials import required_hub_credentials
+from npuci.tasks.stdout import print_json, print_lines
 
 if TYPE_CHECKING:
     from npuci.hub.server.home import Home
@@ -32,7 +31,7 @@ def _init(
     namespace: str = "",
 ) -> None:
     """Set up the server of the hardware pools in a folder: hub.yaml, and a certificate authority of its own."""
-    _need(dir=dir, address=address)
+    need(dir=dir, address=address)
     require_extra()
     from npuci.hub.server.home import Home
 
@@ -53,25 +52,19 @@ def _serve(_: Context, dir: str = "") -> None:
 
 def _enroll(_: Context, dir: str = "", name: str = "", out: str = "", guest: bool = False) -> None:
     """Write the credentials file of a runner or a client. It works at once."""
-    _need(name=name, out=out)
+    need(name=name, out=out)
     _home(dir).enroll(name, "guest" if guest else "member", Path(out).expanduser())
     print(f"Wrote {out}. It holds a private key: copy it to that host alone, and set {VARIABLE} to its path there.")
 
 
 def _revoke(_: Context, dir: str = "", name: str = "") -> None:
     """Shut out, at once, every credentials file that was issued under a name."""
-    _need(name=name)
+    need(name=name)
     print(f"Revoked the credentials of '{name}' ({_home(dir).revoke(name)} issued).")
 
 
-def _need(**flags: str) -> None:
-    """invoke's own required arguments would make `--help` an error."""
-    if missing := [f"--{flag}" for flag, value in flags.items() if not value]:
-        raise UsageError(f"This task needs {' and '.join(missing)}. Its --help says more.")
-
-
 def _home(folder: str) -> Home:
-    _need(dir=folder)
+    need(dir=folder)
     require_extra()
     from npuci.hub.server.home import Home
 
@@ -108,7 +101,7 @@ def runner(_: Context, pool: str = "", file: str | None = None, name: str | None
 
     SIGTERM or Ctrl-C lets the running jobs finish. A second one hands them back to the hub.
     """
-    _need(pool=pool)
+    need(pool=pool)
     require_extra()
     from npuci.host.pools import find_pool, serve_pool
 
@@ -127,6 +120,6 @@ def pools(_: Context, json: bool = False) -> None:
 
     found, expected = asyncio.run(hub_status(credentials)), expected_pools()
     if json:
-        print(jsonlib.dumps(pools_json(found, expected), ensure_ascii=False, indent=1))
+        print_json(pools_json(found, expected))
     else:
-        print("\n".join(pools_lines(found, expected)))
+        print_lines(pools_lines(found, expected))

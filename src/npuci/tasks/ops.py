@@ -9,19 +9,18 @@ from invoke.context import Context
 from npuci.errors import Exit, UsageError
 from npuci.tasks.base import npuci_task
 from npuci.tasks.selectors import SELECTORS, parse_selection, plan_here
+from npuci.tasks.stdout import print_lines
 
 
 @npuci_task(help={"workflow": "Also write the CI workflow files for github, gitlab, gitea, gitee or gitcode."})
 def init(_: Context, workflow: str | None = None) -> None:
     """Write pipeline.yaml and tasks.py for the op repo in this folder. It overwrites nothing."""
     from npuci.forge.context import known_forge
-    from npuci.report.text import printable
     from npuci.scaffold.init import init as flow
 
     if workflow == "":
         raise UsageError("--workflow is empty. Name a forge, such as github.")
-    for line in flow(Path.cwd(), known_forge(workflow or "", "--workflow")):
-        print(printable(line))
+    print_lines(flow(Path.cwd(), known_forge(workflow or "", "--workflow")))
 
 
 @npuci_task(
@@ -56,13 +55,10 @@ def lint(
 ) -> Exit:
     """Check the ops' files without building them. Exit status 1 means errors; warnings alone give 0."""
     from npuci.plan.lint import lint as flow
-    from npuci.report.text import printable
 
     project, plan = plan_here(parse_selection(changed, base, filelist, ops, targets))
     findings = flow(project, plan)
-    for finding in findings:
-        if finding.is_error or not errors_only:
-            print(printable(str(finding)))
+    print_lines(str(finding) for finding in findings if finding.is_error or not errors_only)
     errors = sum(finding.is_error for finding in findings)
     print(f"Ops: {len({job.op.name for job in plan.jobs})}. Errors: {errors}. Warnings: {len(findings) - errors}.")
     if findings:

@@ -1,4 +1,4 @@
-"""What a run takes from this process: its variables, its signals and the name that it was started by."""
+"""Gives a run what it takes from this process: its variables, its signals and the name that it was started by."""
 
 from __future__ import annotations
 
@@ -25,24 +25,24 @@ T = TypeVar("T")
 
 
 def new_request(config: Config, context: Context, build_slots: int | None = None) -> Request:
-    """A request for the full matrix, with this process's cache, history and hub."""
+    """Make a request for the full matrix, with this process's cache, history and hub."""
     origin = Origin(context.branch, context.pull_request, context.base)
     return Request(config, resources(build_slots), origin=origin, history_file=history_file(), program=program())
 
 
 def resources(build_slots: int | None = None) -> Resources:
-    """The cache and the hub that the variables name."""
+    """Return the cache and the hub that the variables name."""
     return Resources(cache_folder(), cache_cap(0) or None, hub_credentials(), build_slots)
 
 
 def history_file() -> Path | None:
-    """The file that NPUCI_HISTORY names."""
+    """Return the file that NPUCI_HISTORY names."""
     named = os.environ.get("NPUCI_HISTORY")
     return Path(named).expanduser().absolute() if named else None
 
 
 def program() -> tuple[str, ...]:
-    """The words that start npuci in the user's shell. A wrapper script gives its own name in NPUCI_PROGRAM."""
+    """Return the words that start npuci in the user's shell. A wrapper script gives its name in NPUCI_PROGRAM."""
     if wrapper := os.environ.get("NPUCI_PROGRAM"):
         return (wrapper,)
     script = Path(sys.executable).with_name("npuci")

@@ -1,4 +1,4 @@
-"""`report`."""
+"""Defines the task `report`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The flags that choose jobs, which `ci`, `plan` and `lint` share."""
+"""Reads the flags that choose jobs, which `ci`, `plan` and `lint` share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`serve`, `server.init`, `server.check` and `server.backup`."""
+"""Defines the tasks `serve`, `server.init`, `server.check` and `server.backup`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from pathlib import Path
 from invoke.collection import Collection
 from invoke.context import Context
 
-from npuci.errors import Exit, UsageError
+from npuci.errors import Exit
 from npuci.server import require_extra
-from npuci.tasks.base import npuci_task
+from npuci.tasks.base import need, npuci_task
 
 # ruff: noqa: A002 - a parameter's name is its flag's
 
@@ -40,7 +40,8 @@ def _init(
     timezone: str = "",
 ) -> None:
     """Write server.yaml for a team's server that watches one repo. It overwrites nothing."""
-    _need(dir=dir, clone=clone)
+    need(dir=dir, clone=clone)
+    require_extra()
     from npuci.server.upkeep.draft import Wishes, write_settings
 
     settings = write_settings(Path(dir).expanduser(), Wishes(clone, forge, listen, url, nightly, timezone))
@@ -56,7 +57,8 @@ def _check(_: Context, dir: str = "") -> Exit:
 
     Exit status: 0 ready, perhaps with warnings; 2 the settings are wrong; 3 a repo or the hub cannot be reached.
     """
-    _need(dir=dir)
+    need(dir=dir)
+    require_extra()
     from npuci.tasks.serve_run import run_check
 
     return run_check(Path(dir))
@@ -64,19 +66,13 @@ def _check(_: Context, dir: str = "") -> Exit:
 
 def _backup(_: Context, dir: str = "", out: str = "", logs: bool = True) -> None:
     """Copy a server's settings, runs and history to a new folder, while it runs. To restore, serve that folder."""
-    _need(dir=dir, out=out)
+    need(dir=dir, out=out)
+    require_extra()
     from npuci.server.home import ServerHome
     from npuci.server.upkeep.backup import back_up
 
     back_up(ServerHome.of_team(Path(dir)), Path(out), logs=logs)
     print(f"Wrote {out}.")
-
-
-def _need(**flags: str) -> None:
-    """invoke's own required arguments would make `--help` an error."""
-    if missing := [f"--{flag}" for flag, value in flags.items() if not value]:
-        raise UsageError(f"This task needs {' and '.join(missing)}. Its --help says more.")
-    require_extra()
 
 
 _INIT = {

@@ -1,11 +1,9 @@
-"""What `serve` and `server.check` do once their flags are read. Both first take the secrets out of the variables."""
+"""Carries out `serve` and `server.check`. Both first take the secrets out of the variables."""
 
 from __future__ import annotations
 
 import ctypes
-import logging
 import os
-import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -16,13 +14,14 @@ from npuci.errors import Exit, UsageError
 from npuci.files import ignore_in_git
 from npuci.forge.context import TOKEN_VARIABLES
 from npuci.hub.credentials import split_address
-from npuci.hub.service import hide_from_jobs
-from npuci.report.text import printable
+from npuci.hub.service import hide_from_jobs, log_to_stdout
+from npuci.server.core import log
 from npuci.server.home import ServerHome
 from npuci.server.serve import serve
 from npuci.server.upkeep.checkup import check_server
 from npuci.tasks.credentials import hub_credentials
 from npuci.tasks.process import history_file, resources, run_until_signal
+from npuci.tasks.stdout import print_lines
 
 # Of git's variables, only those that say how to reach a remote are kept.
 _GIT_TRANSPORT = ("GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_EXEC_PATH")
@@ -43,8 +42,7 @@ def run_server(folder: Path | None, listen: str) -> None:
         ignore_in_git(home.folder.parent)
     else:
         isolate(home)
-    logging.basicConfig(stream=sys.stdout, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("npuci.server").setLevel(logging.INFO)
+    log_to_stdout(log)
     run_until_signal(partial(serve, home, resources(), secrets))
 
 
@@ -53,12 +51,12 @@ def run_check(folder: Path) -> Exit:
     secrets = take_secrets(home)
     isolate(home)
     checkup = check_server(home, secrets, hub_credentials)
-    print("\n".join(map(printable, checkup.lines())))
+    print_lines(checkup.lines())
     return checkup.exit_status
 
 
 def take_secrets(home: ServerHome) -> dict[str, str]:
-    """The secrets that the settings name. Afterwards no child of this process inherits them, or finds them in /proc."""
+    """Return the secrets that the settings name. Afterwards no child inherits them, or finds them in /proc."""
     names = home.settings.secret_variables()
     secrets = {name: os.environ.get(name, "").strip() for name in names}
     _erase({*names, *TOKEN_VARIABLES})

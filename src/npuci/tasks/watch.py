@@ -1,4 +1,4 @@
-"""`ci --watch`: runs what each saved edit reaches, until it is interrupted."""
+"""Runs what each saved edit reaches, until `ci --watch` is interrupted."""
 
 from __future__ import annotations
 

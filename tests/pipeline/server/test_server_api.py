@@ -164,3 +164,13 @@ def test_reading_can_need_a_login(repo, tmp_path):
         assert {server.get(path, headers=BEARER).status_code for path in paths} == {200}
         assert server.get("/runs/1", headers={"Accept": "text/html"}).url == f"{server.url}/login?next=runs%2F1"
         assert server.get("/healthz").ok
+
+
+def test_a_log_that_grows_while_it_is_downloaded_is_given_as_far_as_it_was(server):
+    log = server.get("/api/v1/runs/1").json()["jobs"][1]["logs"]["build"]
+    path = server.home / "repos/ops/reports" / log
+    so_far = b"a line\n" * 4_000_001  # more than the sockets hold, so the server is still reading when it grows
+    path.write_bytes(so_far)
+    with server.get(f"/repos/ops/{log}", stream=True) as reply, path.open("ab", buffering=0) as writer:
+        writer.write(b"more\n" * 1000)
+        assert reply.content == so_far

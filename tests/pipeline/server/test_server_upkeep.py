@@ -8,9 +8,10 @@ import pytest
 from hosted import ENVIRON, holdable, hosted
 from support.server import Server, eventually
 
+from npuci.config.schema import schema_of
 from npuci.errors import UsageError
 from npuci.server.home import ServerHome
-from npuci.server.settings import Keep, RepoSettings, ServerSettings, settings_schema
+from npuci.server.settings import Keep, RepoSettings, ServerSettings
 from npuci.server.upkeep.draft import Wishes, write_settings
 from npuci.server.upkeep.retention import to_expire
 
@@ -71,7 +72,7 @@ def test_wrong_settings_are_refused_with_their_line(tmp_path, entry, words):
 
 def test_the_schema_and_the_manual_have_every_key():
     docs = Path(__file__).parents[3] / "docs"
-    assert json.loads((docs / "server.schema.json").read_text()) == settings_schema(), "run ./inv schemas"
+    assert json.loads((docs / "server.schema.json").read_text()) == schema_of(ServerSettings), "run ./inv schemas"
     manual = (docs / "server.md").read_text()
     keys = [*ServerSettings.model_fields, *RepoSettings.model_fields, *(f"keep.{key}" for key in Keep.model_fields)]
     assert [key for key in keys if f"`{key}`" not in manual] == ["version", "keep"]

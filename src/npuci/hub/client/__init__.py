@@ -1,1 +1,1 @@
-"""A client's side of the hub: sending steps, and asking about the pools."""
+"""Sends steps to the hub, and asks it about the pools."""

@@ -1,4 +1,4 @@
-"""The client's side of a run's workflows: steps go in by signal, and their ends are read from the history."""
+"""Drives a run's workflows from the client: steps go in by signal, and their ends are read from the history."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class WrongRunnerError(InfrastructureError):
 
 @dataclass
 class SentOrder:
-    """An order that has gone to the hub, and what has become of it."""
+    """Tracks what becomes of an order that has gone to the hub."""
 
     order: Order
     listener: Listener
@@ -180,7 +180,7 @@ class Dispatcher:
 
 
 class _Workflow:
-    """The client's end of one workflow."""
+    """Sends one workflow its orders, and reads their ends."""
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.orders: dict[str, SentOrder] = {}

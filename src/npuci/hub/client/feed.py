@@ -22,7 +22,7 @@ _INTERVAL = 0.25  # seconds between looks at the feed
 
 
 class BatchName(NamedTuple):
-    """The parts of a batch's file name."""
+    """Holds the parts of a batch's file name."""
 
     order: str
     attempt: int

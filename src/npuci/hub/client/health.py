@@ -1,4 +1,4 @@
-"""The hub's state, for `doctor`, `pools` and the server."""
+"""Asks for the hub's state, for `doctor`, `pools` and the server."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _CALL_TIMEOUT = timedelta(seconds=10)
 
 @dataclass(frozen=True)
 class HubStatus:
-    """A hub's live runners with their cards, and what waits for them."""
+    """Describes a hub's live runners with their cards, and what waits for them."""
 
     address: str
     runners: tuple[RunnerStatus, ...]
@@ -56,7 +56,7 @@ async def hub_status(credentials: Credentials) -> HubStatus:
 
 
 async def _backlog(client: Client, queue: str) -> int:
-    """Temporal's estimate of the steps that wait in a queue."""
+    """Return Temporal's estimate of the steps that wait in a queue."""
     request = DescribeTaskQueueRequest(
         namespace=client.namespace,
         task_queue=TaskQueue(name=queue),

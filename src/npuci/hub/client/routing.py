@@ -1,4 +1,4 @@
-"""Which of a pool's runners suit a test, by their cards."""
+"""Chooses the runners of a pool that suit a test, by their cards."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def require_cards(runners: Sequence[RunnerStatus], count: int) -> None:
 
 
 def own_queue_for(spec: TestSpec, runners: Sequence[RunnerStatus], sent: Counter[str]) -> str:
-    """The queue of one runner, if only some suit the test; else "". `sent` counts the tests that each queue has.
+    """Return one runner's queue if only some suit the test, else "". `sent` counts each queue's tests.
 
     A runner suits a test if it has enough cards: if possible, without those that the test is to avoid.
     """

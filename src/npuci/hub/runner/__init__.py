@@ -1,1 +1,1 @@
-"""A runner: takes steps from the hub and runs them on this host's cards."""
+"""Takes steps from the hub, and runs them on this host's cards."""

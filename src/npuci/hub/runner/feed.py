@@ -19,7 +19,7 @@ _INTERVAL = 0.25  # seconds for which events gather
 
 
 class FeedWriter:
-    """The events of one attempt at an order. What the hub does not take now is sent later, while the step lasts."""
+    """Sends the events of one attempt at an order. What the hub does not take now is sent later."""
 
     def __init__(self, hub: Hub, order: Order, attempt: int) -> None:
         self._hub = hub

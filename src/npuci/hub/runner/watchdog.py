@@ -1,4 +1,4 @@
-"""A process that ends a runner's steps when the runner is frozen or dead, so that none stays on a card.
+"""Ends a runner's steps from another process when the runner is frozen or dead, so that none stays on a card.
 
 The runner writes lines to it: `+FOLDER` and `-FOLDER` as a session begins and ends, and an empty one as a pulse.
 """
@@ -21,7 +21,7 @@ from npuci.hub import VARIABLE
 
 
 class Watchdog:
-    """The runner's end of the process that ends its steps if it freezes or dies."""
+    """Starts the watchdog process, and tells it of the runner's steps."""
 
     def __init__(self, lapse: float) -> None:
         self.lapse = lapse
@@ -54,7 +54,7 @@ class Watchdog:
 
 
 class Pulse:
-    """One step's. After a gap the watchdog may have killed its processes, so their end says nothing of the op."""
+    """Shows the watchdog that one step is attended, and fails the step after a gap in which it may have been killed."""
 
     def __init__(self, watchdog: Watchdog) -> None:
         self._watchdog = watchdog

@@ -1,4 +1,4 @@
-"""`runner`: a Temporal worker for each usable card, one for builds, and two for stored results. All dial out."""
+"""Keeps a Temporal worker for each usable card, one for builds, and two for stored results. All dial out."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _LOOKUPS = 2  # at once, of each kind of step
 
 
 class _Seat:
-    """A worker. Cards come and go, and a worker's number of slots cannot change, so each card has its own."""
+    """Runs one worker. Cards come and go, and a worker's number of slots cannot change, so each card has its own."""
 
     def __init__(self, client: Client, activities: Activities, kind: StepKind, queue: str, slots: int, beat: float):
         self.busy = False
@@ -87,7 +87,7 @@ class Runner:
         self._published: tuple[RunnerStatus, float] | None = None
 
     async def serve(self) -> None:
-        """Until SIGTERM or SIGINT, and then until its steps have ended."""
+        """Serve until SIGTERM or SIGINT, and then until the running steps have ended."""
         begin(on_stop=self._on_signal)
         with closing(self._watchdog):
             try:
@@ -105,7 +105,7 @@ class Runner:
         log.info("Stopped.")
 
     async def _open(self) -> None:
-        """The builder is always there, so its heartbeats are the runner's."""
+        """Start the workers. The one for builds is always there, so its heartbeats are the runner's."""
         status = await self._status()
         await self._publish(status)
         await self._seat(status)
@@ -149,7 +149,7 @@ class Runner:
                 log.info("%s", error)
 
     async def _seat(self, status: RunnerStatus) -> None:
-        """A worker for each usable card, less those that wide jobs need, so that no job waits here in vain."""
+        """Keep a worker for each usable card, less those that wide jobs need, so that no job waits here in vain."""
         wanted = status.slots and max(1, status.slots - self._activities.extra_cards)
         self._seats = [seat for seat in self._seats if not seat.task.done()]
         staying = sorted((seat for seat in self._seats if not seat.leaving), key=lambda seat: not seat.busy)
@@ -200,7 +200,7 @@ class Runner:
 
 
 def _capacity(local_pool: LocalPool, name: str) -> tuple[int, str, tuple[CardStatus, ...]]:
-    """How many tests the host can take now, why it can take none for the time being, and its cards."""
+    """Return how many tests the host can take now, why it can take none for the time being, and its cards."""
     if local_pool.pool.device != "ascend":
         return local_pool.device.slots, "", ()
     try:

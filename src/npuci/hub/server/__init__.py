@@ -1,1 +1,1 @@
-"""The hub's own processes and folder: Temporal, nginx, certificates and the blob store."""
+"""Runs the hub's own processes and keeps its folder: Temporal, nginx, certificates and the blob store."""

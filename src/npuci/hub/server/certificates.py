@@ -1,4 +1,4 @@
-"""A hub's own certificate authority."""
+"""Makes a hub's own certificate authority, and issues its certificates."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ _SLOW_CLOCK = timedelta(days=2)
 
 @dataclass(frozen=True)
 class Pair:
-    """A certificate and its key, in PEM."""
+    """Holds a certificate and its key, in PEM."""
 
     certificate: str
     key: str
 
     @property
     def fingerprint(self) -> str:
-        """As nginx's $ssl_client_fingerprint."""
+        """Return what nginx calls $ssl_client_fingerprint."""
         return x509.load_pem_x509_certificate(self.certificate.encode()).fingerprint(hashes.SHA1()).hex()
 
 

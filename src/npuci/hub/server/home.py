@@ -1,4 +1,4 @@
-"""The hub's folder: its settings, its keys, and who may come in."""
+"""Keeps the hub's folder: its settings, its keys, and who may come in."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ OWN_NAME = "(hub)"  # nobody can enroll under it
 
 
 class Home:
-    """`access/<role>/<fingerprint>` holds a name. nginx looks for that file at each request, so changes act at once."""
+    """Admits and revokes by the files `access/<role>/<fingerprint>`, which nginx looks for at each request."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.expanduser().resolve()
@@ -58,7 +58,7 @@ class Home:
         write_secret(out, self._admit(name, role, self.settings.address).model_dump_json(indent=1) + "\n")
 
     def own_credentials(self) -> Credentials:
-        """New at each start, and never stored."""
+        """Make the hub's own credentials, which are new at each start and never stored."""
         for entry in self._entries().get(OWN_NAME, []):
             entry.unlink()
         return self._admit(OWN_NAME, "member", self.settings.own_address)

@@ -1,4 +1,4 @@
-"""The hub's only open port: mutual TLS in front of Temporal, and the blob store."""
+"""Configures nginx, the hub's only open port: mutual TLS in front of Temporal, and the blob store."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The programs that a hub runs: nginx, and Temporal's server unless hub.yaml names one."""
+"""Starts and stops a hub's programs: nginx, and Temporal's server unless hub.yaml names one."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _WHERE_FROM = {
 
 
 class Program:
-    """A running program, with its output in the hub's run/ folder."""
+    """Runs one program, with its output in the hub's run/ folder."""
 
     def __init__(self, name: str, arguments: list[str], home: Home) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""`hub.serve`: Temporal on loopback, nginx in front of it, and the worker that hosts the runs' workflows."""
+"""Runs the hub: Temporal on loopback, nginx in front of it, and the worker that hosts the runs' workflows."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""hub.yaml, in the hub's folder."""
+"""Defines hub.yaml, in the hub's folder."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ OWN_PRIORITY_LEVELS = 64
 
 
 class ExistingTemporal(Section):
-    """A Temporal server that is run apart from the hub. Only the hub connects to it."""
+    """Names a Temporal server that is run apart from the hub. Only the hub connects to it."""
 
     address: Address
     """Its frontend."""
@@ -38,7 +38,7 @@ class ExistingTemporal(Section):
 
 
 class Settings(Section):
-    """A hub's hub.yaml."""
+    """Holds a hub's hub.yaml."""
 
     version: Literal[1]
     """The format of this file."""
@@ -64,7 +64,7 @@ class Settings(Section):
 
     @property
     def own_address(self) -> str:
-        """The address at which the hub reaches itself. From behind NAT it may not reach its public one."""
+        """Return the address at which the hub reaches itself. From behind NAT it may not reach its public one."""
         host, port = self.bound
         return f"{ {'0.0.0.0': '127.0.0.1', '[::]': '[::1]'}.get(host, host) }:{port}"
 

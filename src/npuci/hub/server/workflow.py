@@ -1,4 +1,4 @@
-"""A run's steps in Temporal. The hub hosts this workflow, so that it goes on whatever becomes of a runner.
+"""Holds a run's steps in Temporal. The hub hosts this workflow, so that it goes on whatever becomes of a runner.
 
 One workflow serves many steps, which costs far less than one each. The client reads their results from its history.
 """

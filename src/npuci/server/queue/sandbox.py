@@ -1,4 +1,4 @@
-"""The sandbox in which a fork's files are read. bubblewrap makes it, which takes no privilege."""
+"""Makes the sandbox in which a fork's files are read, with bubblewrap, which takes no privilege."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.ca
 
 
 def sandbox(home: ServerHome, *, readable: tuple[Path, ...] = (), writable: tuple[Path, ...] = ()) -> tuple[str, ...]:
-    """The words before a command that run it as `nobody`, with no network and no sight of other processes.
+    """Return the words that run a command as `nobody`, with no network and no sight of other processes.
 
     Besides the named folders it sees only the system's programs, git and this Python.
     """

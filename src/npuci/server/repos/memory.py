@@ -1,4 +1,4 @@
-"""What the server remembers of a repo between looks at it, and the webhooks that it has not yet acted on."""
+"""Stores what the server remembers of a repo between looks at it, and the webhooks that it has not acted on."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Memory:
-    """Typed values by name."""
+    """Stores one repo's typed values by name."""
 
     database: Database
     repo: str
@@ -24,7 +24,7 @@ class Memory:
         return load(kind, rows[0][0]) if rows else None
 
     def below(self, prefix: str, kind: type[T]) -> dict[str, T]:
-        """The values whose names start with `prefix`, by the rest of their names."""
+        """Return the values whose names start with `prefix`, by the rest of their names."""
         query = "SELECT name, value FROM memory WHERE repo = ? AND name >= ? AND name < ? ORDER BY name"
         rows = self.database.execute(query, self.repo, prefix, f"{prefix}\U0010ffff")
         return {name.removeprefix(prefix): load(kind, value) for name, value in rows}
@@ -38,7 +38,7 @@ class Memory:
 
 @dataclass(frozen=True)
 class Delivery:
-    """A webhook's word that something may have changed."""
+    """Says that a webhook or a poll has seen something that may have changed."""
 
     id: int
     pr: int  # 0 stands for the branches
@@ -46,7 +46,7 @@ class Delivery:
 
 @dataclass(frozen=True)
 class SeenPull:
-    """A pull request at the last look."""
+    """Describes a pull request as it was at the last look."""
 
     head: str = ""
     base: str = ""
@@ -55,7 +55,7 @@ class SeenPull:
 
 
 class Deliveries:
-    """A hint is stored before its webhook is answered, and stays until the repo has been looked at."""
+    """Keeps each delivery from before its webhook is answered until the repo has been looked at."""
 
     def __init__(self, database: Database, repo: str) -> None:
         self.about_branches = asyncio.Event()  # each is set when such a hint arrives

@@ -1,4 +1,4 @@
-"""The server's copy of a git repo. It fetches from the configured address only, and runs nothing that a repo holds."""
+"""Keeps the server's copy of a git repo. It fetches only from the configured address, and runs none of its files."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class FetchError(InfrastructureError):
 
 
 class Mirror:
-    """A bare repo with the remote's branches, and the heads of the pull requests that were run."""
+    """Keeps a bare repo with the remote's branches, and the heads of the pull requests that were run."""
 
     def __init__(self, folder: Path, url: str, token: str = "") -> None:
         self.url = url
@@ -58,7 +58,7 @@ class Mirror:
         return dict(line.split(" ") for line in listed.split("\n") if line)
 
     async def default_branch(self) -> str:
-        """The branch that the remote's HEAD names, or "" if it is an empty repo."""
+        """Return the branch that the remote's HEAD names, or "" if it is an empty repo."""
         first = (await self._remote("ls-remote", "--symref", "--", self.url, "HEAD")).partition("\t")[0]
         return first.removeprefix("ref: refs/heads/") if first.startswith("ref: ") else ""
 
@@ -82,7 +82,7 @@ class Mirror:
             await self._remote("gc", "--auto", "--quiet")
 
     def merge_base(self, one: str, other: str) -> str:
-        """Empty if they share no history, or if one is not here."""
+        """Return the newest commit that both hold, or "" if they share no history or one is not here."""
         return self.git.ask("merge-base", "--end-of-options", one, other)
 
     def check_out(self, commit: str, folder: Path) -> None:

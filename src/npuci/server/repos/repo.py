@@ -1,4 +1,4 @@
-"""A repo that the server watches: its settings, its mirror, its forge and what is remembered of it."""
+"""Joins what belongs to one watched repo: its settings, its mirror, its forge and what is remembered of it."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ from npuci.sqlite import Database
 
 
 class Repo:
+    """Gives access to one watched repo."""
+
     def __init__(
         self, name: str, home: ServerHome, database: Database, secrets: Mapping[str, str], folder: Path | None = None
     ) -> None:
@@ -40,11 +42,11 @@ class Repo:
 
     @property
     def main_branch(self) -> str:
-        """Empty until the repo has been reached, unless the settings name it."""
+        """Return the main branch's name. It is empty until the repo has been reached, unless the settings name it."""
         return self.settings.branch or self.memory.get("default branch", str) or ""
 
     def watches(self, branch: str) -> bool:
-        """Whether pushes to the branch are tested."""
+        """Return whether pushes to the branch are tested."""
         return branch == self.main_branch or any(fnmatchcase(branch, each) for each in self.settings.branches)
 
     async def refresh(self) -> dict[str, str]:
@@ -59,15 +61,15 @@ class Repo:
         return self.memory.get(f"pull/{pr}", SeenPull) or SeenPull()
 
     def head_ref(self, pr: int) -> str:
-        """Where git finds a pull request's head."""
+        """Return the ref under which git finds a pull request's head."""
         return FORGES[self.context.forge].head_ref.format(pr) if self.context.forge else ""
 
     def connect(self) -> Forge:
-        """A new client of the repo's forge. Its calls block."""
+        """Make a new client of the repo's forge. Its calls block."""
         return FORGES[self.context.forge](self.context)
 
     async def may_write(self, account: Account) -> bool:
-        """Whether the account may push to the repo. Raises ForgeError if the forge does not say."""
+        """Ask the forge whether the account may push to the repo. Raises ForgeError if it does not say."""
         if not self.context.forge:
             return False
         forge = self.connect()

@@ -56,7 +56,7 @@ def _copy_database(source: Path, target: Path) -> None:
 
 
 def _files(top: Path, below: Path, left_out: list[str]) -> Iterator[Path]:
-    """The files and links in a folder, relative to `top`."""
+    """Yield the files and links in a folder, relative to `top`."""
     with suppress(FileNotFoundError), os.scandir(top / below) as entries:
         for entry in entries:
             path = below / entry.name

@@ -1,4 +1,4 @@
-"""`server.check`: tries what the server would do with its settings. It changes nothing, so a server may be running."""
+"""Tries what the server would do with its settings. It changes nothing, so a server may be running."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from cronsim import CronSim
 from npuci.doctor.checkup import Checkup
 from npuci.errors import Exit, UsageError
 from npuci.forge.http import RefusedError
-from npuci.hub.credentials import Credentials, split_address
+from npuci.hub.credentials import Credentials
 from npuci.plan.project import Project
 from npuci.plan.select import Selection, make_plan
 from npuci.report.text import plural
@@ -27,8 +27,6 @@ from npuci.server.repos.checkouts import Checkouts
 from npuci.server.repos.repo import Repo
 from npuci.server.settings import ServerSettings
 
-_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
-
 
 def check_server(home: ServerHome, secrets: Mapping[str, str], read_hub: Callable[[], Credentials | None]) -> Checkup:
     """Check the variables, the hub and each repo."""
@@ -37,7 +35,7 @@ def check_server(home: ServerHome, secrets: Mapping[str, str], read_hub: Callabl
     _check_address(checkup, settings)
     if complaint := settings.lack_of(secrets):
         checkup.add("variables", "problem", complaint, Exit.USAGE)
-    hub = _check_hub(checkup, read_hub)
+    hub = checkup.try_hub(read_hub)
     for name in settings.repos:
         with tempfile.TemporaryDirectory() as scratch, closing(open_database(Path(scratch, "memory"))) as database:
             repo = Repo(name, home, database, secrets, Path(scratch))
@@ -49,24 +47,12 @@ def check_server(home: ServerHome, secrets: Mapping[str, str], read_hub: Callabl
 
 
 def _check_address(checkup: Checkup, settings: ServerSettings) -> None:
-    if split_address(settings.listen)[0] in _LOOPBACK:
+    if settings.listens_on_loopback:
         return
     if not settings.url:
         checkup.add("address", "warning", f"Checks will link to {settings.public_url}. Set 'url' if that is wrong.")
     if settings.read == "public":
         checkup.add("address", "warning", "Whoever reaches the server can read every log. 'read: login' ends that.")
-
-
-def _check_hub(checkup: Checkup, read_hub: Callable[[], Credentials | None]) -> Credentials | None:
-    hub = None
-    with checkup.checking("hub"):
-        if hub := read_hub():
-            from npuci.hub.client.health import check_hub
-
-            checkup.add("hub", "ok", check_hub(hub))
-        else:
-            checkup.add("hub", "skipped", "NPUCI_HUB is not set, so jobs run on this host.")
-    return hub
 
 
 async def _check_main_branch(checkup: Checkup, home: ServerHome, repo: Repo, hub: Credentials | None) -> None:

@@ -34,7 +34,7 @@ _MORE = """\
 
 @dataclass(frozen=True)
 class Wishes:
-    """The flags of `server.init`. One that was not given is empty."""
+    """Holds the flags of `server.init`. One that was not given is empty."""
 
     clone: str
     forge: str = ""
@@ -64,7 +64,7 @@ def write_settings(folder: Path, wishes: Wishes) -> ServerSettings:
 
 
 def _repo_entry(name: str, wishes: Wishes) -> dict[str, object]:
-    """The forge's address and the repo's name there are read from the clone's address."""
+    """Make the repo's settings. The forge's address and the repo's name there are read from the clone's address."""
     address = _ADDRESS.fullmatch(wishes.clone) if re.match("[^/]+:", wishes.clone) else None
     clone = wishes.clone if address or "://" in wishes.clone else str(Path(wishes.clone).expanduser().resolve())
     entry: dict[str, object] = {"clone": clone, "poll": 60, "nightly": wishes.nightly}

@@ -25,7 +25,7 @@ _FORGOTTEN_AT_ONCE = 50  # few, since the store is busy meanwhile
 
 
 async def keep_within_limits(server: Server) -> None:
-    """Sweep whenever runs have changed, and as they age. For ever."""
+    """Sweep whenever runs have changed, and as they age, until cancelled."""
     with server.changes.follow() as changes:
         while True:
             with noting_trouble(server.troubles, "Deleting old runs"):
@@ -35,7 +35,7 @@ async def keep_within_limits(server: Server) -> None:
 
 
 async def _sweep(server: Server) -> None:
-    """A run is marked only once its files are gone, so a kill leaves none behind for good."""
+    """Delete what is past a limit. A run is marked only once its files are gone, so a kill leaves none behind."""
     store, keep, now = server.store, server.settings.keep, time.time()
     for run_id in to_expire(await asyncio.to_thread(store.with_files), keep, now):
         for folder in server.home.files_of(store.run(run_id)):
@@ -46,7 +46,7 @@ async def _sweep(server: Server) -> None:
 
 
 def to_expire(runs: Iterable[tuple[int, float, int]], keep: Keep, now: float) -> Iterator[int]:
-    """Of runs as `RunStore.with_files` lists them, those past a limit. The last to end stays, however large it is."""
+    """Yield the runs, of `RunStore.with_files`, that are past a limit. The last to end stays, however large."""
     total = 0
     for place, (run_id, finished, size) in enumerate(runs):
         total += size
@@ -59,7 +59,7 @@ def _file_seconds(keep: Keep) -> float:
 
 
 def size_of(folders: Iterable[Path]) -> int:
-    """The bytes in these folders. Links are not followed."""
+    """Count the bytes in these folders. Links are not followed."""
     total = 0
     for path in (path for folder in folders for path in folder.rglob("*")):
         with suppress(OSError):
@@ -68,7 +68,7 @@ def size_of(folders: Iterable[Path]) -> int:
 
 
 async def keep_mirror_tidy(repo: Repo) -> None:
-    """Let git repack the repo's mirror once a day, for ever."""
+    """Let git repack the repo's mirror once a day, until cancelled."""
     while True:
         await asyncio.sleep(_DAY)
         with noting_trouble(repo.troubles, f"Repacking the mirror of {repo.name}"):

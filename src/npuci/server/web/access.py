@@ -1,4 +1,4 @@
-"""Who a request comes from, and what they may do."""
+"""Finds out who a request comes from, and what they may do."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _OWNER = "owner"  # the name of the token that a server without settings makes u
 
 @dataclass(frozen=True)
 class Visitor:
-    """Someone who has shown a token, or has signed in with the forge."""
+    """Describes someone who has shown a token, or has signed in with the forge."""
 
     name: str
     token: Token | None = None
@@ -45,7 +45,7 @@ class Permissions:
         return bool(self._tokens)
 
     def visitor(self, request: Request) -> Visitor | None:
-        """None for a stranger. A wrong token is an error, also where strangers may read."""
+        """Return who asks, or None for a stranger. A wrong token is an error, also where strangers may read."""
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             name = self.token_name(secret)
@@ -66,7 +66,7 @@ class Permissions:
         raise HTTPException(401, "That is none of this server's tokens.")
 
     async def actor(self, request: Request) -> Visitor:
-        """Who asks for an action. Raises 401 for a stranger, and 403 for a request that another site may have made."""
+        """Return who asks for an action. Raises 401 for a stranger, and 403 if another site may have asked."""
         visitor: Visitor | None = request.state.visitor
         if visitor is None:
             raise HTTPException(401, "This needs a login or a bearer token.")
@@ -78,7 +78,7 @@ class Permissions:
         return visitor
 
     async def run_to_act_on(self, request: Request) -> tuple[int, str]:
-        """The id of the run that the address names, and the name of who asks, once it is clear that they may."""
+        """Return the id of the run that the address names and the name of who asks, if they may act on it."""
         visitor = await self.actor(request)
         run = self._server.store.run(request.path_params["run"])
         await self.require(visitor, run.repo)

@@ -1,4 +1,4 @@
-"""The addresses of the server's views. All are relative, so the server works below any path of a proxy."""
+"""Makes the addresses of the server's views. All are relative, so the server works below any path of a proxy."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from npuci.server.queue.records import JobRecord, Run
 
 
 def root_of(request: Request) -> str:
-    """The way from the request's address up to the server's first page, such as `../`."""
+    """Return the way from the request's address up to the server's first page, such as `../`."""
     depth: int = request.scope["raw_path"].count(b"/") - 1
     return "../" * depth or "./"
 
@@ -25,16 +25,16 @@ def job_path(job: JobRecord) -> str:
 
 
 def runs_path(repo: str | None = None, **filters: object) -> str:
-    """The list of the runs that meet the filters."""
+    """Return the address of the list of the runs that meet the filters."""
     given = {name: value for name, value in {"repo": repo, **filters}.items() if value}
     return f"?{urlencode(given)}" if given else ""
 
 
 def report_path(repo: str, file: str = "index.html") -> str:
-    """A file of the repo's reports folder, such as a log."""
+    """Return the address of a file in the repo's reports folder, such as a log."""
     return f"repos/{quote(repo)}/{quote(file)}"
 
 
 def op_path(repo: str, op: str) -> str:
-    """An op's dashboard."""
+    """Return the address of an op's dashboard."""
     return f"repos/{quote(repo)}/ops/{page_link(op)}"

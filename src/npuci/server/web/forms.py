@@ -1,4 +1,4 @@
-"""What requests may carry, in their address, as a form or as JSON."""
+"""Defines what requests may carry, in their address, as a form or as JSON."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from starlette.requests import Request
 
 from npuci.errors import UsageError
-from npuci.server.queue.actions import Actions
-from npuci.server.queue.records import Choices, Run, RunState, Trigger
+from npuci.server.queue.records import Run, RunState, Trigger
 from npuci.server.queue.store import RunStore
 
 
@@ -22,13 +22,13 @@ Names = Annotated[tuple[Text, ...], BeforeValidator(_split)]  # a list, or one t
 
 
 class Form(BaseModel):
-    """A misspelt field is refused, since leaving it out would do something else than was asked."""
+    """Refuses a misspelt field, since leaving it out would do something else than was asked."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class RunFilter(Form):
-    """Which runs to list."""
+    """Says which runs to list."""
 
     repo: Text | None = None
     branch: Text | None = None
@@ -40,7 +40,7 @@ class RunFilter(Form):
     limit: int = Field(default=50, ge=1, le=200)
 
     def page(self, store: RunStore) -> tuple[list[Run], dict[str, object] | None]:
-        """The runs, newest first, and the parameters of the next page if there is one."""
+        """Return the runs, newest first, and the parameters of the next page if there is one."""
         tests = self.model_dump(exclude={"state", "limit"})
         runs = store.runs(**tests, states=[self.state] if self.state else [], limit=self.limit + 1)
         if len(runs) <= self.limit:
@@ -49,7 +49,7 @@ class RunFilter(Form):
 
 
 class JobFilter(Form):
-    """Which of a run's jobs to list."""
+    """Says which of a run's jobs to list."""
 
     search: Text = ""
     state: Text = ""  # a phase or a status
@@ -57,7 +57,7 @@ class JobFilter(Form):
 
 
 class NewRun(Form):
-    """A run that someone asks for. By default it is the main branch's full matrix."""
+    """Asks for a run. By default that is the main branch's full matrix."""
 
     repo: Text
     ref: Text = ""
@@ -66,21 +66,16 @@ class NewRun(Form):
     fresh: bool = False
     nightly: bool = False
 
-    async def start(self, actions: Actions, *, by: str) -> Run:
-        """Queue it."""
-        choices = Choices(fresh=self.fresh, ops=self.ops, targets=self.targets)
-        return await actions.start(self.repo, by=by, ref=self.ref, choices=choices, nightly=self.nightly)
-
 
 class Approval(Form):
-    """A maintainer's word that a fork's commit may run."""
+    """Gives a maintainer's word that a commit may run."""
 
     commit: Text
     pipeline: bool = False  # with its changes to pipeline.yaml
 
 
 class Quarantine(Form):
-    """One of the server's own cards, to be put in quarantine or released."""
+    """Names one of the server's own cards, to be put in quarantine or released."""
 
     card: int
     release: bool = False
@@ -99,3 +94,8 @@ def read_form(kind: type[F], given: Mapping[str, object] | bytes) -> F:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))[:80] or "The body"
         raise UsageError(f"{where}: {first['msg']}. The fields are: {', '.join(kind.model_fields)}.") from None
+
+
+async def read_body(kind: type[F], request: Request) -> F:
+    """Check what was posted: JSON below /api, and a form elsewhere."""
+    return read_form(kind, await request.body() if request.scope["path"].startswith("/api/") else await request.form())

@@ -1,4 +1,4 @@
-"""What holds for every request: the host's name, who may read, and the headers that keep a page's text from running."""
+"""Checks every request's host name and right to read, and adds the headers that keep a page's text from running."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from npuci.server.settings import ServerSettings
-from npuci.server.web.access import Permissions
+from npuci.server.settings import LOOPBACK
 from npuci.server.web.addresses import root_of
-from npuci.server.web.render import Renderer
+from npuci.server.web.site import Site
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; object-src 'none'; base-uri 'none'; frame-ancestors 'none'",
@@ -21,18 +20,16 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "private, no-cache",
 }
-_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _OPEN_TO_ALL = ("/login", "/assets/")
 
 
 class Guard:
-    """Middleware. It puts who is asking in `request.state.visitor`."""
+    """Wraps the application, and puts who is asking in `request.state.visitor`."""
 
-    def __init__(self, app: ASGIApp, settings: ServerSettings, access: Permissions, renderer: Renderer) -> None:
+    def __init__(self, app: ASGIApp, site: Site) -> None:
         self._app = app
-        self._settings = settings
-        self._access = access
-        self._renderer = renderer
+        self._site = site
+        self._settings = site.server.settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -47,12 +44,12 @@ class Guard:
         try:
             refusal = self._refusal(request)
         except HTTPException as error:
-            refusal = self._renderer.error(request, error)
+            refusal = self._site.renderer.error(request, error)
         await (refusal or self._app)(scope, receive, send_with_headers)
 
     def _refusal(self, request: Request) -> Response | None:
         self._check_host(request.headers.get("host", ""))
-        request.state.visitor = self._access.visitor(request)
+        request.state.visitor = self._site.access.visitor(request)
         path = request.scope["path"]
         if request.state.visitor or self._settings.read == "public" or path.startswith(_OPEN_TO_ALL):
             return None
@@ -63,9 +60,9 @@ class Guard:
 
     def _check_host(self, host: str) -> None:
         """Keep a server on loopback from other sites, which could reach it by pointing a name of theirs at it."""
-        if _without_port(self._settings.listen) not in _LOOPBACK:
+        if not self._settings.listens_on_loopback:
             return
-        if _without_port(host) not in (*_LOOPBACK, _without_port(urlsplit(self._settings.public_url).netloc)):
+        if _without_port(host) not in (*LOOPBACK, _without_port(urlsplit(self._settings.public_url).netloc)):
             raise HTTPException(400, "The server does not go by this name. Put its address in 'url' in server.yaml.")
 
 

@@ -1,4 +1,4 @@
-"""Signing in, with the forge's account or with a token, and signing out."""
+"""Signs people in, with the forge's account or with a token, and out again."""
 
 from __future__ import annotations
 
@@ -8,79 +8,65 @@ import secrets
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
-from starlette.routing import Route
 
 from npuci.forge.login import OAuthApplication
-from npuci.server.core import Server
-from npuci.server.web.access import Permissions, Visitor
+from npuci.server.web.access import Visitor
 from npuci.server.web.addresses import root_of
-from npuci.server.web.render import Renderer
+from npuci.server.web.site import Site
 
 _LONGEST_ADDRESS = 1000  # of the page to return to, which is kept in a cookie
 
 
-class SignIn:
-    """The routes below /login. A session lives in a signed cookie."""
+def show_choices(site: Site, request: Request) -> Response:
+    login = site.server.settings.login
+    return site.renderer.page(
+        request,
+        "login",
+        forge=site.server.repos[login.repo].settings.forge if login else "",
+        has_tokens=site.access.has_tokens,
+        has_no_settings=bool(site.server.home.checkout),
+        wanted=request.query_params.get("next", ""),
+    )
 
-    def __init__(self, server: Server, access: Permissions, renderer: Renderer) -> None:
-        self._server = server
-        self._access = access
-        self._renderer = renderer
 
-    def routes(self) -> list[Route]:
-        return [
-            Route("/login", self._show_choices),
-            Route("/login", self._take_token, methods=["POST"]),
-            Route("/login/forge", self._send_to_forge),
-            Route("/login/callback", self._take_code),
-            Route("/logout", self._sign_out, methods=["POST"]),
-        ]
+async def take_token(site: Site, request: Request) -> Response:
+    site.access.refuse_other_sites(request)
+    form = await request.form()
+    name = site.access.token_name(str(form.get("token", "")))
+    return _begin_session(request, str(form.get("next", "")), token=name)
 
-    def _show_choices(self, request: Request) -> Response:
-        login = self._server.settings.login
-        return self._renderer.page(
-            request,
-            "login",
-            forge=self._server.repos[login.repo].settings.forge if login else "",
-            has_tokens=self._access.has_tokens,
-            has_no_settings=bool(self._server.home.checkout),
-            wanted=request.query_params.get("next", ""),
-        )
 
-    async def _take_token(self, request: Request) -> Response:
-        self._access.refuse_other_sites(request)
-        form = await request.form()
-        name = self._access.token_name(str(form.get("token", "")))
-        return _begin_session(request, str(form.get("next", "")), token=name)
+def send_to_forge(site: Site, request: Request) -> Response:
+    state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
+    request.session["attempt"] = [state, verifier, request.query_params.get("next", "")[:_LONGEST_ADDRESS]]
+    return RedirectResponse(_application(site).consent_url(state, verifier), 303)
 
-    def _send_to_forge(self, request: Request) -> Response:
-        state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
-        request.session["attempt"] = [state, verifier, request.query_params.get("next", "")[:_LONGEST_ADDRESS]]
-        return RedirectResponse(self._application().consent_url(state, verifier), 303)
 
-    async def _take_code(self, request: Request) -> Response:
-        state, verifier, wanted = request.session.pop("attempt", None) or (None, "", "")
-        if not state or state != request.query_params.get("state"):
-            address = f"{self._server.settings.public_url}/login"
-            raise HTTPException(400, f"This login did not begin in this browser. Begin again at {address}.")
-        if "code" not in request.query_params:
-            raise HTTPException(403, "The forge gave no login. Sign in again, and allow the application.")
-        account = await asyncio.to_thread(self._application().account, request.query_params["code"], verifier)
-        if self._server.settings.read == "login":  # or anyone with an account on a public forge could read
-            await self._access.require(Visitor(account.login, account=account), None)
-        return _begin_session(request, wanted, account=[account.id, account.login])
+async def take_code(site: Site, request: Request) -> Response:
+    state, verifier, wanted = request.session.pop("attempt", None) or (None, "", "")
+    if not state or state != request.query_params.get("state"):
+        address = f"{site.server.settings.public_url}/login"
+        raise HTTPException(400, f"This login did not begin in this browser. Begin again at {address}.")
+    if "code" not in request.query_params:
+        raise HTTPException(403, "The forge gave no login. Sign in again, and allow the application.")
+    account = await asyncio.to_thread(_application(site).account, request.query_params["code"], verifier)
+    if site.server.settings.read == "login":  # or anyone with an account on a public forge could read
+        await site.access.require(Visitor(account.login, account=account), None)
+    return _begin_session(request, wanted, account=[account.id, account.login])
 
-    async def _sign_out(self, request: Request) -> Response:
-        await self._access.actor(request)
-        request.session.clear()
-        return RedirectResponse(root_of(request), 303)
 
-    def _application(self) -> OAuthApplication:
-        server, login = self._server, self._server.settings.login
-        if login is None:
-            raise HTTPException(404, "Signing in with the forge is not set up. Add 'login' to server.yaml.")
-        secret, callback = server.secrets[login.client_secret_env], f"{server.settings.public_url}/login/callback"
-        return OAuthApplication(server.repos[login.repo].context, login.client_id, secret, callback)
+async def sign_out(site: Site, request: Request) -> Response:
+    await site.access.actor(request)
+    request.session.clear()
+    return RedirectResponse(root_of(request), 303)
+
+
+def _application(site: Site) -> OAuthApplication:
+    server, login = site.server, site.server.settings.login
+    if login is None:
+        raise HTTPException(404, "Signing in with the forge is not set up. Add 'login' to server.yaml.")
+    secret, callback = server.secrets[login.client_secret_env], f"{server.settings.public_url}/login/callback"
+    return OAuthApplication(server.repos[login.repo].context, login.client_id, secret, callback)
 
 
 def _begin_session(request: Request, wanted: str, **who: object) -> Response:

@@ -11,7 +11,7 @@ SHOWN_BYTES = 128 << 10  # of a longer log, a page shows the end
 
 @dataclass(frozen=True)
 class LogUpdate:
-    """What a page must do to show a log as it is now."""
+    """Says what a page must do to show a log as it is now."""
 
     restart: bool  # drop what it shows
     cut: bool  # with `restart`: the log's beginning is left out
@@ -29,7 +29,7 @@ class LogReader:
         self._position = 0  # where the first line that was not yet whole begins
 
     def update(self) -> LogUpdate | None:
-        """None if nothing has changed, or the file is not there."""
+        """Return what is new, or None if nothing has changed or the file is not there."""
         try:
             with self._path.open("rb") as stream:
                 status = os.fstat(stream.fileno())

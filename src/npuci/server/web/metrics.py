@@ -1,4 +1,4 @@
-"""The figures that Prometheus reads from /metrics."""
+"""Gives the figures that Prometheus reads from /metrics."""
 
 from __future__ import annotations
 
@@ -9,13 +9,12 @@ from collections import Counter as Tally
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from npuci.history.store import History
 from npuci.results.events import Phase
 from npuci.server.core import Server
 from npuci.server.queue.records import Run, RunState
-from npuci.server.web.runners import Runners, RunnersStatus
+from npuci.server.web.runners import Fleet, Runners
 
 _WAITS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600)  # the histogram's bounds, in seconds
 
@@ -41,16 +40,13 @@ class Metrics:
         self._card_time = Counter("npuci_card_seconds", "Time that jobs held cards.", ["repo"], registry=registry)
         self._cache = Counter("npuci_cache_lookups", "Steps by reuse.", ["repo", "step", "result"], registry=registry)
 
-    def routes(self) -> list[Route]:
-        return [Route("/metrics", self._answer)]
-
-    async def _answer(self, _: Request) -> Response:
+    async def answer(self, _: Request) -> Response:
         async with self._reading:
             await asyncio.to_thread(self._read_gauges, await self._runners.status())
             await asyncio.to_thread(self._count_ended_runs)
             return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
 
-    def _read_gauges(self, status: RunnersStatus) -> None:
+    def _read_gauges(self, status: Fleet) -> None:
         store = self._server.store
         counts, queue = store.run_counts(), store.queue()
         for name, repo in self._server.repos.items():

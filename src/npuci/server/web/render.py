@@ -41,7 +41,7 @@ class Renderer:
         }
 
     def text(self, request: Request, template: str, **values: object) -> str:
-        """The filled template."""
+        """Fill a template."""
         of_request = {"root": addresses.root_of(request), "visitor": request.state.visitor, "now": time.time()}
         return self._templates.get_template(f"server/{template}.html").render(self._common | of_request | values)
 
@@ -49,7 +49,7 @@ class Renderer:
         return HTMLResponse(self.text(request, template, **values).encode(errors="replace"))
 
     def error(self, request: Request, error: Exception) -> Response:
-        """A page for a browser, and JSON for a program."""
+        """Answer with the error: as a page for a browser, and as JSON for a program."""
         if isinstance(error, HTTPException):
             status, message, headers = error.status_code, error.detail, dict(error.headers or {})
         else:

@@ -1,4 +1,4 @@
-"""The state of the runners and their cards: a hub's, or this host's."""
+"""Finds the state of the runners and their cards: a hub's, or this host's."""
 
 from __future__ import annotations
 
@@ -8,42 +8,21 @@ import socket
 import time
 from dataclasses import dataclass
 
+from npuci import __version__
 from npuci.config.pool import CardSettings
 from npuci.errors import NpuciError
 from npuci.execute.cards.survey import survey
+from npuci.execute.specs import DeviceKind
 from npuci.hub.credentials import Credentials
+from npuci.hub.protocol import PROTOCOL, CardStatus, RunnerStatus
 from npuci.server.core import Server
 
 _FRESH_SECONDS = 5  # however many people look, the hub or npu-smi is asked no more often than this
 
 
 @dataclass(frozen=True)
-class CardStatus:
-    """One card of a runner."""
-
-    id: str
-    chip: str
-    usable: bool  # healthy and not in quarantine, though perhaps busy
-    state: str  # for people
-    quarantined: bool
-
-
-@dataclass(frozen=True)
-class RunnerStatus:
-    """A host that runs steps."""
-
-    name: str
-    cpu: str
-    cards: tuple[CardStatus, ...]
-    pool: str = ""  # empty for the server's own host, which serves every pool
-    device: str = ""
-    trouble: str = ""  # why it can take no test
-    steps: tuple[str, ...] = ()  # those that it is running
-
-
-@dataclass(frozen=True)
-class RunnersStatus:
-    """All the runners, at one moment."""
+class Fleet:
+    """Describes all the runners at one moment."""
 
     hub: str | None = None
     runners: tuple[RunnerStatus, ...] = ()
@@ -56,16 +35,16 @@ class Runners:
     def __init__(self, server: Server) -> None:
         self._hub = server.resources.hub
         self._asking = asyncio.Lock()
-        self._status = RunnersStatus()
+        self._status = Fleet()
         self._stale_at = 0.0
 
-    async def status(self) -> RunnersStatus:
+    async def status(self) -> Fleet:
         async with self._asking:
             if time.monotonic() >= self._stale_at:
                 try:
                     self._status = await (_of_hub(self._hub) if self._hub else asyncio.to_thread(_of_this_host))
                 except NpuciError as error:
-                    self._status = RunnersStatus(self._hub.address if self._hub else None, troubles=(str(error),))
+                    self._status = Fleet(self._hub.address if self._hub else None, troubles=(str(error),))
                 self._stale_at = time.monotonic() + _FRESH_SECONDS
         return self._status
 
@@ -74,19 +53,19 @@ class Runners:
         self._stale_at = 0.0
 
 
-def _of_this_host() -> RunnersStatus:
-    found = survey(CardSettings())
-    cards = tuple(CardStatus(str(card.id), card.chip, card.usable, card.state, bool(card.quarantine)) for card in found)
-    return RunnersStatus(runners=(RunnerStatus(socket.gethostname(), platform.machine(), cards),))
+def _of_this_host() -> Fleet:
+    """Describe the server's own host as a runner without a pool, since it serves them all."""
+    name = socket.gethostname()
+    cards = tuple(
+        CardStatus(str(card.id), card.chip, card.usable, card.state, name, bool(card.quarantine))
+        for card in survey(CardSettings())
+    )
+    device: DeviceKind = "ascend" if cards else "none"
+    return Fleet(None, (RunnerStatus(PROTOCOL, __version__, name, "", device, platform.machine(), 0, "", cards, ()),))
 
 
-async def _of_hub(credentials: Credentials) -> RunnersStatus:
+async def _of_hub(credentials: Credentials) -> Fleet:
     from npuci.hub.client.health import hub_status  # needs the extra `pools`
 
     status = await hub_status(credentials)
-    runners = []
-    for found in sorted(status.runners, key=lambda runner: (runner.pool, runner.name)):
-        cards = tuple(CardStatus(card.id, card.chip, card.usable, card.state, card.quarantined) for card in found.cards)
-        runners.append(RunnerStatus(found.name, found.cpu, cards, found.pool, found.device, found.trouble, found.steps))
-    troubles = tuple(f"Pool {pool}: {why}" for pool, why in status.strangers.items())
-    return RunnersStatus(status.address, tuple(runners), troubles)
+    return Fleet(status.address, status.runners, tuple(f"Pool {pool}: {why}" for pool, why in status.strangers.items()))
