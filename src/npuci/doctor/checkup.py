@@ -49,11 +49,11 @@ class Checkup:
         except OSError as error:
             self.add(name, "problem", describe(error))
 
-    def try_hub(self, read_hub: Callable[[], Credentials | None]) -> Credentials | None:
+    def try_hub(self, read_hub: Callable[[], Credentials | None] | None) -> Credentials | None:
         """Check the hub, if there is one, and return its credentials."""
         hub = None
         with self.checking("hub"):
-            if hub := read_hub():
+            if read_hub and (hub := read_hub()):
                 from npuci.hub.client.health import check_hub
 
                 self.add("hub", "ok", check_hub(hub))

@@ -30,13 +30,13 @@ from npuci.report.text import plural
 _LOW_DISK = 2 << 30
 
 
-def doctor(read_hub: Callable[[], Credentials | None], *, has_hub: bool, probe: bool) -> Checkup:
+def doctor(read_hub: Callable[[], Credentials | None] | None, *, probe: bool) -> Checkup:
     """Check this host. `read_hub` gives the credentials of its hub, if it has one."""
     checkup, store = Checkup(), open_store()
     config = _check_config(checkup)
     _check_cache(checkup, store)
     has_cards = check_cards(checkup, host_settings() if config else CardSettings())
-    sites = _sites(checkup, config, store, has_cards, has_hub) if config else {}
+    sites = _sites(checkup, config, store, has_cards, bool(read_hub)) if config else {}
     targets = config.pipeline.targets if config else {}
     usable = check_images(checkup, [(targets[name], site) for name, site in sites.items()], store)
     for name, site in sites.items():

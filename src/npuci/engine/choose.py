@@ -13,7 +13,7 @@ from npuci.engine.base import Engine
 from npuci.engine.local import LocalEngine
 from npuci.engine.resources import Resources
 from npuci.execute.cache.store import Store
-from npuci.hub import require_extra
+from npuci.extras import require_extra
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ async def open_engines(
     if not resources.hub:
         yield Engines(local, local)
         return
-    require_extra()
+    require_extra("pools")
     from npuci.engine.temporal import open_hub_engine
 
     opening = open_hub_engine(resources.hub, pools, store, local_engine, name=supersedes, low_priority=low_priority)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npuci.errors import UsageError
-from npuci.hub import VARIABLE, require_extra
+from npuci.extras import require_extra
+from npuci.hub import VARIABLE
 
 if TYPE_CHECKING:
     from npuci.hub.credentials import Credentials
@@ -22,7 +23,7 @@ def hub_credentials() -> Credentials | None:
     named = os.environ.get(VARIABLE)
     if not named:
         return None
-    require_extra()
+    require_extra("pools")
     from npuci.hub.credentials import MAX_BYTES, parse_credentials, read_credentials
 
     if named == "-":

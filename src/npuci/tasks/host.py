@@ -25,7 +25,7 @@ def doctor(_: Context, json: bool = False, probe: bool = False) -> Exit:
     """
     from npuci.doctor.host import doctor as examine
 
-    findings = examine(hub_credentials, has_hub=bool(os.environ.get(VARIABLE)), probe=probe)
+    findings = examine(hub_credentials if os.environ.get(VARIABLE) else None, probe=probe)
     if json:
         print_json(findings.as_json())
     else:

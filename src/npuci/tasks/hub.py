@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from invoke.collection import Collection
 from invoke.context import Context
 
-from npuci.hub import VARIABLE, require_extra
+from npuci.extras import require_extra
+from npuci.hub import VARIABLE
 from npuci.tasks.base import need, npuci_task
 from npuci.tasks.credentials import required_hub_credentials
 from npuci.tasks.stdout import print_json, print_lines
@@ -32,7 +33,7 @@ def _init(
 ) -> None:
     """Set up the server of the hardware pools in a folder: hub.yaml, and a certificate authority of its own."""
     need(dir=dir, address=address)
-    require_extra()
+    require_extra("pools")
     from npuci.hub.server.home import Home
 
     existing = {key: value for key, value in {"address": temporal, "namespace": namespace}.items() if value}
@@ -65,7 +66,7 @@ def _revoke(_: Context, dir: str = "", name: str = "") -> None:
 
 def _home(folder: str) -> Home:
     need(dir=folder)
-    require_extra()
+    require_extra("pools")
     from npuci.hub.server.home import Home
 
     return Home(Path(folder))
@@ -102,7 +103,7 @@ def runner(_: Context, pool: str = "", file: str | None = None, name: str | None
     SIGTERM or Ctrl-C lets the running jobs finish. A second one hands them back to the hub.
     """
     need(pool=pool)
-    require_extra()
+    require_extra("pools")
     from npuci.host.pools import find_pool, serve_pool
 
     configured = find_pool(pool, Path(file).expanduser() if file else None)

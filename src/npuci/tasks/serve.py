@@ -9,7 +9,7 @@ from invoke.collection import Collection
 from invoke.context import Context
 
 from npuci.errors import Exit
-from npuci.server import require_extra
+from npuci.extras import require_extra
 from npuci.tasks.base import need, npuci_task
 
 # ruff: noqa: A002 - a parameter's name is its flag's
@@ -23,7 +23,7 @@ def serve(_: Context, dir: str = "", listen: str = "") -> None:
 
     It runs until SIGTERM or Ctrl-C. Runs that are going then are taken up at the next start.
     """
-    require_extra()
+    require_extra("server")
     from npuci.tasks.serve_run import run_server
 
     run_server(Path(dir) if dir else None, listen)
@@ -41,7 +41,7 @@ def _init(
 ) -> None:
     """Write server.yaml for a team's server that watches one repo. It overwrites nothing."""
     need(dir=dir, clone=clone)
-    require_extra()
+    require_extra("server")
     from npuci.server.upkeep.draft import Wishes, write_settings
 
     settings = write_settings(Path(dir).expanduser(), Wishes(clone, forge, listen, url, nightly, timezone))
@@ -58,7 +58,7 @@ def _check(_: Context, dir: str = "") -> Exit:
     Exit status: 0 ready, perhaps with warnings; 2 the settings are wrong; 3 a repo or the hub cannot be reached.
     """
     need(dir=dir)
-    require_extra()
+    require_extra("server")
     from npuci.tasks.serve_run import run_check
 
     return run_check(Path(dir))
@@ -67,7 +67,7 @@ def _check(_: Context, dir: str = "") -> Exit:
 def _backup(_: Context, dir: str = "", out: str = "", logs: bool = True) -> None:
     """Copy a server's settings, runs and history to a new folder, while it runs. To restore, serve that folder."""
     need(dir=dir, out=out)
-    require_extra()
+    require_extra("server")
     from npuci.server.home import ServerHome
     from npuci.server.upkeep.backup import back_up
 
