@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -18,6 +18,7 @@ from npuci.results.events import RunStarted
 from npuci.results.model import JobResult, RunResult, Status, Verdict
 
 MAX_DESCRIPTION = 140  # GitHub's limit, the lowest
+HIGHEST_RANK = 2  # that of a whole run on cards
 _STAMP = re.compile(r"run (\d{4}-\d\d-\d\dT[\d:.]+Z)")
 
 
@@ -45,8 +46,8 @@ class Check:
     target: str = ""  # empty for an overall check
 
     def description(self, stamp: str) -> str:
-        """The text that the forge shows. It names the run, so that an older run sees that it is superseded."""
-        ending = f" (run {stamp})"
+        """The text that the forge shows. A stamp names the run, so that an older run sees that it is superseded."""
+        ending = f" (run {stamp})" if stamp else ""
         summary = " ".join(self.summary.split())
         room = MAX_DESCRIPTION - len(ending)
         # Characters past the basic plane, such as emoji, get a status refused by GitHub.
@@ -54,10 +55,26 @@ class Check:
         return (summary if len(summary) <= room else summary[: room - 3] + "...") + ending
 
 
-def new_stamp(when: float | None = None) -> str:
-    """A time, by default the present, as text that sorts by time."""
-    moment = datetime.now(UTC) if when is None else datetime.fromtimestamp(when, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def in_place_of(earlier: Iterable[str], wanted: Sequence[Check], name: str) -> Iterator[Check]:
+    """Checks for the earlier names that are wanted no more. Each says what the wanted one of its target says.
+
+    A pass counts only under a name that claims no more. Names that do not start with `name` are not npuci's.
+    """
+    by_target = {check.target: check for check in wanted}
+    marks_in = re.compile(rf"{re.escape(name)}(-emulated)?(-partial)?(?:/(.+))?").fullmatch
+    for old in filter(None, map(marks_in, earlier)):
+        check = by_target.get(old[3] or "", by_target[""])
+        new = marks_in(check.name)
+        if new and check.state is State.PASSED and any(new[mark] and not old[mark] for mark in (1, 2)):
+            why = "Ran on the emulator only" if new[1] and not old[1] else "Only a part was tested"
+            check = replace(check, state=State.ERROR, summary=f"{why}; see {check.name}")
+        if all(each.name != old[0] for each in wanted):
+            yield replace(check, name=old[0], target=old[3] or "")
+
+
+def new_stamp() -> str:
+    """The present time, as text that sorts by time."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def stamp_in(text: str) -> str:
@@ -97,7 +114,7 @@ class Scope:
         """How much it proves: hardware outranks the emulator, and either outranks a partial run."""
         if self.partial:
             return 0
-        return 1 if self.emulated else 2
+        return 1 if self.emulated else HIGHEST_RANK
 
     def check_name(self, target: str = "") -> str:
         emulated = target in self.emulated if target else bool(self.emulated)
@@ -111,23 +128,19 @@ class Scope:
         return f"{name}/{target}" if target else name
 
     def all(self, state: State, summary: str) -> list[Check]:
-        """Every check in one state, the overall one first."""
-        return [Check(self.check_name(target), state, summary, target) for target in ("", *self.targets)]
+        """Every check in one state, the overall one last."""
+        return [Check(self.check_name(target), state, summary, target) for target in (*self.targets, "")]
 
     def as_run(self, run: RunResult) -> Scope:
-        """Takes in the targets that turned out to be emulated."""
+        """The scope, with the targets that turned out to be emulated."""
         return replace(self, emulated={*self.emulated, *(job.target for job in run.jobs if job.emulated and job.ok)})
 
     def verdicts(self, run: RunResult) -> list[Check]:
-        """Ends every check of `all`. The overall check comes last, so that it is never green ahead of the others."""
-        actual, checks = self.as_run(run), []
+        """The checks of a run that is over. The overall one comes last, so it is never green ahead of the others."""
+        checks = []
         for target in (*self.targets, ""):
             part = replace(run, jobs=tuple(job for job in run.jobs if target in ("", job.target)))
-            check = Check(actual.check_name(target), State(part.verdict.value), summarise(part), target)
-            checks.append(check)
-            if (promised := self.check_name(target)) != check.name:
-                state = State.FAILED if part.verdict is Verdict.FAILED else State.ERROR
-                checks.append(Check(promised, state, f"Ran on the emulator only; see {check.name}", target))
+            checks.append(Check(self.as_run(run).check_name(target), State(part.verdict), summarise(part), target))
         return checks
 
 

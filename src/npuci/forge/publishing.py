@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 import sys
+import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from npuci.config.load import Config
 from npuci.config.publish import Publish
-from npuci.errors import CancelledError, NpuciError, UsageError
-from npuci.forge.checks import Check, Scope, State
-from npuci.forge.context import TOKEN, USUAL_TOKENS, Context, tokens_hidden
+from npuci.errors import CancelledError, ForgeError, NpuciError, UsageError
+from npuci.forge.checks import Check, Scope, State, new_stamp, summarise
+from npuci.forge.context import TOKEN, USUAL_TOKENS, Context
 from npuci.repo.git import Git
 from npuci.results.events import Event, JobFinished, RunFinished, RunStarted
 from npuci.results.model import JobResult, RunInfo, RunResult
@@ -26,25 +25,15 @@ if TYPE_CHECKING:
     from npuci.forge.publisher import Publisher
 
 
-@dataclass(frozen=True)
-class Message:
-    """A line for whoever started the run, on how publishing went. On GitHub Actions it may be a workflow command."""
-
-    text: str
-    warning: bool = False
-
-
 class Publication:
-    """The reporter that publishes one run. Enter it around the run, with `async with` or `with`.
+    """The reporter that publishes one run of `ci`, and prints how that went. Enter it around the run.
 
     `root` is the op repo, and `config` is None where its pipeline.yaml could not be read. Without `enabled` the forge
-    is left alone, and only the CI system's step summary is written. `say` may be called from any thread.
-    What the forge does never raises; a wrong setting does, on entering.
+    is left alone, and only the CI system's step summary is written. What the forge does never raises; a wrong setting
+    does, on entering.
     """
 
-    def __init__(
-        self, context: Context, root: Path, config: Config | None, *, enabled: bool, say: Callable[[Message], None]
-    ) -> None:
+    def __init__(self, context: Context, root: Path, config: Config | None, *, enabled: bool) -> None:
         self.context = context
         self.root = root
         self.config = config
@@ -55,11 +44,12 @@ class Publication:
         self.jobs: list[JobResult] = []
         self.result: RunResult | None = None
         self._enabled = enabled
-        self._say = say
+        self._starting: threading.Thread | None = None
+        self._problems: list[str] = []
 
     def __enter__(self) -> Self:
         if self._enabled:
-            self.publisher = self._connect()
+            self._connect()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -72,59 +62,49 @@ class Publication:
             if self.publisher:
                 self.publisher.forge.http.close()
 
-    async def __aenter__(self) -> Self:
-        if self._enabled:
-            await self._in_thread(self.__enter__)
-        return self
-
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._has_audience:
-            await self._in_thread(lambda: self.__exit__(kind, error, traceback))
-
     def __call__(self, event: Event, /) -> None:
-        """Takes note of an event. It never waits for the forge."""
+        """Take note of an event. It never waits for the forge, so that a slow one holds up no job."""
         match event:
             case RunStarted(info=info):
                 self.info = info
                 self.scope = Scope.of(event, self.settings.name, self.config)
-                if self.publisher:
-                    self.publisher.start(self.scope.all(State.RUNNING, "Running"), self.context.run_url)
+                post = self.scope.all(State.RUNNING, "Running"), self.context.run_url, self.scope.rank
+                self._starting = threading.Thread(target=self._post_checks, args=post, name="publisher", daemon=True)
+                self._starting.start()
             case JobFinished(result=job):
                 self.jobs.append(job)
             case RunFinished(result=result):
                 self.result = result
 
-    async def _in_thread(self, work: Callable[[], object]) -> None:
-        """Runs `work` in a thread of its own, since a forge may hold it for minutes. Cancelling hurries it."""
-        threads = ThreadPoolExecutor(1, "publication")
-        running = asyncio.wrap_future(threads.submit(work))
-        threads.shutdown(wait=False)
-        try:
-            await asyncio.shield(running)
-        except asyncio.CancelledError:
-            if self.publisher:
-                self.publisher.forge.http.hurry()
-                await asyncio.wait([running])
-            raise
-
-    @property
-    def _has_audience(self) -> bool:
-        return bool(self.publisher or self.context.step_summary or self.context.system == "GitHub Actions")
-
     def _end(self, error: BaseException | None) -> None:
-        if not self._has_audience:
+        if not (self.publisher or self.context.step_summary or self.context.system == "GitHub Actions"):
             return
         from npuci.forge.comment import render
 
         run = self._outcome(error)
         scope = (self.scope or Scope.possible(self.settings.name, self.config)[0]).as_run(run)
         body = render(run, name=scope.check_name(), commit=self._commit, url=self._url)
-        if self.publisher:
-            self.publisher.finish(self._verdicts(run, error), body, scope.rank, self._url, hurry=run.interrupted)
-            self._tell_of(self.publisher, scope)
+        if publisher := self.publisher:
+            if run.interrupted:
+                publisher.forge.http.hurry()
+            if self._starting:
+                self._starting.join()
+            publisher.forge.http.new_round()
+            self._problems.clear()  # a verdict that arrives makes up for a lost "pending"
+            self._post_checks(self._verdicts(run, error), self._url, scope.rank)
+            if self.settings.comment and self.context.pull_request:
+                with self._reporting("the comment"):
+                    publisher.post_comment(body, scope.rank)
+            self._tell_of(publisher, scope)
         self._write_for_ci(run, body)
 
-    def _connect(self) -> Publisher | None:
+    def _post_checks(self, checks: Sequence[Check], url: str, rank: int) -> None:
+        if self.publisher and self.settings.checks:
+            with self._reporting("the checks"):
+                self.publisher.post_checks(checks, url, rank)
+
+    def _connect(self) -> None:
+        from npuci.forge.clients import FORGES
         from npuci.forge.publisher import Publisher
 
         context = self.context
@@ -132,10 +112,17 @@ class Publication:
         variables = f"{TOKEN} or {USUAL_TOKENS[context.forge][0]}"
         if not context.token and context.system and context.pull_request:
             self._warn(f"Nothing is published: {variables} is not set, as is usual for a fork's pull request.")
-            return None
+            return
         if not re.fullmatch(r"[!-~]+", context.token):
             raise UsageError(f"--publish needs a token. Set {variables} to the token alone.")
-        return Publisher(context, self.settings, Git(self.root))
+        forge = FORGES[context.forge](context)
+        with self._reporting("anything"):
+            if commit := _tested_commit(Git(self.root), context, forge.pull_head):
+                self.publisher = Publisher(forge, self.settings.name, commit, new_stamp())
+            else:
+                print("Nothing was published: the pull request has moved on.")
+        for problem in self._problems:
+            self._warn(problem)
 
     @property
     def _commit(self) -> str:
@@ -147,7 +134,7 @@ class Publication:
 
     def _outcome(self, error: BaseException | None) -> RunResult:
         run = self.result or RunResult(self.info, time.time(), tuple(self.jobs))
-        if isinstance(error, KeyboardInterrupt | CancelledError | asyncio.CancelledError):
+        if isinstance(error, KeyboardInterrupt | CancelledError):
             return replace(run, interrupted=True)
         if error or not self.result:
             return replace(run, errors=(self._describe(error), *run.errors))
@@ -162,21 +149,19 @@ class Publication:
     def _verdicts(self, run: RunResult, error: BaseException | None) -> list[Check]:
         if self.scope and self.result and not error:
             return self.scope.verdicts(run)
-        summary = "Interrupted, so there is no verdict" if run.interrupted else f"No verdict: {run.errors[0]}"
+        summary = summarise(replace(run, jobs=(), uncovered=()))
         scopes = [self.scope] if self.scope else Scope.possible(self.settings.name, self.config)
         return list(dict.fromkeys(check for scope in scopes for check in scope.all(State.ERROR, summary)))
 
     def _tell_of(self, publisher: Publisher, scope: Scope) -> None:
-        for problem in dict.fromkeys(publisher.problems):
+        for problem in self._problems:
             self._warn(problem)
-        if publisher.problems:
+        if self._problems:
             self._warn("The results are kept in reports/, and the exit status is the run's own.")
         elif not publisher.remarks:
-            self._say(
-                Message(f"Published {scope.check_name()} for {publisher.commit[:10]} on {publisher.forge.title}.")
-            )
+            print(f"Published {scope.check_name()} for {publisher.commit[:10]} on {publisher.forge.title}.")
         for remark in dict.fromkeys(publisher.remarks):
-            self._say(Message(remark))
+            print(remark)
         if self.info.dirty:
             self._warn("The working tree differs from the commit, so no required check is met. See `git status`.")
 
@@ -186,7 +171,7 @@ class Publication:
         if self.context.system == "GitHub Actions" and not all(job.ok for job in run.jobs):
             checkout = Path(Git(self.root).ask("rev-parse", "--show-toplevel") or self.root)
             for annotation in compiler_errors(run.jobs, self.root.resolve(), checkout.resolve()):
-                self._say(Message(annotation))
+                print(annotation)
         if self.context.step_summary:
             try:
                 with Path(self.context.step_summary).open("a", encoding="utf-8") as summary:
@@ -194,8 +179,43 @@ class Publication:
             except OSError as error:
                 self._warn(f"Could not write the step summary to {self.context.step_summary}: {error.strerror}.")
 
+    @contextmanager
+    def _reporting(self, what: str) -> Iterator[None]:
+        from npuci.forge.publisher import with_remedy
+
+        try:
+            yield
+        except ForgeError as error:
+            self._problems.append(f"Could not publish {what}: {with_remedy(error, self.context, TOKEN)}")
+
     def _warn(self, text: str) -> None:
-        self._say(Message(text, warning=True))
+        from npuci.forge.annotations import command
+
+        on_actions = self.context.system == "GitHub Actions"
+        print(command("warning", text, title="npuci") if on_actions else f"warning: {text}", file=sys.stderr)
+
+
+def _tested_commit(git: Git, context: Context, pull_head: Callable[[], str]) -> str:
+    """The commit that the checkout stands for: HEAD, or the pull request's head where HEAD merges it.
+
+    It is empty if the pull request has another head by now.
+    """
+    here = git.commit_of("HEAD")
+    if not here:
+        raise UsageError(f"--publish reports on a commit, and {git.root} has none. Run it in a git checkout.")
+    # A shallow clone hides the parents from everything but the commit's own text.
+    parents = re.findall(r"(?m)^parent (\w+)$", git.ask("cat-file", "commit", here).partition("\n\n")[0])
+    merged = parents if len(parents) > 1 and context.pull_request else []
+    if not context.head:
+        head = pull_head() if merged else here
+        return head if head in (here, *merged) else ""
+    head = git.commit_of(context.head) or context.head
+    if re.fullmatch("[0-9a-f]+", head) and (head in (here, *merged) or here == context.merge):
+        return head
+    raise UsageError(
+        f"The checkout is at {here[:10]}, which is neither {head[:40]} nor a merge of it, so this run would "
+        "prove nothing of that commit. Check it out, or name the right one with --head."
+    )
 
 
 def _check_address(context: Context) -> None:
@@ -212,18 +232,3 @@ def _check_address(context: Context) -> None:
         raise UsageError(f"'{context.pull_request}' is not a pull request's number. Give --pr NUMBER.")
     if context.forge == "gitcode" and not context.pull_request:
         raise UsageError("GitCode has no checks on commits, so --publish needs a pull request there. Give --pr NUMBER.")
-
-
-@contextmanager
-def publishing(context: Context, config: Config | None, *, enabled: bool) -> Iterator[Publication]:
-    """A publication that prints its messages, with the tokens out of the environment."""
-    from npuci.forge.annotations import command
-
-    def say(message: Message) -> None:
-        on_actions = context.system == "GitHub Actions"
-        warning = command("warning", message.text, title="npuci") if on_actions else f"warning: {message.text}"
-        print(warning if message.warning else message.text, file=sys.stderr if message.warning else sys.stdout)
-
-    root = config.root if config else Path.cwd()
-    with tokens_hidden(), Publication(context, root, config, enabled=enabled, say=say) as publication:
-        yield publication

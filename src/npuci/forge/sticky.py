@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from npuci.forge.clients.base import Comment, Forge
-from npuci.forge.http import RefusedError, UnsureError
+from npuci.forge.clients.base import Comment, Forge, passing_over
+from npuci.forge.http import UnsureError
 
 _CREATE_ATTEMPTS = 3
 
@@ -56,11 +56,8 @@ def _edit_or_create(forge: Forge, marker: Marker, body: str) -> bool:
     if other and other.outranks(marker):
         return False
     if comment:
-        try:
+        with passing_over(403, 404):  # another account's, or deleted just now
             forge.edit_comment(comment, text)
             return True
-        except RefusedError as error:
-            if error.status not in (403, 404):  # another account's, or deleted just now
-                raise
     forge.create_comment(text)
     return True

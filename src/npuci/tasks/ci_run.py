@@ -16,7 +16,6 @@ from npuci.report.terminal import terminal
 from npuci.run.journal import Journal, JournalFile
 from npuci.run.request import Options, Request
 from npuci.run.run import run
-from npuci.tasks.forge import printer
 from npuci.tasks.process import new_request, run_until_signal
 
 
@@ -52,7 +51,7 @@ class CiFlags:
 def run_ci(flags: CiFlags, *, publish: bool) -> Exit:
     """Run in the repo that the working folder is in."""
     context = detect(os.environ, flags.overrides)
-    publication = partial(Publication, context, enabled=publish, say=printer(context))
+    publication = partial(Publication, context, enabled=publish)
     try:
         config = load_config()
     except NpuciError:

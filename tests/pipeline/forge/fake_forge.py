@@ -131,6 +131,7 @@ class FakeForge:
                 rf"GET {repo}/commits/(\w+)/check-runs": self._list_checks,
             },
             "gitcode": {
+                f"GET {repo}/pulls/7/labels": lambda _: Reply(200, [{"name": name} for name in self.labels]),
                 f"POST {repo}/pulls/7/labels": self._add_labels,
                 f"DELETE {repo}/pulls/7/labels/(.+)": self._remove_label,
             },
@@ -166,7 +167,7 @@ class FakeForge:
             return Reply(422, {"message": "Validation Failed"})
         if self.kind == "gitlab" and body["state"] == self.states(sha).get(name) == "running":
             return Reply(400, {"message": "Cannot transition status via :run from :running"})
-        self.checks.append({**body, "name": name, "sha": sha})
+        self.checks.append({**body, "name": name, "sha": sha, "status": body["state"]})
         return Reply(201, body)
 
     def _write_check_run(self, request, number=None):

@@ -1,7 +1,5 @@
 """Publishing to servers that behave as GitHub, GitLab, Gitee and GitCode are documented to."""
 
-import asyncio
-import os
 import socket
 import subprocess
 import threading
@@ -21,7 +19,6 @@ from npuci.forge.publishing import Publication
 from npuci.results.events import JobFinished, RunFinished, RunStarted
 from npuci.results.model import Cell, JobResult, RunInfo, RunResult, Status
 from npuci.retrying import with_retries
-from npuci.tasks.forge import printer
 
 PIPELINE = """
 version: 1
@@ -68,7 +65,7 @@ class Checkout:
         return self.git("rev-parse", "HEAD")
 
     def publishing(self):
-        return Publication(self.context, self.root, load_config(self.root), enabled=True, say=printer(self.context))
+        return Publication(self.context, self.root, load_config(self.root), enabled=True)
 
     @contextmanager
     def running(self, *jobs, emulated=(), **info):
@@ -146,7 +143,7 @@ def test_a_fault_before_the_run_starts_is_posted_too(checkout):
         raise UsageError("shallow clone")
     assert checkout.forge.states() == dict.fromkeys(NAMES, "error")
     checkout.forge.head = checkout.commit()
-    with pytest.raises(UsageError), Publication(checkout.context, checkout.root, None, enabled=True, say=print):
+    with pytest.raises(UsageError), Publication(checkout.context, checkout.root, None, enabled=True):
         raise UsageError("pipeline.yaml:3: not valid YAML")
     assert checkout.forge.states() == {"npuci": "error"}
     assert "not valid YAML" in checkout.comment
@@ -442,47 +439,3 @@ def test_a_change_that_no_job_covers_fails_every_check_and_is_named(checkout, jo
     assert "npuci: failed" in checkout.comment
     assert "pyops/query.py: give it a builder." in checkout.comment
     assert "Nothing to test" not in checkout.comment
-
-
-def test_two_runs_publish_at_once_in_one_loop_and_leave_the_process_alone(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("GITHUB_TOKEN", "another's")
-    both_are_commenting, said = threading.Barrier(2, timeout=30), []
-
-    def meet(request):
-        if request.method == "POST" and request.path.endswith("/comments"):
-            both_are_commenting.wait()
-
-    async def publish(checkout, job):
-        info = RunInfo("1", "ci", 0)
-        config = load_config(checkout.root)
-        async with Publication(checkout.context, checkout.root, config, enabled=True, say=said.append) as report:
-            assert os.environ["GITHUB_TOKEN"] == "another's"
-            report(RunStarted(info, (job.id,)))
-            report(RunFinished(RunResult(info, 0, (job,))))
-
-    async def both(checkouts):
-        await asyncio.gather(*map(publish, checkouts, (GOOD, BAD)))
-
-    with ExitStack() as stack:
-        checkouts = []
-        for name in ("one", "two"):
-            (tmp_path / name).mkdir()
-            checkouts.append(Checkout(tmp_path / name, "github", stack))
-            checkouts[-1].forge.interfere = meet
-        asyncio.run(both(checkouts))
-    assert [checkout.forge.states()["npuci"] for checkout in checkouts] == ["success", "failure"]
-    assert [message.text.split()[0] for message in said] == ["Published"] * 2
-    assert capsys.readouterr() == ("", "")
-
-
-def test_a_run_whose_task_is_cancelled_ends_its_checks(checkout):
-    async def cancelled():
-        async with checkout.publishing() as report:
-            report(RunStarted(RunInfo("1", "ci", 0), (GOOD.id,)))
-            asyncio.current_task().cancel()
-            await asyncio.Event().wait()
-
-    with pytest.raises(asyncio.CancelledError):
-        asyncio.run(cancelled())
-    assert checkout.forge.states() == dict.fromkeys(NAMES, "error")
-    assert "was interrupted" in checkout.comment

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, ClassVar, Self
 from urllib.parse import quote
 
 from npuci.errors import ForgeError
-from npuci.forge.checks import Check
+from npuci.forge.checks import Check, State
 from npuci.forge.context import Context, text_at
 from npuci.forge.http import Http, RefusedError
 
@@ -26,6 +27,16 @@ class Comment:
     author_id: str = ""
     created: float = 0.0  # seconds since the epoch; 0 where the forge does not say
     as_written: bool = False  # by its author: it was neither edited, nor made up by the forge
+
+
+@dataclass(frozen=True)
+class ShownCheck:
+    """A check as the forge shows it."""
+
+    name: str
+    state: str  # in the forge's words
+    description: str = ""
+    id: str = ""
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,7 @@ class Forge(ABC):
 
     title: ClassVar[str]
     needs: ClassVar[str]  # the rights that a token needs
+    states: ClassVar[Mapping[State, str]]  # its word for each
     checks_are_labels: ClassVar[bool] = False  # they belong to the pull request, not to a commit
     comments_under: ClassVar[str] = "issues"
     comment_filter: ClassVar[dict[str, str]] = {}
@@ -69,11 +81,12 @@ class Forge(ABC):
         self.http = Http(self.title, context.api_url, self.credentials(), [context.token])
 
     @abstractmethod
-    def post_check(self, commit: str, check: Check, description: str, url: str) -> None: ...
+    def post_check(self, commit: str, check: Check, description: str, url: str, last: ShownCheck | None) -> None:
+        """Show the check in place of `last`, the one that has its name now."""
 
     @abstractmethod
-    def descriptions(self, commit: str) -> Iterator[tuple[str, str]]:
-        """The name and the description of each check on the commit."""
+    def checks(self, commit: str) -> Iterator[ShownCheck]:
+        """The checks on the commit. Of two with one name, the later is the one that counts."""
 
     def about(self, pull_request: int | None, source_repo: str = "", source_branch: str = "") -> Self:
         """A client for another pull request of the repo, or for none. It shares this one's connection."""
@@ -82,9 +95,6 @@ class Forge(ABC):
             self.context, pull_request=str(pull_request or ""), source_repo=source_repo, source_branch=source_branch
         )
         return other
-
-    def take_up_checks(self, commit: str) -> None:  # noqa: B027 - most forges know a check by its name alone
-        """Prepare to end checks that an earlier client began."""
 
     def credentials(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.context.token}"}
@@ -135,12 +145,9 @@ class Forge(ABC):
 
     def may_write(self, account: Account) -> bool:
         """Whether the account may push to the repo. Raises ForgeError if the forge does not say."""
-        try:
+        answer = None
+        with passing_over(404):
             answer = self.http.json("GET", f"{self.repo}/collaborators/{quote(account.login, safe='')}/permission")
-        except RefusedError as error:
-            if error.status == 404:
-                return False
-            raise
         same_person = text_at(answer, "user", "id") in ("", account.id)
         return same_person and text_at(answer, "permission") in ("owner", "admin", "write", "push")
 
@@ -159,12 +166,12 @@ class Forge(ABC):
             )
 
     def own_account(self) -> Account:
-        """Whose the token is."""
+        """The account that the token belongs to."""
         user = self.http.json("GET", "/user")
         return Account(text_at(user, "id"), text_at(user, "login") or text_at(user, "username"))
 
     def is_own(self, comment: Comment) -> bool:
-        """Anyone can paste the marker into a comment."""
+        """Whether this account wrote the comment. Anyone can paste the marker into one."""
         try:
             login = self.own_account().login
         except RefusedError as error:
@@ -177,6 +184,16 @@ class Forge(ABC):
 
     def edit_comment(self, comment: Comment, body: str) -> None:
         self.http.send("PATCH", f"{self.repo}/{self.comments_under}/comments/{quote(comment.id)}", json={"body": body})
+
+
+@contextmanager
+def passing_over(*statuses: int) -> Iterator[None]:
+    """Leave the block quietly if the forge refuses a request with one of these statuses."""
+    try:
+        yield
+    except RefusedError as error:
+        if error.status not in statuses:
+            raise
 
 
 def number_at(data: object, key: str) -> int:

@@ -8,11 +8,16 @@ from typing import ClassVar
 from urllib.parse import quote
 
 from npuci.forge.checks import Check, State
-from npuci.forge.clients.base import Forge, PullRequest
+from npuci.forge.clients.base import Forge, PullRequest, ShownCheck, passing_over
 from npuci.forge.context import text_at
-from npuci.forge.http import RefusedError
 
-_LABELS = (State.PASSED, State.ERROR, State.FAILED, State.RUNNING)
+_LABELS = {
+    State.PASSED: "passed",
+    State.ERROR: "error",
+    State.FAILED: "failed",
+    State.RUNNING: "running",
+    State.QUEUED: "running",
+}
 
 
 class GitCode(Forge):
@@ -20,6 +25,7 @@ class GitCode(Forge):
 
     title = "GitCode"
     needs = "`pr: write`"
+    states = _LABELS
     checks_are_labels = True
     comments_under = "pulls"
     comment_filter: ClassVar[dict[str, str]] = {"comment_type": "pr_comment"}
@@ -34,16 +40,15 @@ class GitCode(Forge):
             return replace(pull, fork=not own)
         return pull
 
-    def post_check(self, commit: str, check: Check, description: str, url: str) -> None:
+    def post_check(self, commit: str, check: Check, description: str, url: str, last: ShownCheck | None) -> None:
         """Labels are removed one by one, `passed` first: a PUT would also remove those of people and other bots."""
-        wanted = State.RUNNING if check.state.is_pending else check.state
-        for state in (state for state in _LABELS if state is not wanted):
-            try:
-                self.http.send("DELETE", f"{self.pull}/labels/{quote(f'{check.name}-{state}')}")
-            except RefusedError as error:
-                if error.status not in (400, 404):  # the label was not there
-                    raise
-        self.http.json("POST", f"{self.pull}/labels", json=[f"{check.name}-{wanted}"])
+        if check.target:
+            return
+        for word in dict.fromkeys(word for word in _LABELS.values() if word != _LABELS[check.state]):
+            with passing_over(400, 404):  # the label was not there
+                self.http.send("DELETE", f"{self.pull}/labels/{quote(f'{check.name}-{word}')}")
+        self.http.json("POST", f"{self.pull}/labels", json=[f"{check.name}-{_LABELS[check.state]}"])
 
-    def descriptions(self, commit: str) -> Iterator[tuple[str, str]]:
-        return iter(())
+    def checks(self, commit: str) -> Iterator[ShownCheck]:
+        labels = (text_at(label, "name").rpartition("-") for label in self.http.pages(f"{self.pull}/labels"))
+        return (ShownCheck(name, word) for name, _, word in labels if word in _LABELS.values())

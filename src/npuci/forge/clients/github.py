@@ -7,9 +7,8 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from npuci.forge.checks import Check, State
-from npuci.forge.clients.base import Account, Forge, PullRequest
+from npuci.forge.clients.base import Account, Forge, PullRequest, ShownCheck, passing_over
 from npuci.forge.context import text_at
-from npuci.forge.http import RefusedError
 
 # Gitea stores any word, and lets `warning` and `skipped` satisfy a required check: keep to these four.
 _STATES = {
@@ -26,14 +25,16 @@ class GitHub(Forge):
 
     title = "GitHub"
     needs = "`statuses: write` and `pull-requests: write`"
+    states = _STATES
 
-    def post_check(self, commit: str, check: Check, description: str, url: str) -> None:
+    def post_check(self, commit: str, check: Check, description: str, url: str, last: ShownCheck | None) -> None:
         status = {"context": check.name, "state": _STATES[check.state], "description": description}
         self.http.json("POST", f"{self.repo}/statuses/{commit}", json=status | ({"target_url": url} if url else {}))
 
-    def descriptions(self, commit: str) -> Iterator[tuple[str, str]]:
+    def checks(self, commit: str) -> Iterator[ShownCheck]:
         for status in self.http.pages(f"{self.repo}/commits/{commit}/status", within="statuses"):
-            yield text_at(status, "context"), text_at(status, "description")
+            state = text_at(status, "state") or text_at(status, "status")  # Gitea's key
+            yield ShownCheck(text_at(status, "context"), state, text_at(status, "description"))
 
 
 class Gitea(GitHub):
@@ -53,9 +54,6 @@ class Gitea(GitHub):
 
     def may_write(self, account: Account) -> bool:
         """Only an administrator may ask for another's permission. A writer may list the assignees: the writers."""
-        try:
+        with passing_over(403):
             return super().may_write(account)
-        except RefusedError as error:
-            if error.status != 403:
-                raise
         return any(text_at(user, "id") == account.id for user in self.http.pages(f"{self.repo}/assignees"))

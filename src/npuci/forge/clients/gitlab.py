@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from urllib.parse import quote
 
 from npuci.forge.checks import Check, State
-from npuci.forge.clients.base import Account, Comment, Forge, PullRequest, number_at
+from npuci.forge.clients.base import Account, Comment, Forge, PullRequest, ShownCheck, number_at, passing_over
 from npuci.forge.context import text_at
 from npuci.forge.http import RefusedError
 
@@ -27,6 +27,7 @@ class GitLab(Forge):
 
     title = "GitLab"
     needs = "the scope `api` and the Developer role (CI_JOB_TOKEN will not do)"
+    states = _STATES
     open_filter: ClassVar[dict[str, str]] = {"state": "opened"}
     head_ref = "refs/merge-requests/{}/head"
 
@@ -67,18 +68,15 @@ class GitLab(Forge):
         )
 
     def may_write(self, account: Account) -> bool:
-        try:
+        member = None
+        with passing_over(404):
             member = self.http.json("GET", f"{self.repo}/members/all/{quote(account.id, safe='')}")
-        except RefusedError as error:
-            if error.status == 404:
-                return False
-            raise
         return number_at(member, "access_level") >= _DEVELOPER
 
     def edit_comment(self, comment: Comment, body: str) -> None:
         self.http.send("PUT", f"{self.comments_path}/{quote(comment.id)}", json={"body": body})
 
-    def post_check(self, commit: str, check: Check, description: str, url: str) -> None:
+    def post_check(self, commit: str, check: Check, description: str, url: str, last: ShownCheck | None) -> None:
         status: dict[str, object] = {"name": check.name, "state": _STATES[check.state], "description": description}
         optional = {"target_url": url, "ref": self.context.source_branch}
         status |= {key: value for key, value in optional.items() if 0 < len(value) <= _MAX_FIELD}
@@ -92,9 +90,9 @@ class GitLab(Forge):
             if not check.state.is_pending or "Cannot transition status" not in str(error):
                 raise
 
-    def descriptions(self, commit: str) -> Iterator[tuple[str, str]]:
+    def checks(self, commit: str) -> Iterator[ShownCheck]:
         for status in self.http.pages(f"{self.source}/repository/commits/{commit}/statuses"):
-            yield text_at(status, "name"), text_at(status, "description")
+            yield ShownCheck(*(text_at(status, key) for key in ("name", "status", "description")))
 
 
 def _project(path: str) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import re
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +20,7 @@ class ConflictError(UsageError):
 
 
 class Actions:
-    """For use in the event loop. An action is stored when it returns; the scheduler then carries it out."""
+    """Stores what is asked for, which the scheduler then carries out. It is for use in the event loop only."""
 
     def __init__(self, store: RunStore, repos: Mapping[str, Repo], checkout: Path | None) -> None:
         self._store = store
@@ -56,7 +55,7 @@ class Actions:
             raise ConflictError(f"Run {run.id} is over, so it cannot be cancelled.")
         if run.external:
             raise ConflictError(f"Run {run.id} was started in a terminal. Stop it there, with Ctrl-C.")
-        return self._cancel(run, f"Cancelled by {by}")
+        return self._store.cancel(run.id, f"Cancelled by {by}")
 
     def rerun(self, run_id: int, *, by: str, choices: Choices | None = None) -> Run:
         """Queue a new run of the same commit, in place of any that is not over. Jobs that passed are reused.
@@ -70,7 +69,7 @@ class Actions:
             new = self.queue(old.again(choices or old.choices, f"{by} asked for this run, after run {old.id}."))
             for run in self._store.runs(repo=old.repo, commit=old.commit, event=old.event, states=OPEN, limit=None):
                 if run.id != new.id and (run.pr, run.branch) == (old.pr, old.branch) and not run.external:
-                    self._cancel(run, f"Superseded by run {new.id}")
+                    self._store.cancel(run.id, f"Superseded by run {new.id}")
         return new
 
     def approve(self, run_id: int, commit: str, *, by: str, pipeline: bool = False) -> Run:
@@ -100,15 +99,12 @@ class Actions:
     def cancel_pull(self, repo: str, pr: int, why: str) -> None:
         """Cancel the runs of a pull request."""
         for run in self._store.runs(repo=repo, pr=pr, states=OPEN, limit=None):
-            self._cancel(run, why)
+            self._store.cancel(run.id, why)
 
     def cancel_pushes(self, repo: str, branch: str, why: str) -> None:
         """Cancel the runs that pushes to a branch have started."""
         for run in self._store.runs(repo=repo, branch=branch, event=Trigger.PUSH, states=OPEN, limit=None):
-            self._cancel(run, why)
-
-    def _cancel(self, run: Run, why: str) -> Run:
-        return self._store.update(run.id, state=RunState.CANCELLED, summary=why, finished=time.time())
+            self._store.cancel(run.id, why)
 
 
 def subject_and_author(git: Git, commit: str) -> tuple[str, str]:

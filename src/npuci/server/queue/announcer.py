@@ -8,13 +8,12 @@ from contextlib import closing
 
 from npuci.errors import ForgeError
 from npuci.forge import markdown
-from npuci.forge.checks import Check, Scope, State, new_stamp
-from npuci.forge.clients.base import Forge
+from npuci.forge.checks import Check, Scope, State
 from npuci.forge.http import RefusedError
-from npuci.forge.sticky import Marker, write_comment
+from npuci.forge.publisher import Publisher, with_remedy
 from npuci.server.core import Server
-from npuci.server.queue.outbox import Letter, Post, Posted
-from npuci.server.queue.records import Run, RunState
+from npuci.server.queue.outbox import Letter, Post
+from npuci.server.queue.records import Run, RunState, Trigger
 from npuci.server.repos.repo import Repo
 from npuci.server.rounds import noting_trouble, pause_after
 
@@ -22,11 +21,10 @@ _LONGEST_PAUSE = 30  # seconds between tries while the forge is down
 _HOPEFUL_TRIES = 120  # Gitea answers for a commit that it has lost as if it were down
 _LONGEST_PAUSE_IF_HOPELESS = 1800
 _NAME_PATIENCE = 30  # seconds that a new repo's first checks wait, to learn whether its runs are emulated
-_HIGHEST_RANK = 2  # among the server's runs of a commit, the newest has the comment
 
 
 class Announcer:
-    """One repo's. Posts go out one at a time, so a later word on a check never arrives before an earlier one."""
+    """Posts one repo's letters one at a time, so a later word on a check never arrives before an earlier one."""
 
     def __init__(self, server: Server, repo: Repo) -> None:
         self._server = server
@@ -36,7 +34,7 @@ class Announcer:
         self._failed: dict[Letter, tuple[int, float]] = {}  # how often, and when to try again
 
     async def deliver(self) -> None:
-        """For ever."""
+        """Deliver each letter as it comes, until the server stops."""
         with closing(self._forge.http), self._server.changes.follow() as changes:
             try:
                 while True:
@@ -64,12 +62,11 @@ class Announcer:
             await self._send(self._server.store.run(letter.run), self._outbox.post_of(letter.run))
         except Exception as error:
             failures = self._failed.get(letter, (0, 0.0))[0] + 1
-            refused = isinstance(error, RefusedError)
-            hopeless = refused or failures > _HOPEFUL_TRIES
+            hopeless = isinstance(error, RefusedError) or failures > _HOPEFUL_TRIES
             pause = pause_after(failures, _LONGEST_PAUSE_IF_HOPELESS if hopeless else _LONGEST_PAUSE)
             self._failed[letter] = failures, time.monotonic() + pause
-            if refused:
-                raise ForgeError(f"{str(error).rstrip('.')}. The token needs {self._forge.needs}.") from None
+            if isinstance(error, ForgeError):
+                raise ForgeError(with_remedy(error, self._repo.context, self._repo.settings.token_env or "")) from None
             raise
         self._outbox.remove(letter)
 
@@ -77,30 +74,17 @@ class Announcer:
         # GitLab wants the branch of the repo in which the commit gets its checks.
         forge = self._forge.about(run.pr, run.source_repo, run.branch)
         forge.http.new_round()
-        posted = self._outbox.posted(run)
+        publisher = Publisher(forge, self._repo.settings.check_name, run.commit)
         post = post or self._plain_post(run)
-        checks = [check for check in _with_loose_ends(run, post, posted) if _may_post(run, check, posted)]
-        if forge.checks_are_labels:
-            # A label speaks of the whole pull request, so only its head's latest run may set one.
-            checks = [check for check in checks if not check.target and self._is_latest(run)]
-            if checks and not await asyncio.to_thread(_is_head, forge, run):
-                return
-        elif checks:
-            await asyncio.to_thread(forge.take_up_checks, run.commit)
-        stamp, url = new_stamp(run.created), self._server.home.run_url(run)
-        for check in checks:
-            self._outbox.note(run, check, arrived=False)  # first, since it may arrive although its answer does not
-            await asyncio.to_thread(forge.post_check, run.commit, check, check.description(stamp), url)
-            self._outbox.note(run, check, arrived=True)
-        if post.comment and self._repo.settings.comment and self._is_latest(run):
-            marker = Marker(self._repo.settings.check_name, run.commit, _HIGHEST_RANK, stamp)
-            await asyncio.to_thread(write_comment, forge, marker, post.comment)
+        if self._has_the_word(run):
+            await asyncio.to_thread(publisher.post_checks, post.checks, self._server.home.run_url(run))
+            if post.comment and self._repo.settings.comment and run.pr:
+                await asyncio.to_thread(publisher.post_comment, post.comment)
 
     def _plain_post(self, run: Run) -> Post:
         """The overall check of a run that has no jobs to tell of, under the name that the repo's runs usually have."""
         emulated = ["any"] if self._repo.memory.get("emulated", bool) else []
-        partial = bool(run.choices.ops or run.choices.targets)
-        name = Scope(self._repo.settings.check_name, emulated=emulated, partial=partial).check_name()
+        name = Scope(self._repo.settings.check_name, emulated=emulated).check_name()
         link = markdown.link("The run's page", self._server.home.run_url(run))
         match run.state:
             case RunState.AWAITING_APPROVAL:
@@ -120,35 +104,12 @@ class Announcer:
                 comment = f"### ⚠️ {markdown.prose(name)}: no verdict\n\nCommit `{run.commit[:10]}` · {link}\n\n{why}\n"
                 return Post((Check(name, State.ERROR, run.summary),), comment)
 
-    def _is_latest(self, run: Run) -> bool:
-        """Whether it is the newest run of its pull request's head."""
-        if not run.pr or self._repo.seen(run.pr).head != run.commit:
-            return False
-        return self._server.store.runs(repo=run.repo, pr=run.pr, commit=run.commit, limit=1)[0].id == run.id
-
-
-def _with_loose_ends(run: Run, post: Post, posted: dict[str, Posted]) -> list[Check]:
-    """The post's checks. Once the run is over, they follow an end for every other check that it left pending."""
-    if run.is_open:
-        return list(post.checks)
-    names = {check.name for check in post.checks}
-    left = (each.check for each in posted.values() if each.run == run.id and each.check.name not in names)
-    summary = run.summary
-    if run.state is RunState.FINISHED and run.report:
-        summary = run.approval_needed if run.may_approve_pipeline else f"See {post.checks[-1].name}"
-    ends = [Check(check.name, State.ERROR, summary, check.target) for check in left if check.state.is_pending]
-    return [*ends, *post.checks]
-
-
-def _may_post(run: Run, check: Check, posted: dict[str, Posted]) -> bool:
-    """A check belongs to the newest run of its commit, but a stranger's copy of a commit cannot take it over."""
-    last = posted.get(check.name)
-    if last is None:
-        return True
-    if last.run == run.id:
-        return not (last.arrived and last.check == check)
-    return last.run < run.id and (last.pr == run.pr or not run.needs_approval)
-
-
-def _is_head(forge: Forge, run: Run) -> bool:
-    return forge.pull_head() == run.commit
+    def _has_the_word(self, run: Run) -> bool:
+        """A commit's checks belong to its newest run, but a stranger's copy of the commit cannot take them over."""
+        runs = self._server.store.runs(repo=run.repo, commit=run.commit, limit=None)
+        runs = [
+            each
+            for each in runs
+            if each.event is not Trigger.NIGHTLY and not (each.choices.ops or each.choices.targets)
+        ]
+        return run.id == next((each.id for each in runs if not each.needs_approval or each.pr == runs[-1].pr), 0)

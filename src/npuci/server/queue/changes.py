@@ -46,7 +46,7 @@ class Follower:
 
 
 class Changes:
-    """For use in the server's event loop only."""
+    """Passes each change on to its followers. It is for use in the server's event loop only."""
 
     def __init__(self) -> None:
         self._followers: set[Follower] = set()

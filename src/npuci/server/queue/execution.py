@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,14 +15,13 @@ from npuci.engine.resources import Resources
 from npuci.errors import CancelledError, InfrastructureError, UsageError
 from npuci.execute.cache.store import Store
 from npuci.execute.workspace import remove_tree
-from npuci.forge.checks import Scope, State
+from npuci.forge.checks import Check, Scope, State
 from npuci.forge.comment import render
 from npuci.hub.credentials import Credentials
 from npuci.nightly.chat import Chat
 from npuci.nightly.night import run_nightly
 from npuci.plan.select import Selection
 from npuci.results.events import Event, LogChunk, Reporter, RunStarted
-from npuci.results.model import RunResult, Verdict
 from npuci.run.journal import Ended, Journal
 from npuci.run.request import Options, Origin, Request
 from npuci.run.run import run as run_request
@@ -69,11 +67,11 @@ class Execution:
             pass
         except Exception as error:
             if isinstance(error, FetchError | _HubDownError) and not last_try:
-                return self._leave(state=RunState.QUEUED, summary=f"Waiting to try again. {error}")
+                return self._queue_again(f"Waiting to try again. {error}")
             await self._fail(error)
         finally:
             self._tracker.break_off()
-        self._leave(state=RunState.QUEUED, summary="Queued again, since the server was stopped")
+        self._queue_again("Queued again, since the server was stopped")
         return False
 
     @asynccontextmanager
@@ -151,14 +149,17 @@ class Execution:
         if result.interrupted and self.stop.is_set():
             return
         assert self._scope  # every run that has a result has started
+        checks = self._scope.verdicts(result)
         if self.run.may_approve_pipeline:
+            checks.append(Check(self._repo.settings.check_name, State.ERROR, self.run.approval_needed))
             note = f"It ran with the base's pipeline.yaml, so it proves only a part. {self.run.approval_needed}"
             result = replace(result, notes=(note, *result.notes))
         name, url = self._scope.as_run(result).check_name(), self._server.home.run_url(self.run)
         comment = partial(render, result, name=name, commit=self.run.commit, url=url)
-        post = Post(tuple(self._scope.verdicts(result)), await asyncio.to_thread(comment) if self.run.pr else "")
+        post = Post(tuple(checks), await asyncio.to_thread(comment) if self.run.pr else "")
         with self._server.database.transaction():
-            if self._finish(result):
+            if self._is_running:
+                self._store.finish(self.run.id, Ended.of(result))
                 self._store.post(self.run, post)
                 remember_if_tested(self.run, result, self._repo)
 
@@ -166,11 +167,12 @@ class Execution:
         url = self._server.home.run_url(self.run)
         digest = await run_nightly(request, self._reporters(), self.stop, resume=bool(self.run.report), run_url=url)
         lines = tuple(line for line in digest.lines(self.run.repo) if line != url)
-        if not (digest.run.interrupted and self.stop.is_set()) and self._finish(digest.run, lines):
-            with noting_trouble(self._repo.troubles, f"Sending the nightly's summary of {self.run.repo}"):
-                await asyncio.to_thread(
-                    self._chat().send_summary, digest, self.run.repo, request.config.pipeline.nightly
-                )
+        if self._is_running and not (digest.run.interrupted and self.stop.is_set()):
+            ended = Ended.of(digest.run)
+            self._store.finish(self.run.id, replace(ended, notes=(*lines, *ended.notes)))
+            await self._tell_chat(
+                lambda chat: chat.send_summary(digest, self.run.repo, request.config.pipeline.nightly)
+            )
 
     def _reporters(self) -> list[Reporter]:
         def tell_of_growth(event: Event) -> None:
@@ -188,42 +190,34 @@ class Execution:
             self._store.update(self.run.id, commit=event.info.commit, branch=event.info.branch)
         if not self.run.fork and not self._scope.partial:
             self._repo.memory.put("emulated", bool(self._scope.emulated))
-        if self._store.run(self.run.id).state is RunState.RUNNING:
+        if self._is_running:
             self._store.post(self.run, Post(tuple(self._scope.all(State.RUNNING, "Running"))))
-
-    def _finish(self, result: RunResult, more_notes: tuple[str, ...] = ()) -> bool:
-        ended = Ended.of(result)
-        return self._leave(
-            state=RunState.FINISHED,
-            finished=time.time(),
-            verdict=ended.verdict,
-            summary=ended.summary,
-            notes=(*self.run.notes, *more_notes, *ended.notes),
-            errors=ended.errors,
-        )
 
     async def _fail(self, error: Exception) -> None:
         why = explain(error)
         if why != str(error):
             log.error("Run %d broke.", self.run.id, exc_info=error)
-        summary = f"No verdict: {why.splitlines()[0]}"
-        failed = self._leave(
-            state=RunState.FINISHED, finished=time.time(), verdict=Verdict.ERROR, summary=summary, errors=(why,)
-        )
-        if failed and self.run.event is Trigger.NIGHTLY:
-            with noting_trouble(self._repo.troubles, f"Sending the nightly's summary of {self.run.repo}"):
-                await asyncio.to_thread(self._chat().send_breakdown, error, self.run.repo, Nightly())
+        if self._is_running:
+            self._store.fail(self.run.id, why)
+            if self.run.event is Trigger.NIGHTLY:
+                await self._tell_chat(lambda chat: chat.send_breakdown(error, self.run.repo, Nightly()))
 
-    def _leave(self, **fields: object) -> bool:
-        """Move the run on from `running`. False if it has left that state already, as a cancelled one has."""
-        if self._store.run(self.run.id).state is not RunState.RUNNING:
-            return False
-        self._store.update(self.run.id, **fields)
-        return True
+    @property
+    def _is_running(self) -> bool:
+        """Whether the run is still in the state `running`, which a cancelled one is not."""
+        return self._store.run(self.run.id).state is RunState.RUNNING
 
-    def _chat(self) -> Chat:
+    def _queue_again(self, why: str) -> bool:
+        if running := self._is_running:
+            self._store.update(self.run.id, state=RunState.QUEUED, summary=why)
+        return running
+
+    async def _tell_chat(self, send: Callable[[Chat], None]) -> None:
         secrets, settings = self._server.secrets, self._repo.settings
-        return Chat(secrets.get(settings.chat_env, ""), secrets.get(settings.chat_secret_env, ""))
+        with noting_trouble(self._repo.troubles, f"Sending the nightly's summary of {self.run.repo}"):
+            await asyncio.to_thread(
+                send, Chat(secrets.get(settings.chat_env, ""), secrets.get(settings.chat_secret_env, ""))
+            )
 
 
 def _reach(hub: Credentials) -> None:

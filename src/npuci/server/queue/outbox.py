@@ -1,4 +1,4 @@
-"""What is still to be posted to the forge, and what was. A run enters the outbox whenever its state changes."""
+"""What is still to be posted to the forge. A run enters the outbox whenever its state changes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from npuci.forge.checks import Check
 from npuci.serialise import dump, load
-from npuci.server.queue.records import Run
 from npuci.sqlite import Database
 
 
@@ -27,17 +26,9 @@ class Letter:
 
 
 @dataclass(frozen=True)
-class Posted:
-    """The last word on one check of a commit."""
-
-    run: int
-    pr: int | None
-    check: Check
-    arrived: bool  # false while it is being sent
-
-
-@dataclass(frozen=True)
 class Outbox:
+    """Keeps the letters until the forge has what they say."""
+
     database: Database
 
     def put(self, run_id: int, post: Post | None = None) -> None:
@@ -56,12 +47,3 @@ class Outbox:
 
     def remove(self, letter: Letter) -> None:
         self.database.execute("DELETE FROM outbox WHERE id = ?", letter.id)
-
-    def posted(self, run: Run) -> dict[str, Posted]:
-        """The checks on the run's commit, by name, whichever run posted them."""
-        query = "SELECT name, record FROM checks WHERE repo = ? AND commit_id = ?"
-        return {name: load(Posted, record) for name, record in self.database.execute(query, run.repo, run.commit)}
-
-    def note(self, run: Run, check: Check, *, arrived: bool) -> None:
-        row = run.repo, run.commit, check.name, run.id, dump(Posted(run.id, run.pr, check, arrived))
-        self.database.execute("INSERT OR REPLACE INTO checks VALUES (?, ?, ?, ?, ?)", *row)

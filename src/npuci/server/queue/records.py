@@ -20,6 +20,8 @@ class Trigger(StrEnum):
 
 
 class RunState(StrEnum):
+    """How far a run has come."""
+
     AWAITING_APPROVAL = "awaiting_approval"
     QUEUED = "queued"
     RUNNING = "running"

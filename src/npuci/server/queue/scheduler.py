@@ -6,7 +6,6 @@ import asyncio
 import time
 from dataclasses import replace
 
-from npuci.results.model import Verdict
 from npuci.server.core import Server, log
 from npuci.server.queue.execution import Execution
 from npuci.server.queue.records import Run, RunState, Trigger
@@ -20,7 +19,7 @@ _MOST_KILLS = 5  # so that a run which brings the server down does not do so for
 
 
 class Scheduler:
-    """The store says what should be going on, and this makes it so."""
+    """Starts and stops executions, so that the runs which are going are those that the store says should be."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -30,7 +29,7 @@ class Scheduler:
         self._put_off: dict[int, tuple[int, float]] = {}  # by run: how often, and when to try again
 
     async def serve(self) -> None:
-        """Until the server stops. The runs that are going then are stopped, and queued again."""
+        """Follow the queue until the server stops. The runs that are going then are stopped, and queued again."""
         with noting_trouble(self._server.troubles, "Clearing up after a kill"):
             await asyncio.to_thread(clear_leftovers, self._server.home, self._server.resources)
         async with asyncio.TaskGroup() as group:
@@ -67,8 +66,7 @@ class Scheduler:
             self._store.update(run.id, state=RunState.QUEUED, summary=summary, kills=run.kills + 1)
             return
         why = f"The server broke off {_MOST_KILLS} times during this run. See its log, its memory and its disk."
-        ending = {"finished": time.time(), "verdict": Verdict.ERROR, "summary": f"No verdict: {why}"}
-        self._store.update(run.id, state=RunState.FINISHED, errors=(why,), **ending)
+        self._store.fail(run.id, why)
 
     def _may_start(self, run: Run) -> bool:
         """A nightly takes no other run's place. Its jobs give way to theirs at every slot."""

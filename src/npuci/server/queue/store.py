@@ -6,17 +6,19 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from npuci.errors import UsageError
 from npuci.results.events import Phase
 from npuci.results.model import JobId, Verdict
+from npuci.run.journal import Ended
 from npuci.serialise import dump, load
+from npuci.sqlite import Database
 from npuci.server.queue.changes import Change, Changes
 from npuci.server.queue.outbox import Outbox, Post
 from npuci.server.queue.records import OPEN, JobRecord, Run, RunState, Trigger
-from npuci.sqlite import Database
 
+T = TypeVar("T")
 _LARGEST_ID = 2**63 - 1
 
 
@@ -25,6 +27,8 @@ class NotFoundError(UsageError):
 
 
 class RunStore:
+    """Reads and writes the runs and their jobs."""
+
     def __init__(self, database: Database, changes: Changes, repos_with_forge: Collection[str] = ()) -> None:
         self.database = database
         self.changes = changes
@@ -33,8 +37,8 @@ class RunStore:
 
     def run(self, run_id: int) -> Run:
         """Raises NotFoundError if there is no such run."""
-        for (record,) in self.database.execute("SELECT record FROM runs WHERE id = ?", _bounded(run_id)):
-            return load(Run, record)
+        for run in self._load(Run, "runs WHERE id = ?", _bounded(run_id)):
+            return run
         raise NotFoundError(f"There is no run {run_id}. Old runs are forgotten.")
 
     def runs(
@@ -67,9 +71,7 @@ class RunStore:
         }
         given = {test: value for test, value in tests.items() if value is not None}
         where = " AND ".join([*given, f"state IN ({_marks(states)})" if states else "1"])
-        query = f"SELECT record FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
-        rows = self.database.execute(query, *given.values(), *states, -1 if limit is None else limit)
-        return [load(Run, record) for (record,) in rows]
+        return self._load(Run, f"runs WHERE {where} ORDER BY id DESC LIMIT ?", *given.values(), *states, limit or -1)
 
     def queue(self) -> list[Run]:
         """The runs that are not over, in the order in which they are served: oldest first, and nightlies last."""
@@ -77,8 +79,7 @@ class RunStore:
 
     def ended_after(self, moment: float) -> list[Run]:
         """The runs that have finished or were cancelled since then, in the order in which they ended."""
-        rows = self.database.execute("SELECT record FROM runs WHERE finished > ? ORDER BY finished", moment)
-        return [load(Run, record) for (record,) in rows]
+        return self._load(Run, "runs WHERE finished > ? ORDER BY finished", moment)
 
     def with_files(self) -> list[tuple[int, float, int]]:
         """The id, end and size of each ended run whose logs and artifacts are kept. The last to end is first."""
@@ -97,14 +98,12 @@ class RunStore:
 
     def jobs(self, run_id: int) -> list[JobRecord]:
         """A run's jobs, by op and target."""
-        rows = self.database.execute("SELECT record FROM jobs WHERE run = ? ORDER BY op, target", run_id)
-        return [load(JobRecord, record) for (record,) in rows]
+        return self._load(JobRecord, "jobs WHERE run = ? ORDER BY op, target", run_id)
 
     def busy_jobs(self, run_id: int) -> list[JobRecord]:
         """Those of a run's jobs that are in the middle of a step."""
         phases = [phase for phase in Phase if phase is not Phase.WAITING]
-        query = f"SELECT record FROM jobs WHERE run = ? AND state IN ({_marks(phases)})"
-        return [load(JobRecord, record) for (record,) in self.database.execute(query, run_id, *phases)]
+        return self._load(JobRecord, f"jobs WHERE run = ? AND state IN ({_marks(phases)})", run_id, *phases)
 
     def find_jobs(
         self, run_id: int, order: Sequence[str], state: str, search: str, offset: int, limit: int
@@ -114,17 +113,12 @@ class RunStore:
         Unless it is empty, `state` must be a job's, and `search` a part of its op or its target.
         """
         rank = " ".join(f"WHEN ? THEN {place}" for place in range(len(order)))
-        query = (
-            "SELECT record FROM jobs WHERE run = ? AND ? IN ('', state) "
-            "AND instr(lower(op || ' ' || target), lower(?)) "
-            f"ORDER BY CASE state {rank} END, op, target LIMIT ? OFFSET ?"
-        )
-        rows = self.database.execute(query, run_id, state, search, *order, limit, _bounded(offset))
-        return [load(JobRecord, record) for (record,) in rows]
+        found = "jobs WHERE run = ? AND ? IN ('', state) AND instr(lower(op || ' ' || target), lower(?))"
+        query = f"{found} ORDER BY CASE state {rank} END, op, target LIMIT ? OFFSET ?"
+        return self._load(JobRecord, query, run_id, state, search, *order, limit, _bounded(offset))
 
     def job(self, run_id: int, job: JobId) -> JobRecord | None:
-        rows = self.database.execute("SELECT record FROM jobs WHERE run = ? AND op = ? AND target = ?", run_id, *job)
-        return load(JobRecord, rows[0][0]) if rows else None
+        return next(iter(self._load(JobRecord, "jobs WHERE run = ? AND op = ? AND target = ?", run_id, *job)), None)
 
     def job_counts(self, run_ids: Collection[int]) -> dict[int, Counter[str]]:
         """For each run, the number of its jobs in each phase or, once they are over, with each status."""
@@ -155,6 +149,25 @@ class RunStore:
                 self.post(run)
         return run
 
+    def finish(self, run_id: int, ended: Ended) -> Run:
+        """Store how a run ended that was not cancelled here. One that was interrupted counts as cancelled."""
+        run = self.run(run_id)
+        state, verdict = (RunState.CANCELLED, None) if ended.interrupted else (RunState.FINISHED, ended.verdict)
+        told = {
+            "summary": ended.summary,
+            "notes": tuple(dict.fromkeys(run.notes + ended.notes)),
+            "errors": ended.errors,
+        }
+        return self.update(run_id, state=state, verdict=verdict, finished=time.time(), **told)
+
+    def fail(self, run_id: int, why: str) -> Run:
+        """End a run that has no result."""
+        summary = f"No verdict: {why.splitlines()[0]}"
+        return self.finish(run_id, Ended(Verdict.ERROR, False, time.time(), summary, (), (why,), ()))
+
+    def cancel(self, run_id: int, why: str) -> Run:
+        return self.update(run_id, state=RunState.CANCELLED, summary=why, finished=time.time())
+
     def post(self, run: Run, post: Post | None = None) -> None:
         """Have the forge told of the run. A nightly has no checks, since it is no verdict on one commit."""
         if run.repo in self._repos_with_forge and run.event is not Trigger.NIGHTLY:
@@ -171,6 +184,9 @@ class RunStore:
     def drop_jobs(self, run_id: int) -> None:
         self.database.execute("DELETE FROM jobs WHERE run = ?", run_id)
         self.changes.tell(Change(run_id))
+
+    def _load(self, kind: type[T], clauses: str, *values: object) -> list[T]:
+        return [load(kind, record) for (record,) in self.database.execute(f"SELECT record FROM {clauses}", *values)]
 
     def _write(self, run: Run) -> None:
         self.database.execute(

@@ -18,7 +18,7 @@ _NOT_STARTED = "waiting for its turn"
 
 
 class Tracker:
-    """It leaves the run's own state to its caller."""
+    """Stores what each entry of a journal says of a job. It leaves the run's own state to its caller."""
 
     def __init__(self, store: RunStore, run_id: int) -> None:
         self._store = store

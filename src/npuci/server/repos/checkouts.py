@@ -24,7 +24,7 @@ _DEEPEST = 4  # submodules within submodules
 
 
 class Checkouts:
-    """One repo's. A tree is used again by later runs, so that only the files that differ are written and scanned."""
+    """Lends out one repo's trees. Later runs use them again, so only the files that differ are written and scanned."""
 
     def __init__(self, repo: Repo) -> None:
         self._repo = repo

@@ -21,12 +21,14 @@ _USAGE = "The commands are retest, full, compare, cancel and approve, which take
 
 @dataclass(frozen=True)
 class CommentCommand:
+    """One `/npuci` line of a comment."""
+
     words: tuple[str, ...]
     by: Account
 
 
 def commands_in(comment: Comment) -> list[CommentCommand]:
-    """Each is a line of its own. An edited comment has none, since someone else may have edited it."""
+    """The comment's commands, each a line of its own. An edited comment has none, since someone else may have edited it."""
     if not comment.as_written or Marker.read(comment.body):
         return []
     lines = _COMMAND.findall(_CODE_BLOCK.sub("", comment.body))[:_MOST]
@@ -58,7 +60,7 @@ class Commands:
         self._repo = repo.name
 
     def obey(self, command: CommentCommand, pull: PullRequest, *, retargeted: bool) -> str:
-        """Gives "", or the comment that says why nothing was done. `retargeted`: the base has just changed."""
+        """Carry it out, or give the comment that says why not. With `retargeted`, the base has just changed."""
         try:
             self._obey(command, pull, retargeted)
         except UsageError as error:
@@ -104,6 +106,6 @@ class Commands:
         self._actions.approve(last.id, pull.head, by=by, pipeline=pipeline)
 
     def _last_run(self, pull: PullRequest) -> Run | None:
-        """Of the present head and base."""
+        """The newest run of the pull request's present head and base."""
         runs = self._store.runs(repo=self._repo, pr=pull.number, commit=pull.head, limit=1)
         return runs[0] if runs and runs[0].base == pull.base else None

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import fcntl
-import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
-from npuci.run.journal import JOURNAL_FILE, Ended, Entry, Planned
+from npuci.run.journal import JOURNAL_FILE, Entry, Planned
 from npuci.serialise import load
 from npuci.server.core import Server
 from npuci.server.queue.changes import Change
@@ -35,7 +34,7 @@ class _Bookmark:
 
 
 class Journals:
-    """The journals in one checkout's reports folder."""
+    """Follows the journals in one checkout's reports folder."""
 
     def __init__(self, server: Server, repo: Repo) -> None:
         self._server = server
@@ -45,7 +44,7 @@ class Journals:
         self._log_sizes: dict[Change, int] = {}
 
     async def follow(self) -> None:
-        """For ever."""
+        """Look at the journals several times a second, until the server stops."""
         while True:
             with noting_trouble(self._repo.troubles, "Following this checkout's runs"):
                 await self._look()
@@ -92,7 +91,7 @@ class Journals:
             return bookmark
         Tracker(self._store, bookmark.run)(entry)
         if entry.ended:
-            self._end(entry.ended, bookmark.run)
+            self._store.finish(bookmark.run, entry.ended)
         return replace(bookmark, going=bookmark.going and not entry.ended)
 
     def _begin(self, planned: Planned, resumed: int) -> int:
@@ -118,25 +117,13 @@ class Journals:
         )
         return self._store.add(run).id
 
-    def _end(self, ended: Ended, run_id: int) -> None:
-        self._store.update(
-            run_id,
-            state=RunState.CANCELLED if ended.interrupted else RunState.FINISHED,
-            verdict=None if ended.interrupted else ended.verdict,
-            finished=ended.finished,
-            summary=ended.summary,
-            notes=tuple(dict.fromkeys((*self._store.run(run_id).notes, *ended.notes))),
-            errors=ended.errors,
-        )
-
     def _break_off(self, bookmark: _Bookmark) -> None:
         if bookmark.going:
-            summary = "Its process ended without a verdict"
-            self._store.update(bookmark.run, state=RunState.CANCELLED, summary=summary, finished=time.time())
+            self._store.cancel(bookmark.run, "Its process ended without a verdict")
             Tracker(self._store, bookmark.run).break_off()
 
     def _tell_of_growth(self, runs: list[int]) -> None:
-        """A journal says only that a log has begun."""
+        """Tell of the logs that have grown. A journal says only that one has begun."""
         sizes = {}
         for job in (job for run in runs for job in self._store.busy_jobs(run)):
             for name, path in job.logs.items():

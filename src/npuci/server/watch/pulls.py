@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from npuci.errors import ForgeError
-from npuci.forge.clients.base import Comment, Forge, PullRequest
+from npuci.forge.clients.base import Comment, Forge, PullRequest, passing_over
 from npuci.forge.http import RefusedError
 from npuci.server.core import Server, log
 from npuci.server.queue.records import RunState
@@ -42,7 +42,7 @@ class PullWatcher:
         repo.memory.put("first sight", self._since)
 
     async def watch(self) -> None:
-        """For ever."""
+        """Poll, and follow up each delivery, until the server stops."""
         repo, poll = self._repo, self._repo.settings.poll
         polls = Rounds(repo.troubles, f"Listing the pull requests of {repo.name}", poll)
         looks = Rounds(repo.troubles, f"Reading a pull request of {repo.name}", poll)
@@ -112,14 +112,11 @@ class PullWatcher:
             ]
         except RefusedError:  # the token may lack the right, which posting the results reports
             comments = []
-        try:
+        pull = None
+        with passing_over(404):
             pull = forge.pull_request()
-        except RefusedError as error:
-            if error.status == 404:
-                return None, []
-            raise
-        if pull.is_open and not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", pull.head):
-            return None, []  # it has no commit yet, or has lost its branch
+        if not pull or (pull.is_open and not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", pull.head)):
+            return None, []  # it is gone, has no commit yet, or has lost its branch
         return pull, sorted(comments, key=lambda comment: (comment.created, len(comment.id), comment.id))
 
     def _from_writers(self, forge: Forge, comments: list[Comment]) -> list[CommentCommand]:
