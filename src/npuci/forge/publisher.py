@@ -35,7 +35,8 @@ class Publisher:
         if self.forge.checks_are_labels and not self._may_label(wanted[-1], rank):
             return
         shown = {}
-        with suppress(RefusedError):  # a token may post checks without the right to read them
+        # A token may lack the right to read them. Only the server can wait until the forge is up again.
+        with suppress(ForgeError if self.stamp else RefusedError):
             shown = {check.name: check for check in self.forge.checks(self.commit)}
         for check in [*in_place_of(sorted(self._posted if self.stamp else shown), wanted, self.name), *wanted]:
             last, description = shown.get(check.name), check.description(self.stamp)

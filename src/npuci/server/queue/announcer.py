@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextlib import closing
 
 from npuci.errors import ForgeError
 from npuci.forge import markdown
 from npuci.forge.checks import Check, Scope, State
+from npuci.forge.clients.base import Forge
 from npuci.forge.http import RefusedError
 from npuci.forge.publisher import Publisher, with_remedy
 from npuci.server.core import Server
-from npuci.server.queue.outbox import Letter, Post
+from npuci.server.queue.outbox import Post
 from npuci.server.queue.records import Run, RunState, Trigger
 from npuci.server.repos.repo import Repo
 from npuci.server.rounds import noting_trouble, pause_after
@@ -30,49 +30,42 @@ class Announcer:
         self._server = server
         self._outbox = server.store.outbox
         self._repo = repo
-        self._forge = repo.connect()
-        self._failed: dict[Letter, tuple[int, float]] = {}  # how often, and when to try again
+        self._failed: dict[int, tuple[int, float]] = {}  # how often, and when to try again
 
     async def deliver(self) -> None:
         """Deliver each letter as it comes, until the server stops."""
-        with closing(self._forge.http), self._server.changes.follow() as changes:
-            try:
-                while True:
-                    letters = self._outbox.letters(self._repo.name)
-                    self._failed = {letter: self._failed[letter] for letter in letters if letter in self._failed}
-                    for letter in letters:
-                        if self._is_due(letter):
-                            with noting_trouble(self._repo.troubles, f"Posting the results of {self._repo.name}"):
-                                await self._try(letter)
-                    await changes.next(timeout=0.5 if letters else None)
-            finally:
-                self._forge.http.hurry()
+        with self._repo.connected() as forge, self._server.changes.follow() as changes:
+            while True:
+                letters = self._outbox.letters(self._repo.name)
+                self._failed = {letter: self._failed[letter] for letter in letters if letter in self._failed}
+                for letter in letters:
+                    if time.monotonic() >= self._failed.get(letter, (0, 0.0))[1] and (due := self._due(letter)):
+                        with noting_trouble(self._repo.troubles, f"Posting the results of {self._repo.name}"):
+                            await self._try(forge, letter, *due)
+                await changes.next(timeout=0.5 if letters else None)
 
-    def _is_due(self, letter: Letter) -> bool:
-        if not self._outbox.holds(letter):  # a later one has taken its place meanwhile, or its run is forgotten
-            return False
-        if self._repo.memory.get("emulated", bool) is None:
-            run = self._server.store.run(letter.run)
-            if run.is_open and time.time() < run.created + _NAME_PATIENCE:
-                return False
-        return time.monotonic() >= self._failed.get(letter, (0, 0.0))[1]
+    def _due(self, letter: int) -> tuple[Run, Post | None] | None:
+        if not (found := self._outbox.read(letter)):
+            return None
+        run = self._server.store.run(found[0])
+        may_learn_name = run.is_open and time.time() < run.created + _NAME_PATIENCE
+        return None if may_learn_name and self._repo.memory.get("emulated", bool) is None else (run, found[1])
 
-    async def _try(self, letter: Letter) -> None:
+    async def _try(self, forge: Forge, letter: int, run: Run, post: Post | None) -> None:
         try:
-            await self._send(self._server.store.run(letter.run), self._outbox.post_of(letter.run))
+            # GitLab wants the branch of the repo in which the commit gets its checks.
+            await self._send(forge.about(run.pr, run.source_repo, run.branch), run, post)
         except Exception as error:
             failures = self._failed.get(letter, (0, 0.0))[0] + 1
             hopeless = isinstance(error, RefusedError) or failures > _HOPEFUL_TRIES
             pause = pause_after(failures, _LONGEST_PAUSE_IF_HOPELESS if hopeless else _LONGEST_PAUSE)
             self._failed[letter] = failures, time.monotonic() + pause
             if isinstance(error, ForgeError):
-                raise ForgeError(with_remedy(error, self._repo.context, self._repo.settings.token_env or "")) from None
+                raise ForgeError(with_remedy(error, forge.context, self._repo.settings.token_env or "")) from None
             raise
         self._outbox.remove(letter)
 
-    async def _send(self, run: Run, post: Post | None) -> None:
-        # GitLab wants the branch of the repo in which the commit gets its checks.
-        forge = self._forge.about(run.pr, run.source_repo, run.branch)
+    async def _send(self, forge: Forge, run: Run, post: Post | None) -> None:
         forge.http.new_round()
         publisher = Publisher(forge, self._repo.settings.check_name, run.commit)
         post = post or self._plain_post(run)
@@ -107,9 +100,5 @@ class Announcer:
     def _has_the_word(self, run: Run) -> bool:
         """A commit's checks belong to its newest run, but a stranger's copy of the commit cannot take them over."""
         runs = self._server.store.runs(repo=run.repo, commit=run.commit, limit=None)
-        runs = [
-            each
-            for each in runs
-            if each.event is not Trigger.NIGHTLY and not (each.choices.ops or each.choices.targets)
-        ]
+        runs = [each for each in runs if each.event in (Trigger.PUSH, Trigger.PULL_REQUEST)]
         return run.id == next((each.id for each in runs if not each.needs_approval or each.pr == runs[-1].pr), 0)

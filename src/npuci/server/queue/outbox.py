@@ -18,32 +18,23 @@ class Post:
 
 
 @dataclass(frozen=True)
-class Letter:
-    """A run's entry in the outbox. A later one takes its place, under a new id."""
-
-    id: int
-    run: int
-
-
-@dataclass(frozen=True)
 class Outbox:
-    """Keeps the letters until the forge has what they say."""
+    """Keeps one letter for each run, until the forge has what it says. A later letter gets a new id."""
 
     database: Database
 
     def put(self, run_id: int, post: Post | None = None) -> None:
         self.database.execute("INSERT OR REPLACE INTO outbox (run, post) VALUES (?, ?)", run_id, post and dump(post))
 
-    def letters(self, repo: str) -> list[Letter]:
-        query = "SELECT outbox.id, run FROM outbox CROSS JOIN runs ON runs.id = run WHERE repo = ? ORDER BY outbox.id"
-        return [Letter(*row) for row in self.database.execute(query, repo)]
+    def letters(self, repo: str) -> list[int]:
+        """The ids of the repo's letters, oldest first."""
+        query = "SELECT outbox.id FROM outbox CROSS JOIN runs ON runs.id = run WHERE repo = ? ORDER BY outbox.id"
+        return [letter for (letter,) in self.database.execute(query, repo)]
 
-    def holds(self, letter: Letter) -> bool:
-        return bool(self.database.execute("SELECT 1 FROM outbox WHERE id = ?", letter.id))
+    def read(self, letter: int) -> tuple[int, Post | None] | None:
+        """The letter's run and post. None if a later letter has taken its place, or its run is forgotten."""
+        rows = self.database.execute("SELECT run, post FROM outbox WHERE id = ?", letter)
+        return next(((run, post and load(Post, post)) for run, post in rows), None)
 
-    def post_of(self, run_id: int) -> Post | None:
-        rows = self.database.execute("SELECT post FROM outbox WHERE run = ? AND post IS NOT NULL", run_id)
-        return load(Post, rows[0][0]) if rows else None
-
-    def remove(self, letter: Letter) -> None:
-        self.database.execute("DELETE FROM outbox WHERE id = ?", letter.id)
+    def remove(self, letter: int) -> None:
+        self.database.execute("DELETE FROM outbox WHERE id = ?", letter)

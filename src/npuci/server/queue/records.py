@@ -95,14 +95,10 @@ class Run:
         return self.changes_pipeline and not self.pipeline_approved
 
     @property
-    def approval_command(self) -> str:
-        return f"/npuci approve {self.commit}{' pipeline' * self.changes_pipeline}"
-
-    @property
     def approval_needed(self) -> str:
         """What a fork's run still lacks. It fits in a check's description."""
         why = "Its pipeline.yaml needs" if self.changes_pipeline else "A fork's commit needs"
-        return f"{why}: {self.approval_command}"
+        return f"{why}: /npuci approve {self.commit}{' pipeline' * self.changes_pipeline}"
 
     def again(self, choices: Choices, note: str) -> Run:
         """A new run of the same commit, with the same approvals."""

@@ -13,10 +13,10 @@ from npuci.results.events import Phase
 from npuci.results.model import JobId, Verdict
 from npuci.run.journal import Ended
 from npuci.serialise import dump, load
-from npuci.sqlite import Database
 from npuci.server.queue.changes import Change, Changes
 from npuci.server.queue.outbox import Outbox, Post
 from npuci.server.queue.records import OPEN, JobRecord, Run, RunState, Trigger
+from npuci.sqlite import Database
 
 T = TypeVar("T")
 _LARGEST_ID = 2**63 - 1
@@ -50,7 +50,6 @@ class RunStore:
         commit: str | None = None,
         event: Trigger | None = None,
         verdict: Verdict | None = None,
-        report: str | None = None,
         states: Collection[RunState] = (),
         before: int | None = None,
         limit: int | None = 50,
@@ -66,7 +65,6 @@ class RunStore:
             "commit_id = ?": commit,
             "event = ?": event,
             "verdict = ?": verdict,
-            "report = ?": report,
             "id < ?": before and _bounded(before),
         }
         given = {test: value for test, value in tests.items() if value is not None}

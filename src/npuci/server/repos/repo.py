@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -64,14 +64,19 @@ class Repo:
         """Return the ref under which git finds a pull request's head."""
         return FORGES[self.context.forge].head_ref.format(pr) if self.context.forge else ""
 
-    def connect(self) -> Forge:
-        """Make a new client of the repo's forge. Its calls block."""
-        return FORGES[self.context.forge](self.context)
+    @contextmanager
+    def connected(self) -> Iterator[Forge]:
+        """Give a new client of the repo's forge. Its calls block, and leaving ends the waits of any that still do."""
+        forge = FORGES[self.context.forge](self.context)
+        try:
+            yield forge
+        finally:
+            forge.http.hurry()
+            forge.http.close()
 
     async def may_write(self, account: Account) -> bool:
         """Ask the forge whether the account may push to the repo. Raises ForgeError if it does not say."""
         if not self.context.forge:
             return False
-        forge = self.connect()
-        with closing(forge.http):
+        with self.connected() as forge:
             return await asyncio.to_thread(forge.may_write, account)

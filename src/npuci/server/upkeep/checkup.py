@@ -84,8 +84,7 @@ def _check_forge(checkup: Checkup, repo: Repo) -> None:
     if not repo.context.token:
         checkup.add(name, "skipped", f"{repo.settings.token_env} is not set.")
         return
-    forge = repo.connect()
-    with closing(forge.http), checkup.checking(name):
+    with repo.connected() as forge, checkup.checking(name):
         try:
             pulls = plural(len(forge.open_pull_requests()), "open pull request")
         except RefusedError as error:

@@ -28,7 +28,7 @@ class CommentCommand:
 
 
 def commands_in(comment: Comment) -> list[CommentCommand]:
-    """The comment's commands, each a line of its own. An edited comment has none, since someone else may have edited it."""
+    """The comment's commands, each on a line. An edited comment has none, since someone else may have edited it."""
     if not comment.as_written or Marker.read(comment.body):
         return []
     lines = _COMMAND.findall(_CODE_BLOCK.sub("", comment.body))[:_MOST]

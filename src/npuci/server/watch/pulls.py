@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 from npuci.errors import ForgeError
@@ -35,7 +35,6 @@ class PullWatcher:
     def __init__(self, server: Server, repo: Repo) -> None:
         self._server = server
         self._repo = repo
-        self._forge = repo.connect()
         self._commands = Commands(server, repo)
         self._failed: dict[int, float] = {}  # when each pull request could last not be read
         self._since = repo.memory.get("first sight", float) or time.time()
@@ -46,17 +45,14 @@ class PullWatcher:
         repo, poll = self._repo, self._repo.settings.poll
         polls = Rounds(repo.troubles, f"Listing the pull requests of {repo.name}", poll)
         looks = Rounds(repo.troubles, f"Reading a pull request of {repo.name}", poll)
-        with closing(self._forge.http):
-            try:
-                while True:
-                    if polls.pause <= 0:
-                        with polls.round():
-                            await self._poll()
-                    with looks.round():
-                        await self._follow_hints()
-                    await wait_for(repo.hints.about_pulls, min(polls.pause, looks.pause))
-            finally:
-                self._forge.http.hurry()
+        with repo.connected() as self._forge:
+            while True:
+                if polls.pause <= 0:
+                    with polls.round():
+                        await self._poll()
+                with looks.round():
+                    await self._follow_hints()
+                await wait_for(repo.hints.about_pulls, min(polls.pause, looks.pause))
 
     async def _poll(self) -> None:
         repo = self._repo
