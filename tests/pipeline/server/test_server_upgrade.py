@@ -3,6 +3,7 @@
 from forge.fake_forge import Reply
 from hosted import ENVIRON, hosted
 from support import released_source
+from support.repo import QUICK_TEST
 from support.server import BEARER, Server, eventually
 
 
@@ -24,7 +25,7 @@ def test_a_folder_of_a40902c_opens_whole_and_its_work_goes_on(tmp_path):
     with hosted(tmp_path) as forge, Server(tmp_path / "server", {"ops": forge.settings()}, ENVIRON | release) as server:
         eventually(lambda: [run["verdict"] for run in shown(server)] == ["passed"])
         forge.interfere = lambda request: Reply(502) if request.method == "POST" else None
-        wrong = forge.push("WRONG")
+        wrong = forge.push("WRONG", {"check.sh": f"echo checking{QUICK_TEST}"})
         eventually(lambda: [run["verdict"] for run in shown(server)] == ["passed", "failed"])
         forge.push("HOLD", onto="main")
         eventually(lambda: [job["status"] for run in shown(server)[2:] for job in run["jobs"]] == ["testing"])
@@ -41,7 +42,7 @@ def test_a_folder_of_a40902c_opens_whole_and_its_work_goes_on(tmp_path):
         assert holds(after[:2], before[:2])
         assert [run["verdict"] for run in after] == ["passed", "failed", "passed"]
         assert "the kernel is wrong" in server.get("/runs/2/jobs/atlas-a2/mul").text
-        assert server.get(f"/repos/ops/{after[1]['jobs'][0]['logs']['test']}").ok
+        assert server.get(f"/repos/ops/{after[1]['jobs'][0]['logs']['test']}").text.startswith("checking")
         assert server.get("/runs/1/artifacts/atlas-a2/add/out/libadd.so").ok
         assert "passed" in server.get("/repos/ops/badge.svg").text
         assert "mul" in server.get("/repos/ops/index.html").text
