@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from functools import cache
-from typing import NewType, TypeVar
+from typing import Any, NewType, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter
 from pydantic.main import IncEx
@@ -22,8 +22,13 @@ def dump(value: object, *, compact: bool = False, exclude: IncEx | None = None) 
     try:
         return _adapter(kind).dump_json(value, exclude_defaults=compact, exclude=exclude)
     except ValueError:
-        fields = _adapter(kind).dump_python(value, mode="json", exclude_defaults=compact, exclude=exclude)
-        return json.dumps(fields, separators=(",", ":")).encode()
+        return json.dumps(plain(value, compact=compact, exclude=exclude), separators=(",", ":")).encode()
+
+
+def plain(value: object, *, compact: bool = False, exclude: IncEx | None = None) -> Any:
+    """Turn the value into what parsing its JSON would give. The options are those of `dump`."""
+    kind: type = type(value)
+    return _adapter(kind).dump_python(value, mode="json", exclude_defaults=compact, exclude=exclude)
 
 
 def load(kind: type[T], data: bytes | str) -> T:

@@ -23,7 +23,7 @@ Expressions = Annotated[Words, AfterValidator(_compiles)]
 Count = Annotated[int, Field(ge=1, le=64)]
 
 
-class Step(Section):
+class StepSettings(Section):
     """One command of a job, with its inputs, variables and time limit."""
 
     run: str = ""
@@ -40,7 +40,7 @@ class Step(Section):
         return (self.run,)
 
 
-class Build(Step):
+class Build(StepSettings):
     """How one op is built for one target."""
 
     artifacts: Patterns = ()
@@ -49,7 +49,7 @@ class Build(Step):
     """Build once for each target, for all of the builder's ops."""
 
 
-class JudgedStep(Step):
+class JudgedStep(StepSettings):
     """A step that runs tests."""
 
     timeout: Seconds = 600
@@ -114,7 +114,7 @@ class Builder(Section):
     test: Test = Test()
 
     @property
-    def steps(self) -> tuple[Step, ...]:
+    def steps(self) -> tuple[StepSettings, ...]:
         return (self.build, self.host_test, self.test) if self.host_test.run else (self.build, self.test)
 
     @property

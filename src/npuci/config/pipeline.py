@@ -13,6 +13,7 @@ from npuci.config.known_failures import KnownFailureEntry
 from npuci.config.nightly import Nightly
 from npuci.config.pool import Pool
 from npuci.config.publish import Publish
+from npuci.config.steps import RepoStep, in_order
 from npuci.config.target import NPU_ARCHS as NPU_ARCHS
 from npuci.config.target import Target as Target
 from npuci.config.target import expand
@@ -31,6 +32,8 @@ class Pipeline(Section):
     """One for each kind of op in the repo."""
     ops: dict[str, OpSettings] = {}
     """Settings of single ops, by name or wildcard. They override the builder's."""
+    steps: Annotated[dict[Name, RepoStep], AfterValidator(in_order)] = {}
+    """The repo's own work beside its ops, such as a format check or a wheel."""
     ignore: Patterns = ()
     """Files that affect no job."""
     include_dirs: Patterns | None = None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Protocol
 
-from npuci.execute.specs import BuildResult, BuildSpec, DeviceKind, TestResult, TestSpec
+from npuci.execute.specs import AnySpec, DeviceKind, StepResult
 from npuci.results.events import StepEvent
 
 
@@ -63,7 +63,8 @@ class Engine(Protocol):
     A fault of the infrastructure is a result with status `error`, or an InfrastructureError or OSError.
     """
 
-    async def route(self, pool: str) -> Route: ...
+    async def route(self, pool: str) -> Route:
+        """Find out what the pool is: its device and its CPU."""
 
     async def build_route(self, pool: str, image: str) -> Route:
         """What to build for where nothing is to be tested, so that the pool need have no card and no runner."""
@@ -74,6 +75,5 @@ class Engine(Protocol):
     async def fetch(self, artifacts: str) -> None:
         """Bring a build's artifacts into the run's store."""
 
-    async def build(self, spec: BuildSpec, ticket: Ticket) -> BuildResult: ...
-
-    async def test(self, spec: TestSpec, ticket: Ticket) -> TestResult: ...
+    async def run_step(self, spec: AnySpec, ticket: Ticket) -> StepResult:
+        """Run a step in its turn, or reuse its pass."""

@@ -13,13 +13,11 @@ from npuci.config.pool import Pool
 from npuci.engine.base import Placement, Route, Ticket
 from npuci.engine.resources import Resources
 from npuci.engine.slots import Slots
-from npuci.execute.build import recall_build, run_build
-from npuci.execute.cache.reuse import Result
 from npuci.execute.cache.store import Store
 from npuci.execute.device import cpu_count
 from npuci.execute.local_pool import LocalPool, effective_pool, has_cann
-from npuci.execute.specs import BuildResult, BuildSpec, Control, TestResult, TestSpec
-from npuci.execute.testing.step import recall_test, run_test
+from npuci.execute.specs import AnySpec, Control, StepResult
+from npuci.execute.step import recall_step, run_step
 from npuci.execute.threads import in_thread
 from npuci.results.events import Activity, Phase
 
@@ -62,25 +60,21 @@ class LocalEngine:
         pool = self._local_pool(placement)
         await asyncio.to_thread(lambda: pool.device.require_cards(soc, count))
 
-    async def build(self, spec: BuildSpec, ticket: Ticket) -> BuildResult:
-        step = spec, self._local_pool(ticket.placement), self._session
-        return await self._in_slot(self._builds, ticket, partial(recall_build, *step), partial(run_build, *step))
-
-    async def test(self, spec: TestSpec, ticket: Ticket) -> TestResult:
+    async def run_step(self, spec: AnySpec, ticket: Ticket) -> StepResult:
         pool = self._local_pool(ticket.placement)
         step = spec, pool, self._session
-        recall = partial(recall_test, *step)
+        recall = partial(recall_step, *step)
         if not spec.cards:
-            return await self._in_slot(self._builds, ticket, recall, partial(run_test, *step))
+            return await self._in_slot(self._builds, ticket, recall, partial(run_step, *step))
         count = await self._slot_count(pool)
         slots = self._resources.slots(f"tests of {pool.name}", count)
         if pool.pool.device != "ascend":
-            return await self._in_slot(slots, ticket, recall, partial(run_test, *step), places=spec.cards)
+            return await self._in_slot(slots, ticket, recall, partial(run_step, *step), places=spec.cards)
         loop = asyncio.get_running_loop()
 
-        def run(control: Control) -> TestResult:
+        def run(control: Control) -> StepResult:
             rank = *self._run_order, ticket.rank
-            return run_test(*step, control, partial(slots.hold_from_thread, loop, control, *rank, places=spec.cards))
+            return run_step(*step, control, partial(slots.hold_from_thread, loop, control, *rank, places=spec.cards))
 
         # For each card, one job gets its workspace ready while another runs.
         return await self._in_slot(self._resources.slots(f"workspaces of {pool.name}", 2 * count), ticket, recall, run)
@@ -89,10 +83,10 @@ class LocalEngine:
         self,
         slots: Slots,
         ticket: Ticket,
-        recall: Callable[[Control], Result | None],
-        run: Callable[[Control], Result],
+        recall: Callable[[Control], StepResult | None],
+        run: Callable[[Control], StepResult],
         places: int = 1,
-    ) -> Result:
+    ) -> StepResult:
         """Run a step in its turn. If it must wait, a stored result is looked for meanwhile, which needs no slot."""
         rank = *self._run_order, ticket.rank
         with slots.queue(*rank, places=places) as admitted:

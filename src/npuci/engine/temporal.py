@@ -8,8 +8,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from temporalio.service import RPCError
 
@@ -18,14 +17,14 @@ from npuci.engine.base import Placement, Route, Ticket
 from npuci.engine.local import LocalEngine
 from npuci.engine.slots import Slots
 from npuci.errors import CancelledError, InfrastructureError, UsageError
-from npuci.execute.cache.reuse import Result, blobs_of, step_key
+from npuci.execute.cache.reuse import blobs_of, step_key
 from npuci.execute.cache.store import MissingBlobError, Store
-from npuci.execute.specs import BuildResult, BuildSpec, StepSpec, TestResult, TestSpec
+from npuci.execute.specs import AnySpec, StepResult, StepSpec
 from npuci.hub.client.dispatch import BlobLostError, Dispatcher, WrongRunnerError
 from npuci.hub.client.routing import own_queue_for, require_cards
 from npuci.hub.connection import Hub
 from npuci.hub.credentials import Credentials
-from npuci.hub.protocol import ATTEMPTS, HOST_TEST, Parcel, Roster, RunnerStatus, lookup_queue, queue_name
+from npuci.hub.protocol import ATTEMPTS, Parcel, Roster, RunnerStatus, kind_of, lookup_queue, queue_name
 from npuci.hub.service import hide_from_jobs
 from npuci.hub.store import Sender, SharedStore
 from npuci.results.model import Status
@@ -37,14 +36,12 @@ _RESENDS = 2  # the second is for a sound copy that a slow runner deleted in pla
 
 
 @dataclass(frozen=True)
-class _Step(Generic[Result]):
+class _Errand:
     """A step on its way to a runner."""
 
-    kind: str  # names the activity
     queue: str
-    spec: StepSpec
+    spec: AnySpec
     ticket: Ticket
-    answer: type[Result]
 
 
 @asynccontextmanager
@@ -146,21 +143,14 @@ class TemporalEngine:
         if placement.device == "ascend":
             require_cards(self._runners_of(_test_queue(placement)), count)
 
-    async def build(self, spec: BuildSpec, ticket: Ticket) -> BuildResult:
-        if not (queue := self._build_queue(spec, ticket)):
-            return await self._unless_ended(self._run_here(partial(self._here.build, spec, ticket), spec))
-        step = _Step("build", queue, spec, ticket, BuildResult)
-        return await self._unless_ended(self._reuse_or(partial(self._dispatch, step), step))
-
-    async def test(self, spec: TestSpec, ticket: Ticket) -> TestResult:
+    async def run_step(self, spec: AnySpec, ticket: Ticket) -> StepResult:
         if spec.cards:
-            step = _Step("test", _test_queue(ticket.placement), spec, ticket, TestResult)
+            step = _Errand(_test_queue(ticket.placement), spec, ticket)
             self._wants[step.queue] = ticket.pool, f"with device '{spec.device}' on {ticket.placement.cpu}"
-            return await self._unless_ended(self._reuse_or(partial(self._test_on_cards, spec, step), step))
-        if not (queue := self._build_queue(spec, ticket)):
-            return await self._unless_ended(self._run_here(partial(self._here.test, spec, ticket), spec))
-        step = _Step(HOST_TEST, queue, spec, ticket, TestResult)
-        return await self._unless_ended(self._reuse_or(partial(self._dispatch, step), step))
+            return await self._unless_ended(self._reuse_or(self._run_on_cards, step))
+        if queue := self._build_queue(spec, ticket):
+            return await self._unless_ended(self._reuse_or(self._dispatch, _Errand(queue, spec, ticket)))
+        return await self._unless_ended(self._run_here(spec, ticket))
 
     def _build_queue(self, spec: StepSpec, ticket: Ticket) -> str:
         """The queue for a step that needs no card, or "" if the client runs those."""
@@ -173,12 +163,12 @@ class TemporalEngine:
     def _runners_of(self, queue: str) -> list[RunnerStatus]:
         return [runner for runner in self._roster.runners if queue in runner.queues]
 
-    async def _test_on_cards(self, spec: TestSpec, step: _Step[TestResult]) -> TestResult:
-        """Send a test to the pool's queue, or to one runner's where only some suit it."""
+    async def _run_on_cards(self, step: _Errand) -> StepResult:
+        """Send a step to the pool's queue, or to one runner's where only some suit it."""
         tries_left = ATTEMPTS
         while True:
             tries_left -= 1
-            queue = own_queue_for(spec, self._runners_of(step.queue), self._sent) or step.queue
+            queue = own_queue_for(step.spec, self._runners_of(step.queue), self._sent) or step.queue
             self._wants[queue] = self._wants[step.queue]
             self._sent[queue] += 1
             try:
@@ -190,7 +180,7 @@ class TemporalEngine:
                 self._sent[queue] -= 1
             await asyncio.sleep(2 * self._settings.beat)  # until the roster shows what the runner knew
 
-    async def _reuse_or(self, run: Callable[[], Awaitable[Result]], step: _Step[Result]) -> Result:
+    async def _reuse_or(self, run: Callable[[_Errand], Awaitable[StepResult]], step: _Errand) -> StepResult:
         """Get a step's result without waiting for a slot, if a runner can reuse one. Else run it.
 
         Only a runner knows the whole key. So that new steps cost no question, those that have passed are marked.
@@ -198,15 +188,14 @@ class TemporalEngine:
         mark = step_key(step.spec, step.queue)
         async with self._sending.hold(step.ticket.rank):
             has_passed = await asyncio.to_thread(self._store.recall, mark) is not None
-        compared = isinstance(step.spec, TestSpec) and step.spec.comparison
-        if has_passed and step.spec.reuse and not compared and (reused := await self._look_up(step)):
+        if has_passed and step.spec.may_be_reused and (reused := await self._look_up(step)):
             return reused
-        result = await run()
+        result = await run(step)
         if result.status is Status.PASSED and not has_passed:
             await asyncio.to_thread(self._store.remember, mark, b"passed")
         return result
 
-    async def _look_up(self, step: _Step[Result]) -> Result | None:
+    async def _look_up(self, step: _Errand) -> StepResult | None:
         """Ask a runner for the stored result. Whatever goes wrong here, the step itself will report."""
         queue = lookup_queue(step.queue)
         self._wants[queue] = self._wants[step.queue]
@@ -217,21 +206,21 @@ class TemporalEngine:
             parcel = self._store.pack(step.spec)
             if parcel.blob:
                 await asyncio.to_thread(self._sender.send, [parcel.blob])
-            answer = await self._dispatcher.run(step.kind, queue, priority, parcel, lambda event: None)
+            answer = await self._dispatcher.run(kind_of(step.spec), queue, priority, parcel, lambda event: None)
             if answer != Parcel():
-                return await asyncio.to_thread(self._receive, step.answer, answer)
+                return await asyncio.to_thread(self._receive, answer)
         return None
 
-    async def _run_here(self, run: Callable[[], Awaitable[Result]], spec: StepSpec) -> Result:
+    async def _run_here(self, spec: AnySpec, ticket: Ticket) -> StepResult:
         """Run a step on the client, and share its pass."""
         if self._secret and self._store.path(self._secret).exists():  # some job has had it among its inputs
             self._blobs(spec)
-        result = await run()
+        result = await self._here.run_step(spec, ticket)
         if result.status is Status.PASSED and not result.reused:
             await asyncio.to_thread(lambda: self._sender.send(blobs_of(result, self._store)))
         return result
 
-    async def _dispatch(self, step: _Step[Result]) -> Result:
+    async def _dispatch(self, step: _Errand) -> StepResult:
         queue, ticket = step.queue, step.ticket
         priority = self._settings.priority(ticket.rank, low=self._low)
         resends, lost_since = 0, None
@@ -242,8 +231,8 @@ class TemporalEngine:
                 parcel = await asyncio.to_thread(self._send, step.spec, lost_since)
             ordered = time.monotonic()
             try:
-                parcel = await self._dispatcher.run(step.kind, queue, priority, parcel, ticket.listen)
-                return await asyncio.to_thread(self._receive, step.answer, parcel)
+                parcel = await self._dispatcher.run(kind_of(step.spec), queue, priority, parcel, ticket.listen)
+                return await asyncio.to_thread(self._receive, parcel)
             except BlobLostError:
                 if resends == _RESENDS:
                     raise
@@ -261,12 +250,8 @@ class TemporalEngine:
 
     def _blobs(self, spec: StepSpec) -> list[str]:
         """List the step's blobs that this host has. The rest were made by a runner, and are on the hub."""
-        manifests = [spec.files]
-        if isinstance(spec, TestSpec):
-            base = spec.comparison
-            manifests += [spec.artifacts, *((base.files, base.artifacts) if base else ())]
         digests = []
-        for manifest in (digest for digest in manifests if self._store.path(digest).exists()):
+        for manifest in (digest for digest in spec.manifests if self._store.path(digest).exists()):
             for path, entry in self._store.listing(manifest).items():
                 if entry.digest == self._secret:
                     raise UsageError(
@@ -276,9 +261,9 @@ class TemporalEngine:
             digests.append(manifest)
         return digests
 
-    def _receive(self, kind: type[Result], parcel: Parcel) -> Result:
+    def _receive(self, parcel: Parcel) -> StepResult:
         try:
-            result = self._store.unpack(kind, parcel)
+            result = self._store.unpack(StepResult, parcel)
         except ValueError:
             raise InfrastructureError("A runner's answer is malformed. Install the same npuci on every host.") from None
         try:

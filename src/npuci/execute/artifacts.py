@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from npuci.errors import UsageError
 from npuci.execute.cache.store import Entry, Store
 from npuci.execute.workspace import Workspace
 from npuci.repo.patterns import fixed_part, matcher
@@ -27,6 +28,16 @@ def collect(workspace: Workspace, pattern: str, store: Store) -> dict[str, Entry
         if name != "." and matches(name) and (entry := _entry(path, workspace, store)):
             entries[name] = entry
     return entries
+
+
+def laid_together(artifacts: Sequence[str], store: Store) -> dict[str, Entry]:
+    """Join the artifacts of several steps. Raises UsageError where one would overwrite another."""
+    joined: dict[str, Entry] = {}
+    for digest in artifacts:
+        for path, entry in store.manifest(digest).items():
+            if joined.setdefault(path, entry) != entry:
+                raise UsageError(f"Two steps that it needs made different files at {path}. Give each its own path.")
+    return joined
 
 
 def _leaves(path: Path, workspace: Workspace, above: frozenset[Path]) -> Iterator[Path]:

@@ -16,10 +16,10 @@ from typing import Protocol
 from npuci.config.pool import Pool
 from npuci.execute.environments.base import Environment, Lease
 from npuci.execute.spans import timed
-from npuci.execute.specs import Control, TestResult, TestSpec
+from npuci.execute.specs import Control, StepResult, StepSpec
 from npuci.results.model import Place
 
-Tests = Callable[[Lease], TestResult]  # runs a job's tests in a workspace that is ready
+Tests = Callable[[Lease], StepResult]  # runs a job's tests in a workspace that is ready
 Turn = Callable[[], AbstractContextManager[None]]  # waits until the engine lets the job ask for its cards
 
 
@@ -46,10 +46,10 @@ class Device(Protocol):
     def identity(self) -> str:
         """What a passed test depends on, such as the chip and driver. A result is reused only while it holds."""
 
-    def lease(self, spec: TestSpec, control: Control) -> AbstractContextManager[Lease]:
+    def lease(self, spec: StepSpec, control: Control) -> AbstractContextManager[Lease]:
         """Wait for a slot or card that suits the job, and hold it."""
 
-    def test(self, spec: TestSpec, attempt: Attempt, control: Control) -> TestResult:
+    def test(self, spec: StepSpec, attempt: Attempt, control: Control) -> StepResult:
         """Lease a slot or card and make the attempt there; again elsewhere, if the device was at fault."""
 
 
@@ -69,12 +69,12 @@ class Cpu:
         return self._chip
 
     @contextmanager
-    def lease(self, spec: TestSpec, control: Control) -> Iterator[Lease]:
+    def lease(self, spec: StepSpec, control: Control) -> Iterator[Lease]:
         host = socket.gethostname()
         with self._seats.take() as seat:
             yield Lease(Place(runner=f"{host}/{self._name}/{seat}", host=host, chip=self._chip))
 
-    def test(self, spec: TestSpec, attempt: Attempt, control: Control) -> TestResult:
+    def test(self, spec: StepSpec, attempt: Attempt, control: Control) -> StepResult:
         with attempt.prepare() as tests, attempt.turn(), self.lease(spec, control) as lease:
             return timed("test", lease.place, control, partial(tests, lease))
 

@@ -5,17 +5,15 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 from npuci.errors import CancelledError
 from npuci.execute.specs import Control, StepResult
 from npuci.results.events import Activity, Phase
 from npuci.results.model import Place, Span, Status
 
-Result = TypeVar("Result", bound=StepResult)
 
-
-def timed(step: Literal["build", "test"], place: Place, control: Control, work: Callable[[], Result]) -> Result:
+def timed(step: Literal["build", "test"], place: Place, control: Control, work: Callable[[], StepResult]) -> StepResult:
     """Do the work, and return its result with its place and span. The span is sent however the work ends."""
     started = time.time()
     span = Span(step, place.runner, started, started, on_card=bool(place.card), card=place.card)

@@ -11,14 +11,14 @@ from npuci.errors import CancelledError
 from npuci.results.events import Activity, Output, Phase, StepEvent
 from npuci.results.known_failures import KnownFailure
 from npuci.results.measurements import Timing
-from npuci.results.model import Case, Place, Span, Status
+from npuci.results.model import Case, Gathered, Place, Span, Status
 
 DeviceKind = Literal["none", "emulator", "ascend"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class StepSpec:
-    """What both steps of a job are told."""
+    """What every step is told."""
 
     op: str
     arch: str
@@ -34,13 +34,31 @@ class StepSpec:
     timeout: float
     reuse: bool  # whether a cached result may stand in
     cpu: str = ""  # of the host that will run the tests; empty for a step that runs there
+    cards: int = 0  # with none, it runs where builds do
+    avoid: tuple[str, ...] = ()  # `Place.runner`s to pass over, if the pool has another
+    artifacts: tuple[str, ...] = ()  # digests of the manifests of earlier steps' artifacts, which are laid over `files`
+
+    @property
+    def activity(self) -> Literal["build", "test"]:
+        """Names its main log and its spans. All that holds a card counts as testing."""
+        return "test" if self.cards else "build"
+
+    @property
+    def may_be_reused(self) -> bool:
+        return self.reuse
+
+    @property
+    def manifests(self) -> tuple[str, ...]:
+        """The digests of all the lists of files that it needs."""
+        return self.files, *self.artifacts
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildSpec(StepSpec):
-    """A build step, ready to run."""
+class CommandSpec(StepSpec):
+    """A step that is judged by its exit status and by what it makes."""
 
-    artifacts: tuple[str, ...]  # patterns
+    outputs: tuple[str, ...]  # patterns of its artifacts
+    of_repo: bool = False  # one of the repo's own steps, which gets a git repository and may write `{junit}`
 
 
 @dataclass(frozen=True)
@@ -48,7 +66,7 @@ class Comparison:
     """The base commit's side of `--compare`."""
 
     files: str
-    artifacts: str
+    artifacts: tuple[str, ...]
     rounds: int
 
 
@@ -71,27 +89,41 @@ class ShardReport:
 
 @dataclass(frozen=True, kw_only=True)
 class TestSpec(StepSpec):
-    """A test step, ready to run."""
+    """A step that is judged by the tests that it reports."""
 
-    artifacts: str  # digest of the build's manifest
     max_skipped: float
     require: tuple[str, ...]
     forbid: tuple[str, ...]
-    cards: int = 1  # 0 for a host test, which runs where builds do
+    cards: int = 1
     prepare: str = ""  # a command that runs in the workspace before any card is leased
     by_contents: bool = False  # whether a pass also holds for artifacts that differ only in how they were packed
     allow_skipped: tuple[str, ...] = ()  # patterns of the skips that may hide tests
     known_failures: tuple[KnownFailure, ...] = ()  # those that have not expired
     comparison: Comparison | None = None
-    avoid: tuple[str, ...] = ()  # `Place.runner`s to pass over, if the pool has another
     keyword: str = ""  # run only the tests that match it, as pytest's -k does
     stop_at_failure: bool = False
     shard: Shard | None = None
 
+    @property
+    def activity(self) -> Literal["build", "test"]:
+        return "test"
+
+    @property
+    def may_be_reused(self) -> bool:
+        return self.reuse and not self.comparison
+
+    @property
+    def manifests(self) -> tuple[str, ...]:
+        base = (self.comparison.files, *self.comparison.artifacts) if self.comparison else ()
+        return *super().manifests, *base
+
+
+AnySpec = CommandSpec | TestSpec
+
 
 @dataclass(frozen=True, kw_only=True)
 class StepResult:
-    """What both steps of a job answer."""
+    """How a step ended, with what it made and what it proved."""
 
     status: Status
     message: str = ""
@@ -102,19 +134,7 @@ class StepResult:
     logs: tuple[tuple[str, str], ...] = ()  # (name, digest)
     notes: tuple[str, ...] = ()
     footprint: str = ""  # of a pass: digest of the list of what it used outside its workspace
-
-
-@dataclass(frozen=True, kw_only=True)
-class BuildResult(StepResult):
-    """How a build ended, and the digest of its artifacts' manifest."""
-
-    artifacts: str = ""
-
-
-@dataclass(frozen=True, kw_only=True)
-class TestResult(StepResult):
-    """How a test step ended, with its cases."""
-
+    artifacts: str = ""  # digest of their manifest
     cases: tuple[Case, ...] = ()
     base_cases: tuple[Case, ...] = ()
     profile: tuple[Timing, ...] = ()
@@ -123,6 +143,15 @@ class TestResult(StepResult):
     deselected: int = 0
     stopped_early: bool = False  # at a failure, so that some tests did not run
     shard: ShardReport | None = None
+    evidence: Gathered = field(default_factory=dict)
+
+
+class NotPreparedError(Exception):
+    """The step's workspace could not be made ready, so its command cannot run. `result` is the step's."""
+
+    def __init__(self, result: StepResult) -> None:
+        super().__init__(result.message)
+        self.result = result
 
 
 @dataclass(frozen=True)

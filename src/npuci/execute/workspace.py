@@ -67,6 +67,10 @@ class Workspace:
         """Plain files that the step left. A link that leads out of the workspace does not count."""
         return sorted(path for path in folder.glob(pattern) if self.holds(path))
 
+    def left(self, pattern: str) -> list[Path]:
+        """Find the plain files that the step left below its own folder or its scratch folder."""
+        return self.find(self.work, pattern) + self.find(self.scratch, pattern)
+
     def holds(self, path: Path) -> bool:
         """Whether it is a file in the workspace, or a link to one."""
         return path.is_file() and path.resolve().is_relative_to(self.root)

@@ -6,10 +6,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from npuci.execute.specs import DeviceKind
+from npuci.execute.specs import AnySpec, CommandSpec, DeviceKind, TestSpec
 from npuci.results.events import StepEvent
 
-PROTOCOL = 2
+PROTOCOL = 3
 WORKFLOW = "npuci-steps"
 WORKFLOW_QUEUE = f"npuci-{PROTOCOL}"  # what an older hub left open could not be replayed
 AMEND = "amend"  # the workflow's signal
@@ -23,7 +23,7 @@ MISSING = "missing"  # the hub lacks a blob, which the client may still have
 TOO_FEW_CARDS = "too few cards"  # the runner that took it lacks them, though another may not
 
 StepKind = Literal["build", "test"]
-HOST_TEST = "host test"  # the activity for tests without a card, which go to a queue of builds
+SPECS: dict[str, type[AnySpec]] = {"command": CommandSpec, "test": TestSpec}  # by the name of their activity
 
 
 @dataclass(frozen=True)
@@ -122,6 +122,11 @@ def queue_name(pool: str, kind: StepKind, device: DeviceKind, cpu: str) -> str:
     return f"npuci/{PROTOCOL}/{pool}/{cpu}/{device if kind == 'test' else kind}"
 
 
+def kind_of(spec: AnySpec) -> str:
+    """Name the activity that runs a spec of this type."""
+    return next(name for name, kind in SPECS.items() if isinstance(spec, kind))
+
+
 def lookup_queue(queue: str) -> str:
     """Where a queue's runners are asked only whether they can reuse a result. That takes none of their slots."""
     return f"{queue}?"
@@ -140,7 +145,7 @@ class Order:
     """A client's request to run one step."""
 
     id: str
-    kind: str  # a StepKind or HOST_TEST, which names the activity
+    kind: str  # a key of SPECS
     queue: str
     priority: int
     spec: Parcel

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TypeVar
 
-from npuci.config.builder import Builder, HostTest, Step
+from npuci.config.builder import Builder, HostTest, StepSettings
 
-AnyStep = TypeVar("AnyStep", bound=Step)
+AnyStep = TypeVar("AnyStep", bound=StepSettings)
 
 
 def with_defaults(given: Builder, default: Builder) -> Builder:

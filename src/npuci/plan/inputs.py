@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
-from npuci.config.builder import Step
+from npuci.config.builder import StepSettings
 from npuci.kinds import KINDS
 from npuci.placeholders import Values, fill, names_in
 from npuci.plan.model import Job
@@ -114,7 +114,9 @@ class Inputs:
         folders = {folder for folder in all_above(places) if folder.rpartition("/")[2] in ("test", "tests")}
         return {file for place in places | folders for file in tree.under(place)}
 
-    def _files(self, job: Job, own_roots: Iterable[str], step: Step, *, without_build: bool = False) -> set[str]:
+    def _files(
+        self, job: Job, own_roots: Iterable[str], step: StepSettings, *, without_build: bool = False
+    ) -> set[str]:
         sharing = self.sharing
         closure = sharing.closure_without_build if without_build else sharing.closure
         files = closure(own_roots) | (sharing.every_tests if without_build else sharing.everyones)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from npuci.config.builder import Builder, Step
+from npuci.config.builder import Builder, StepSettings
 from npuci.config.document import KeyPath
 from npuci.errors import suggest
 from npuci.kinds import KINDS
@@ -85,7 +85,7 @@ def _of_builder(key: KeyPath, builder: Builder, targets: Collection[str]) -> Ite
     yield _Setting((*key, "host_test", "tests"), builder.host_test.tests, ("op", "path", *own))
     yield _Setting((*key, "test", "prepare"), (builder.test.prepare,), (*of_job, *OF_STEP), targets)
     for name, step in builder:
-        if isinstance(step, Step):
+        if isinstance(step, StepSettings):
             valid = of_build if step is builder.build else of_job
             yield _Setting((*key, name, "inputs"), step.inputs, of_job, targets)
             yield _Setting((*key, name, "run"), step.commands, (*valid, *OF_STEP), targets)

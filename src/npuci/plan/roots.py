@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from npuci.config.builder import Step
+from npuci.config.builder import StepSettings
 from npuci.kinds.base import Op
 from npuci.placeholders import Values, fill, names_in
 from npuci.plan.model import Job
@@ -130,7 +130,7 @@ class Roots:
                     if not arch or self._reads(job, arch):
                         yield file
 
-    def patterns(self, job: Job, step: Step) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    def patterns(self, job: Job, step: StepSettings) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The step's `inputs` and the files that its command names: those of every job, and this job's own."""
         templates = self._templates_of(step)
         if not templates.inputs and not templates.words:
@@ -155,18 +155,18 @@ class Roots:
             return True
         return op.archs is None and not any(arch in other.target.archs for other in self.project.jobs_of(op))
 
-    def _of_step(self, job: Job, step: Step) -> Iterator[str]:
+    def _of_step(self, job: Job, step: StepSettings) -> Iterator[str]:
         return (
             file for patterns in self.patterns(job, step) for pattern in patterns for file in self.matching(pattern)
         )
 
-    def _steps_with_placeholders(self) -> Iterator[tuple[Job, Step]]:
+    def _steps_with_placeholders(self) -> Iterator[tuple[Job, StepSettings]]:
         for op in self.project.ops.values():
             for step in op.builder.steps:
                 if (templates := self._templates_of(step)).inputs or templates.words:
                     yield from ((job, step) for job in self.project.jobs_of(op))
 
-    def _templates_of(self, step: Step) -> _Templates:
+    def _templates_of(self, step: StepSettings) -> _Templates:
         if id(step) not in self._templates:
             self._templates[id(step)] = _Templates.of(step, self.tree)
         return self._templates[id(step)]
@@ -176,13 +176,13 @@ class Roots:
 class _Templates:
     """A step's patterns and its command's words, split once so that little is left to do for each job."""
 
-    step: Step  # keeps its id from being reused
+    step: StepSettings  # keeps its id from being reused
     common: tuple[str, ...]
     inputs: list[str]  # with placeholders
     words: str  # of the command, with placeholders
 
     @classmethod
-    def of(cls, step: Step, tree: Tree) -> _Templates:
+    def of(cls, step: StepSettings, tree: Tree) -> _Templates:
         commands = "\n".join(step.commands)
         own = [word for word in commands.split() if names_in(word) and ("." in word or "/" in word)]
         common = [pattern for pattern in step.inputs if "{" not in pattern]

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterable
 from dataclasses import replace
 
-from npuci.config.builder import Builder, Step
+from npuci.config.builder import Builder, StepSettings
 from npuci.kinds.base import Kind, Sources
 from npuci.repo.patterns import fixed_part, folders_above, join
 
@@ -33,7 +33,7 @@ def _moved(default: Builder, root: str) -> Builder:
     def below(patterns: Iterable[str]) -> tuple[str, ...]:
         return tuple(pattern if pattern.startswith("{path}") else join(root, pattern) for pattern in patterns)
 
-    def moved(step: Step, *keys: str) -> Step:
+    def moved(step: StepSettings, *keys: str) -> StepSettings:
         patterns = {key: below(getattr(step, key)) for key in ("inputs", *keys)}
         return step.model_copy(update={**patterns, "env": {**step.env, "NPUCI_ROOT": root}})
 

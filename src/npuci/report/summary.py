@@ -2,15 +2,142 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 
+from npuci.evidence.sorts import describe_all
 from npuci.results.figures import worst_error
-from npuci.results.model import JobResult, RunResult, Verdict
+from npuci.results.findings import Finding, Onset
+from npuci.results.measurements import WorstError
+from npuci.results.model import NO_TARGET, Built, JobId, JobResult, RunResult, Status, Verdict, tally
+from npuci.serialise import plain
 
 FORMAT = 1
+_ALSO_OF_REPO_STEPS = ("emulated", "tests", "message", "reasons", "notes", "rerun")
+
+
+@dataclass(frozen=True)
+class StepSummary:
+    """One entry of a `steps` list."""
+
+    name: str
+    target: str | None
+    status: Status
+    reused: bool
+    seconds: float
+    log: str | None  # its path below the reports folder
+
+
+@dataclass(frozen=True)
+class ExcusedTest:
+    """A test that failed, and that `known_failures` excuses."""
+
+    test: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class JobSummary:
+    """One entry of `jobs`, which is also what the server keeps of a job. A key that is added needs a default."""
+
+    op: str
+    arch: str
+    target: str
+    status: Status
+    build: Built
+    emulated: bool
+    gate: Status | None
+    reused: bool
+    excused: bool
+    build_only: bool
+    flaky: bool
+    tests: dict[str, int]
+    deselected: int
+    known_failures: tuple[ExcusedTest, ...]
+    precision: WorstError
+    findings: tuple[Finding, ...]
+    compared_with: str | None
+    failing_since: Onset | None
+    tests_failing_since: dict[str, str]
+    message: str
+    runner: str
+    host: str
+    card: str
+    chip: str
+    driver: str
+    cann: str
+    image: str
+    seconds: float
+    reasons: tuple[str, ...]
+    notes: tuple[str, ...]
+    logs: dict[str, str]
+    rerun: str
+    steps: tuple[StepSummary, ...] = ()
+    evidence: dict[str, str] = field(default_factory=dict)  # a line for each further sort
+    of_repo: bool = False
+
+    @classmethod
+    def of(cls, job: JobResult) -> JobSummary:
+        place, assessment = job.place, job.assessed
+        return cls(
+            op=job.op,
+            arch=job.arch,
+            target=job.target,
+            status=job.status,
+            build=job.build,
+            emulated=job.ran_on_emulator,
+            gate=job.gate,
+            reused=job.reused,
+            excused=job.excused,
+            build_only=job.build_only,
+            flaky=job.flaky,
+            tests=job.counts,
+            deselected=job.deselected,
+            known_failures=tuple(ExcusedTest(case.id, case.known) for case in job.known),
+            precision=worst_error(job.cases),
+            findings=assessment.findings,
+            compared_with=assessment.reference.commit if assessment.reference else None,
+            failing_since=assessment.failing_since,
+            tests_failing_since={test: onset.commit for test, onset in assessment.tests_failing_since.items()},
+            message=job.message,
+            runner=place.runner,
+            host=place.host,
+            card=place.card,
+            chip=place.chip,
+            driver=place.driver,
+            cann=place.cann,
+            image=place.image,
+            seconds=round(sum(span.seconds for span in job.spans), 3),
+            reasons=job.reasons,
+            notes=job.notes,
+            logs=dict(job.logs),
+            rerun=job.rerun,
+            steps=tuple(
+                StepSummary(step.name, _target(job.id), step.status, step.reused, round(step.seconds, 3), step.log)
+                for step in job.steps
+            ),
+            evidence=describe_all(job.evidence),
+            of_repo=job.of_repo,
+        )
+
+    @property
+    def id(self) -> JobId:
+        return JobId(self.op, self.target)
+
+    @property
+    def tally(self) -> str:
+        """Its tests in words, as everywhere else."""
+        return tally(self.tests, len(self.known_failures), self.deselected)
+
+    def as_json(self) -> dict[str, object]:
+        """Give its entry in `jobs`, or in the run's `steps` if it is one of the repo's own."""
+        if not self.of_repo:
+            return dict(plain(self, exclude={"of_repo"}))
+        step = StepSummary(self.op, _target(self.id), self.status, self.reused, self.seconds, self.logs.get(self.op))
+        return {**plain(step), **{key: getattr(self, key) for key in _ALSO_OF_REPO_STEPS}}
 
 
 def summary(run: RunResult) -> dict[str, object]:
+    """Give the content of summary.json."""
     return {
         "format": FORMAT,
         "verdict": run.verdict,
@@ -19,47 +146,16 @@ def summary(run: RunResult) -> dict[str, object]:
         "notes": run.notes,
         "errors": run.errors,
         "uncovered": run.uncovered,
-        "jobs": [job_summary(job) for job in run.jobs],
+        "jobs": [JobSummary.of(job).as_json() for job in run.jobs if not job.of_repo],
+        "steps": [JobSummary.of(job).as_json() for job in run.jobs if job.of_repo],
     }
 
 
 def unfinished_summary() -> dict[str, object]:
-    return {"format": FORMAT, "verdict": Verdict.ERROR, "errors": ["The latest run has not finished."], "jobs": []}
+    """Give what stands in summary.json while a run is under way."""
+    errors = ["The latest run has not finished."]
+    return {"format": FORMAT, "verdict": Verdict.ERROR, "errors": errors, "jobs": [], "steps": []}
 
 
-def job_summary(job: JobResult) -> dict[str, object]:
-    place, assessment = job.place, job.assessed
-    return {
-        "op": job.op,
-        "arch": job.arch,
-        "target": job.target,
-        "status": job.status,
-        "build": job.build,
-        "emulated": job.ran_on_emulator,
-        "gate": job.gate,
-        "reused": job.reused,
-        "excused": job.excused,
-        "build_only": job.build_only,
-        "flaky": job.flaky,
-        "tests": job.counts,
-        "deselected": job.deselected,
-        "known_failures": [{"test": case.id, "reason": case.known} for case in job.known],
-        "precision": asdict(worst_error(job.cases)),
-        "findings": [asdict(finding) for finding in assessment.findings],
-        "compared_with": assessment.reference.commit if assessment.reference else None,
-        "failing_since": asdict(assessment.failing_since) if assessment.failing_since else None,
-        "tests_failing_since": {test: onset.commit for test, onset in assessment.tests_failing_since.items()},
-        "message": job.message,
-        "runner": place.runner,
-        "host": place.host,
-        "card": place.card,
-        "chip": place.chip,
-        "driver": place.driver,
-        "cann": place.cann,
-        "image": place.image,
-        "seconds": round(sum(span.seconds for span in job.spans), 3),
-        "reasons": job.reasons,
-        "notes": job.notes,
-        "logs": dict(job.logs),
-        "rerun": job.rerun,
-    }
+def _target(job: JobId) -> str | None:
+    return None if job.target == NO_TARGET else job.target

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -12,6 +13,9 @@ from npuci.results.diagnosis import Diagnosis
 from npuci.results.findings import WARNINGS, Drift, Finding, FindingKind, Onset, Shift
 from npuci.results.known_failures import KnownFailure
 from npuci.results.measurements import Accuracy, Timing, WorstError
+
+NO_TARGET = "-"  # of a step of the repo's that runs once; no target can have this name
+Gathered = dict[str, str]  # further evidence as JSON, by the name of its sort in `npuci.evidence.sorts`
 
 
 class Outcome(StrEnum):
@@ -51,13 +55,13 @@ class Verdict(StrEnum):
 
 
 class JobId(NamedTuple):
-    """Names a job: one op on one target."""
+    """Names a job: one op, or one of the repo's own steps, on one target."""
 
-    op: str
+    op: str  # or the step's name, which no op may have
     target: str
 
     def __str__(self) -> str:
-        return f"{self.op} on {self.target}"
+        return self.op if self.target == NO_TARGET else f"{self.op} on {self.target}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +125,36 @@ class Span:
     @property
     def seconds(self) -> float:
         return self.end - self.start
+
+
+class Role(StrEnum):
+    """What a step's result means for its job."""
+
+    REQUIREMENT = "requirement"  # such as lint: a failure blocks the job
+    BUILD = "build"  # the same, and its artifacts are the job's
+    TEST = "test"  # it decides the job's status
+    PART = "part"  # it counts only through a step that needs it, as a shard does
+    BASE = "base"  # it builds the base for a comparison, so a failure matters only if there are timings
+
+
+@dataclass(frozen=True, slots=True)
+class StepRecord:
+    """What a job's result keeps of one of its steps."""
+
+    name: str
+    role: Role
+    status: Status
+    reused: bool = False
+    seconds: float = 0.0  # that it ran in this run
+    cost: float = 0.0  # what it usually takes: the seconds of its last attempt, once for each card
+    on_card: bool = False
+    of_gate: bool = False
+    logs: tuple[tuple[str, str], ...] = ()  # its share of the job's
+
+    @property
+    def log(self) -> str | None:
+        """The path of its main log, or else of its last."""
+        return dict(self.logs).get(self.name) or (self.logs[-1][1] if self.logs else None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,6 +227,9 @@ class JobResult:
     known_failures: tuple[KnownFailure, ...] = ()  # the entries of pipeline.yaml that apply to it
     diagnosis: Diagnosis | None = None  # where a nightly followed up its failure
     assessment: Assessment | None = None  # None until it has been assessed
+    steps: tuple[StepRecord, ...] = ()  # in order; none for a job that was imported or never began
+    evidence: Gathered = field(default_factory=dict)
+    of_repo: bool = False  # it is one of the repo's own steps, and `op` is that step's name
 
     @property
     def id(self) -> JobId:
@@ -269,10 +306,16 @@ class JobResult:
     @property
     def tally(self) -> str:
         """Its tests in words, such as "3 passed, 200 deselected". Empty if it has none."""
-        counts = Counter(self.counts)
-        counts.subtract(case.outcome.value for case in self.known)
-        counts.update({"known to fail": len(self.known), "deselected": self.deselected})
-        return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+        return tally(self.counts, len(self.known), self.deselected)
+
+
+def tally(counts: Mapping[str, int], known: int, deselected: int) -> str:
+    """Put a job's tests in words. Those that are `known` to fail are among the failures and errors of `counts`."""
+    known_failed = min(known, counts[Outcome.FAILED])
+    words = Counter(counts)
+    words.subtract({Outcome.FAILED.value: known_failed, Outcome.ERROR.value: known - known_failed})
+    words.update({"known to fail": known, "deselected": deselected})
+    return ", ".join(f"{count} {word}" for word, count in words.items() if count)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from npuci.execute.specs import TestResult
+from npuci.execute.specs import StepResult
 from npuci.results.model import Status
 
 
-def joined(host: TestResult, device: TestResult, *, narrowed: bool, host_suffices: bool) -> TestResult:
+def joined(host: StepResult, device: StepResult, *, narrowed: bool, host_suffices: bool) -> StepResult:
     """The job's result, where its host tests did not fail. Both must pass, unless one was free to run nothing.
 
     That is so where -k has `narrowed` them and left it none, and for the device's where `host_suffices`.
@@ -28,5 +28,5 @@ def joined(host: TestResult, device: TestResult, *, narrowed: bool, host_suffice
     )
 
 
-def _ran_none(result: TestResult) -> bool:
+def _ran_none(result: StepResult) -> bool:
     return result.status is Status.UNTESTED and not result.cases and not result.unsupported

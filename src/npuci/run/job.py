@@ -11,7 +11,7 @@ from pathlib import Path
 
 from npuci.engine.base import Placement, StandIn
 from npuci.errors import CancelledError, NpuciError, describe
-from npuci.execute.specs import Comparison, StepResult, StepSpec, TestResult, TestSpec
+from npuci.execute.specs import Comparison, StepResult, StepSpec, TestSpec
 from npuci.history.records import Series
 from npuci.kinds import KINDS
 from npuci.plan.model import Job
@@ -155,7 +155,10 @@ class JobRun:
         self._result = replace(self._result, place=build.place)
         self._notes += build.notes
         if build.status is not Status.PASSED:
-            self._end(build.status, await self._with_remedy(build, staged.build))
+            self._end(
+                Status.BLOCKED if build.status is Status.FAILED else build.status,
+                await self._with_remedy(build, staged.build),
+            )
             return
         self._result = replace(self._result, build=Built.CACHED if build.reused else Built.BUILT)
         if self._options.export and not is_gate:
@@ -168,7 +171,7 @@ class JobRun:
             return
         host = None
         if staged.host_test and not is_gate:
-            host = await self._host_test(staged, replace(staged.host_test, artifacts=build.artifacts), placement)
+            host = await self._host_test(staged, replace(staged.host_test, artifacts=(build.artifacts,)), placement)
             if not host:
                 return
         if staged.lacks:
@@ -177,7 +180,7 @@ class JobRun:
 
         comparison, obstacle = (None, "") if is_gate else await self._prepare_comparison()
         avoid = self._options.avoid.get(self._job.id, ())
-        spec = replace(staged.test, artifacts=build.artifacts, comparison=comparison, avoid=avoid)
+        spec = replace(staged.test, artifacts=(build.artifacts,), comparison=comparison, avoid=avoid)
         test = await self._test(spec, placement, prefix, shards=self._job.op.builder.test.shards)
         if host:
             test = joined(host, test, narrowed=bool(self._options.keyword), host_suffices=self._host_suffices)
@@ -185,7 +188,7 @@ class JobRun:
         if obstacle and test.status is Status.PASSED and timings(test.cases, test.profile):
             self._end(Status.ERROR, obstacle)
 
-    async def _host_test(self, staged: Staged, spec: TestSpec, placement: Placement) -> TestResult | None:
+    async def _host_test(self, staged: Staged, spec: TestSpec, placement: Placement) -> StepResult | None:
         """Run the host tests. Gives their result if the job goes on to its device, and else ends the job with it."""
         host = await self._test(spec, placement, "host-")
         if host.status not in (Status.PASSED, Status.UNTESTED):
@@ -206,7 +209,7 @@ class JobRun:
         op = self._job.op
         return KINDS[op.builder.kind].host_tests_suffice(op)
 
-    async def _take(self, test: TestResult, spec: TestSpec) -> None:
+    async def _take(self, test: StepResult, spec: TestSpec) -> None:
         """Make a test step's result the job's."""
         self._notes += test.notes
         self._result = replace(
@@ -225,7 +228,7 @@ class JobRun:
             saved_seconds=_time_saved(test) if test.reused else 0.0,
         )
 
-    async def _test(self, spec: TestSpec, placement: Placement, log_prefix: str, shards: int = 1) -> TestResult:
+    async def _test(self, spec: TestSpec, placement: Placement, log_prefix: str, shards: int = 1) -> StepResult:
         """Run a test step, narrowed as the options say. A comparison is not split, since it needs one card."""
         options = self._options
         known = tuple(entry for entry in self._result.known_failures if not entry.expired)
@@ -251,7 +254,7 @@ class JobRun:
         build = await self._steps.build(staged.build, self._placement, "base-")
         if build.status is not Status.PASSED:
             return None, f"{_BASE_DOES_NOT_BUILD}\n{build.message}"
-        return Comparison(staged.test.files, build.artifacts, self._pipeline.performance.rounds), ""
+        return Comparison(staged.test.files, (build.artifacts,), self._pipeline.performance.rounds), ""
 
     async def _with_remedy(self, step: StepResult, spec: StepSpec) -> str:
         """The step's message, with a remedy where it missed a file that the repo has and its inputs lack."""

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from npuci.forge.checks import summarise
 from npuci.report.files import run_folder
-from npuci.report.summary import job_summary
+from npuci.report.summary import JobSummary
 from npuci.results.events import Event, JobFinished, LogChunk, Progress, RunFinished, RunStarted
 from npuci.results.model import JobId, RunInfo, RunResult, Verdict
 from npuci.run.logs import log_file
@@ -52,11 +52,11 @@ class Ended:
     summary: str
     notes: tuple[str, ...]
     errors: tuple[str, ...]
-    results: tuple[dict[str, Any], ...]  # of all jobs, as in summary.json
+    results: tuple[JobSummary, ...]
 
     @classmethod
     def of(cls, run: RunResult) -> Ended:
-        results = tuple(map(job_summary, run.jobs))
+        results = tuple(map(JobSummary.of, run.jobs))
         errors = run.errors + run.uncovered
         return cls(run.verdict, run.interrupted, run.finished, summarise(run), run.notes, errors, results)
 
@@ -68,7 +68,7 @@ class Entry:
     planned: Planned | None = None
     progress: Progress | None = None
     new_log: NewLog | None = None
-    result: dict[str, Any] | None = None  # of one job, as in summary.json
+    result: JobSummary | None = None
     ended: Ended | None = None
 
 
@@ -91,7 +91,7 @@ class Journal:
                 self._logs.add((job, name))
                 self._take(Entry(new_log=NewLog(job, name, log_file(self._folder, job, name).as_posix())))
             case JobFinished(result=job):
-                self._take(Entry(result=job_summary(job)))
+                self._take(Entry(result=JobSummary.of(job)))
             case RunFinished(result=run):
                 self._take(Entry(ended=Ended.of(run)))
 

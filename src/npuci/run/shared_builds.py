@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from npuci.engine.base import Placement
-from npuci.execute.specs import BuildResult, BuildSpec
+from npuci.execute.specs import CommandSpec, StepResult
 from npuci.serialise import dump
 
 _Key = tuple[bytes, Placement]
@@ -22,11 +22,11 @@ class SharedBuilds:
 
     def __init__(self) -> None:
         self._turns: dict[_Key, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._results: dict[_Key, BuildResult] = {}
+        self._results: dict[_Key, StepResult] = {}
 
     async def once(
-        self, spec: BuildSpec, placement: Placement, build: Callable[[], Awaitable[BuildResult]]
-    ) -> BuildResult:
+        self, spec: CommandSpec, placement: Placement, build: Callable[[], Awaitable[StepResult]]
+    ) -> StepResult:
         """The result of `build`, or of an earlier job's with the same spec, marked as reused."""
         key = dump(spec), replace(placement, gate=None)
         async with self._turns[key]:

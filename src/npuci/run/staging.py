@@ -12,11 +12,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from npuci.config.builder import HostTest, JudgedStep, Step
+from npuci.config.builder import HostTest, JudgedStep, StepSettings
 from npuci.engine.base import Placement
 from npuci.errors import InfrastructureError
 from npuci.execute.cache.store import Entry, Store, key_of
-from npuci.execute.specs import BuildSpec, TestSpec
+from npuci.execute.specs import CommandSpec, TestSpec
 from npuci.execute.testing.evidence import PLUGIN
 from npuci.kinds import KINDS
 from npuci.placeholders import fill, names_in
@@ -34,7 +34,7 @@ _REPRODUCIBLE = {"SOURCE_DATE_EPOCH": "315532800", "PYTHONHASHSEED": "0"}
 class Staged:
     """The steps of one job, ready for an engine."""
 
-    build: BuildSpec
+    build: CommandSpec
     host_test: TestSpec | None
     test: TestSpec  # both still without artifacts
     lacks: str  # why `test` has nothing to run, or ""
@@ -62,12 +62,12 @@ class Stager:
         self._refuse_gaps(job, for_build | for_host_test | for_test)
         build_job = job.of_shared_build() if builder.build.shared else job
         of_build = self.inputs.values(build_job)
-        build = BuildSpec(
+        build = CommandSpec(
             **self._common(build_job, placement, builder.build),
             files=self._manifest(for_build, with_plugin=False),
             reuse=reuse_build,
             env=(_REPRODUCIBLE if builder.tests_only_artifacts else {}) | job.target.env | builder.build.env,
-            artifacts=tuple(fill(pattern, of_build).removeprefix("./") for pattern in builder.build.artifacts),
+            outputs=tuple(fill(pattern, of_build).removeprefix("./") for pattern in builder.build.artifacts),
             cpu=placement.cpu,
         )
         test = replace(
@@ -108,7 +108,6 @@ class Stager:
             files=self._manifest(files, with_plugin=True),
             reuse=reuse,
             env={"NPUCI_PRECISION": precision, **job.target.env, **step.env},
-            artifacts="",
             max_skipped=step.max_skipped,
             allow_skipped=tuple(fill(pattern, self.inputs.values(job)) for pattern in step.allow_skipped),
             require=step.require,
@@ -127,7 +126,7 @@ class Stager:
             )
         return "" if placement.emulated else self.inputs.lacks_for_card(job)
 
-    def _common(self, job: Job, placement: Placement, step: Step) -> dict[str, Any]:
+    def _common(self, job: Job, placement: Placement, step: StepSettings) -> dict[str, Any]:
         templates = (*step.commands, *step.env.values(), *job.target.env.values())
         used = {name for template in templates for name in names_in(template)}
         values = self.inputs.values(job, of_host_test=isinstance(step, HostTest))

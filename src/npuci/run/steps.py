@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from npuci.engine.base import Engine, Placement, StandIn, Ticket
-from npuci.execute.specs import BuildResult, BuildSpec, StepResult, TestResult, TestSpec
+from npuci.execute.specs import CommandSpec, StepResult, TestSpec
 from npuci.execute.testing.shards import join_shards
 from npuci.plan.model import Job
 from npuci.results.events import Activity, LogChunk, Output, Progress, StepEvent
@@ -34,23 +34,23 @@ class Steps:
     def spans(self) -> tuple[Span, ...]:
         return tuple(self._spans.values())
 
-    async def build(self, spec: BuildSpec, placement: Placement, log_prefix: str) -> BuildResult:
-        if not spec.command and not spec.artifacts:
-            return BuildResult(status=Status.PASSED, artifacts=self._store.put_manifest({}))
-        run = partial(self._engine(placement).build, spec, self._ticket(placement, f"{log_prefix}build"))
+    async def build(self, spec: CommandSpec, placement: Placement, log_prefix: str) -> StepResult:
+        if not spec.command and not spec.outputs:
+            return StepResult(status=Status.PASSED, artifacts=self._store.put_manifest({}))
+        run = partial(self._engine(placement).run_step, spec, self._ticket(placement, f"{log_prefix}build"))
         is_shared = self._job.op.builder.build.shared
         build = await (self._shared.builds.once(spec, placement, run) if is_shared else run())
         self._keep(build, log_prefix)
         return build
 
-    async def test(self, spec: TestSpec, placement: Placement, log_prefix: str) -> TestResult:
-        test = await self._engine(placement).test(spec, self._ticket(placement, f"{log_prefix}test"))
+    async def test(self, spec: TestSpec, placement: Placement, log_prefix: str) -> StepResult:
+        test = await self._engine(placement).run_step(spec, self._ticket(placement, f"{log_prefix}test"))
         self._keep(test, log_prefix)
         return test
 
     async def test_in_shards(
         self, spec: TestSpec, placement: Placement, log_prefix: str, count: int, seconds: Mapping[str, float]
-    ) -> TestResult:
+    ) -> StepResult:
         """Split the tests by their recorded `seconds`, and run the parts side by side."""
         parts = await asyncio.to_thread(split, spec, count, seconds, self._store)
         results = await all_or_none(

@@ -15,15 +15,15 @@ from npuci.config.load import load_config
 from npuci.engine.base import Route
 from npuci.engine.choose import open_store
 from npuci.errors import UsageError
-from npuci.execute.build import run_build
 from npuci.execute.cache.footprint import Trace
 from npuci.execute.cache.session import cache_cap, session
 from npuci.execute.cache.store import Manifest
 from npuci.execute.environments.base import Lease, Request
 from npuci.execute.local_pool import LocalPool, effective_pool
-from npuci.execute.specs import Control, StepSpec
+from npuci.execute.specs import Control, NotPreparedError, StepSpec
+from npuci.execute.step import run_step
 from npuci.execute.testing.evidence import PLUGIN
-from npuci.execute.testing.preparation import NotPreparedError, run_preparation
+from npuci.execute.testing.preparation import run_preparation
 from npuci.execute.workspace import Workspace, fresh_workspace
 from npuci.plan.model import Job
 from npuci.plan.project import Project
@@ -55,8 +55,8 @@ def shell(op: str, target: str, command: Sequence[str], *, build: bool) -> int:
             with _workspace(staged.build, {}, local_pool, folder) as workspace:
                 return _enter(staged.build, workspace, local_pool, None, command)
         artifacts: Manifest = {}
-        if staged.build.command or staged.build.artifacts:
-            built = run_build(staged.build, local_pool, folder, control)
+        if staged.build.command or staged.build.outputs:
+            built = run_step(staged.build, local_pool, folder, control)
             if built.status is not Status.PASSED:
                 _say(f"{built.message}\nThere is nothing to test. Add --build for the build's own environment.")
                 return 1

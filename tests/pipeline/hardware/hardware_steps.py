@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from npuci.config.pool import Pool
 from npuci.execute import specs
-from npuci.execute.build import run_build
 from npuci.execute.cache.session import session
 from npuci.execute.cache.store import Store
 from npuci.execute.local_pool import LocalPool
-from npuci.execute.testing.step import run_test
+from npuci.execute.step import run_step
 
 PASS = """echo "<testsuite><testcase classname='op' name='test_kernel'/></testsuite>" > {junit}"""
 
@@ -26,20 +25,19 @@ class Steps:
 
     def test(self, command, *, control=None, **changes):
         """The tests pass unless `command` exits."""
-        nothing = self.pool.store.put_manifest({})
         fields = self._fields(f"{command}\n{PASS}") | {"max_skipped": 0.5, "require": (), "forbid": ()}
-        return self._run(run_test, specs.TestSpec(**fields | {"artifacts": nothing} | changes), control)
+        return self._run(specs.TestSpec(**fields | changes), control)
 
     def build(self, command, **changes):
-        fields = self._fields(command) | {"artifacts": (), "cpu": platform.machine()}
-        return self._run(run_build, specs.BuildSpec(**fields | changes), None)
+        fields = self._fields(command) | {"outputs": (), "cpu": platform.machine()}
+        return self._run(specs.CommandSpec(**fields | changes), None)
 
     def log(self, result, name="test"):
         return self.pool.store.get(dict(result.logs)[name]).decode()
 
-    def _run(self, step, spec, control):
+    def _run(self, spec, control):
         with session(self.pool.store, 1 << 30) as folder:
-            return step(spec, self.pool, folder, control or specs.Control())
+            return run_step(spec, self.pool, folder, control or specs.Control())
 
     def _fields(self, command):
         return {

@@ -52,7 +52,7 @@ def test_a_build_needs_only_sh_and_gets_canns_environment_without_a_driver(docke
     image = dockerd.image("cann:test", files=CANN, programs=["sh"], changes=['ENTRYPOINT ["/absent"]'])
     steps = steps_in("cann:test")
     show = 'echo "$TORCH_DEVICE_BACKEND_AUTOLOAD $LD_LIBRARY_PATH $ODD"'
-    build = steps.build(f"{show}; : > lib.so", artifacts=("lib.so",), env={"ODD": "it's $(text) 算子"})
+    build = steps.build(f"{show}; : > lib.so", outputs=("lib.so",), env={"ODD": "it's $(text) 算子"})
     assert steps.log(build, "build") == "0 /opt/cann/lib64:/opt/cann/any-linux/devlib it's $(text) 算子\n"
     assert (build.status, build.place.cann, build.place.image) == (Status.PASSED, "9.1.0", image)
     assert steps.log(steps.test(show)) == " /opt/cann/lib64 \n"
@@ -147,7 +147,7 @@ def test_a_build_on_a_large_host_is_told_how_many_compilers_fit(steps_in, monkey
 @pytest.mark.parametrize("command", ["exec dd if=/dev/zero of=/dev/null bs=200M count=1", "kill -9 $$"])
 def test_running_out_of_memory_names_the_limit_even_if_docker_saw_only_a_kill(steps_in, command):
     build = steps_in(container={"memory": "16MiB"}).build(command)
-    assert build.status is Status.BLOCKED
+    assert build.status is Status.FAILED
     assert "'container.memory' is 16.0MiB" in build.message
 
 

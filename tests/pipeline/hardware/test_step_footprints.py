@@ -50,8 +50,8 @@ def test_large_artifacts_and_host_files_are_never_held_in_memory(tmp_path):
     steps = Steps.on(tmp_path, device="none")
     tracemalloc.start()
     try:
-        built = steps.build(f"cp {tmp_path}/data lib.so", artifacts=("lib.so",))
-        tested = steps.test("test -s lib.so || exit 1", artifacts=built.artifacts)
+        built = steps.build(f"cp {tmp_path}/data lib.so", outputs=("lib.so",))
+        tested = steps.test("test -s lib.so || exit 1", artifacts=(built.artifacts,))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -29,8 +29,8 @@ from npuci.hub.store import Sender, SharedStore
 pytestmark = pytest.mark.xdist_group("hub")
 STEP = {"op": "add", "arch": "arch22", "soc": "ascend910b", "npu_arch": "", "kind": "torch-extension", "device": "none"}
 STEP |= {"image": "", "files": "", "command": "true", "values": {}, "env": {}, "timeout": 60, "reuse": False}
-BUILD = specs.BuildSpec(**STEP, artifacts=(), cpu=platform.machine())
-TEST = specs.TestSpec(**STEP, artifacts="", max_skipped=0, require=(), forbid=())
+BUILD = specs.CommandSpec(**STEP, outputs=(), cpu=platform.machine())
+TEST = specs.TestSpec(**STEP, max_skipped=0, require=(), forbid=())
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +117,7 @@ def test_jobs_get_no_credentials_and_no_image_that_the_runner_does_not_allow(ser
         (replace(TEST, timeout=float("inf")), (), "timeout"),
         (replace(TEST, env={"A=B": ""}), (), "malformed"),
         (replace(BUILD, cpu="riscv64"), (), "for riscv64"),
-        (replace(BUILD, artifacts=("../*",)), (), "outside the workspace"),
+        (replace(BUILD, outputs=("../*",)), (), "outside the workspace"),
     ],
 )
 def test_what_a_runner_refuses(spec, images, words):
@@ -148,7 +148,7 @@ def test_bad_specs_and_manifests_end_their_step_and_leave_the_runner_serving(ser
         dispatcher = Dispatcher(hub, await hub.connect("tests"), "")
         await dispatcher.open()
         queue = queue_name(served.pool, "build", "none", platform.machine())
-        orders = [dispatcher.run("build", queue, 1, spec, print) for spec in [*cases, laying({"ok": [content]})]]
+        orders = [dispatcher.run("command", queue, 1, spec, print) for spec in [*cases, laying({"ok": [content]})]]
         try:
             return await asyncio.gather(*orders, return_exceptions=True)
         finally:
@@ -157,7 +157,7 @@ def test_bad_specs_and_manifests_end_their_step_and_leave_the_runner_serving(ser
     *errors, good = asyncio.run(submit())
     for error, words in zip(errors, cases.values(), strict=True):
         assert words in str(error)
-    assert store.unpack(specs.BuildResult, good).status == "passed"
+    assert store.unpack(specs.StepResult, good).status == "passed"
     assert not outside.exists()
 
 

@@ -61,7 +61,7 @@ def test_commands(server, forge):
 
     forge.add_comment("/npuci compare", "writer")
     compared = server.ended(after=first)
-    assert f"--compare --base {compared.since}" in server.jobs(compared)["mul", "atlas-a2"].result["rerun"]
+    assert f"--compare --base {compared.since}" in server.jobs(compared)["mul", "atlas-a2"].result.rerun
 
     forge.add_comment("/npuci retest", "writer")
     again = server.ended(after=compared)

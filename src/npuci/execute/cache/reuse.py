@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 from npuci import __version__
 from npuci.execute.cache.footprint import Trace, record_footprint
 from npuci.execute.cache.store import MissingBlobError, Store, key_of
-from npuci.execute.specs import BuildResult, StepResult, StepSpec, TestSpec
+from npuci.execute.specs import StepResult, StepSpec, TestSpec
 from npuci.results.model import Status
 from npuci.serialise import dump, load
 
-Result = TypeVar("Result", bound=StepResult)
 _NOT_IN_KEY = ("reuse", "avoid", "comparison", "stop_at_failure")
 
 
@@ -27,13 +25,13 @@ def step_key(spec: StepSpec, *identities: str) -> str:
     return key_of(__version__, {name: value for name, value in vars(spec).items() if name not in left_out}, identities)
 
 
-def recall(store: Store, key: str, kind: type[Result], still_holds: Callable[[str], bool]) -> Result | None:
+def recall(store: Store, key: str, still_holds: Callable[[str], bool]) -> StepResult | None:
     """The stored pass, if its footprint still holds and all that it refers to is whole."""
     record = store.recall(key)
     if record is None:
         return None
     try:
-        result = load(kind, record)
+        result = load(StepResult, record)
         if result.status is not Status.PASSED or not result.footprint or not still_holds(result.footprint):
             return None
         for digest in blobs_of(result, store):
@@ -43,7 +41,7 @@ def recall(store: Store, key: str, kind: type[Result], still_holds: Callable[[st
     return replace(result, reused=True)
 
 
-def settle(store: Store, key: str, result: Result, trace: Trace) -> Result:
+def settle(store: Store, key: str, result: StepResult, trace: Trace) -> StepResult:
     """Remember a pass with what it used. Anything else withdraws an earlier pass, which does not hold every time."""
     if result.status is Status.PASSED:
         result = replace(result, footprint=record_footprint(trace, store))
@@ -58,6 +56,6 @@ def blobs_of(result: StepResult, store: Store) -> list[str]:
     digests = [digest for _, digest in result.logs]
     if result.footprint:
         digests.append(result.footprint)
-    if isinstance(result, BuildResult) and result.artifacts:
+    if result.artifacts:
         digests += [result.artifacts, *(entry.digest for entry in store.manifest(result.artifacts).values())]
     return digests

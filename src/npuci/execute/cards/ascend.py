@@ -16,7 +16,7 @@ from npuci.execute.cards.probe import Probe, probe
 from npuci.execute.device import Attempt, Tests
 from npuci.execute.environments.base import Lease
 from npuci.execute.spans import timed
-from npuci.execute.specs import Control, TestResult, TestSpec
+from npuci.execute.specs import Control, StepResult, StepSpec
 from npuci.results.events import Phase
 from npuci.results.model import Span, Status
 
@@ -48,12 +48,12 @@ class Ascend:
         chips = sorted({card.name for card in self.leases.cards()})
         return f"{' '.join(chips)} {self.leases.driver_version()}"
 
-    def lease(self, spec: TestSpec, control: Control) -> AbstractContextManager[Lease]:
+    def lease(self, spec: StepSpec, control: Control) -> AbstractContextManager[Lease]:
         return self.leases.lease(f"{spec.op} for {spec.soc}", spec.soc, spec.avoid, control, spec.cards)
 
-    def test(self, spec: TestSpec, attempt: Attempt, control: Control) -> TestResult:
+    def test(self, spec: StepSpec, attempt: Attempt, control: Control) -> StepResult:
         attempts = _Attempts(self, spec, attempt, control)
-        result: TestResult | None = None
+        result: StepResult | None = None
         for number in range(1 + self.pool.cards.retries):
             elsewhere = replace(spec, avoid=(*spec.avoid, *attempts.suspects))
             try:
@@ -78,7 +78,7 @@ class _Attempts:
     """One job's attempts."""
 
     device: Ascend
-    spec: TestSpec
+    spec: StepSpec
     attempt: Attempt
     control: Control
     count: int = 0
@@ -89,13 +89,13 @@ class _Attempts:
     may_accuse: bool = True  # whether its own output may still put a card in quarantine
     try_again: bool = False  # whether the last attempt calls for another
 
-    def run(self, tests: Tests, lease: Lease) -> TestResult:
+    def run(self, tests: Tests, lease: Lease) -> StepResult:
         """Make one attempt on the leased cards, with the probes before and after it."""
         self.count += 1
         result, self.try_again = self._attempt(tests, lease)
         return result
 
-    def _attempt(self, tests: Tests, lease: Lease) -> tuple[TestResult, bool]:
+    def _attempt(self, tests: Tests, lease: Lease) -> tuple[StepResult, bool]:
         """The result on these cards, and whether another attempt is due."""
         # A card that passes before a retry and fails after it was broken by the op, which must not break them all.
         before = self._probe(lease) if self.count > 1 else []
@@ -104,7 +104,7 @@ class _Attempts:
                 self._quarantine(card, check.summary)
             card, check = faulty[0]
             message = f"Card {card.place.card} of {card.place.host} is faulty: {check.summary}."
-            return self._with_probe(TestResult(status=Status.ERROR, message=message, place=lease.place), before), True
+            return self._with_probe(StepResult(status=Status.ERROR, message=message, place=lease.place), before), True
         if before:
             self.control.say(Phase.TESTING, f"testing on {lease.place.runner}")
         result = tests(lease)
@@ -113,12 +113,12 @@ class _Attempts:
             return result, False
         return self._judge(result, diagnosis, lease, was_sound=bool(before) and all(c.passed for _, c in before))
 
-    def set_aside(self, result: TestResult, number: int) -> None:
+    def set_aside(self, result: StepResult, number: int) -> None:
         self.notes.append(f"Attempt {number}: {result.message.splitlines()[0]}")
         self.logs += [(f"attempt{number}-{name}", digest) for name, digest in result.logs]
         self.spans += result.spans
 
-    def finish(self, result: TestResult) -> TestResult:
+    def finish(self, result: StepResult) -> StepResult:
         return replace(
             result,
             retried=self.count > 1 and result.status is Status.PASSED,
@@ -127,7 +127,7 @@ class _Attempts:
             spans=(*self.spans, *result.spans),
         )
 
-    def _diagnose(self, result: TestResult) -> FaultSigns:
+    def _diagnose(self, result: StepResult) -> FaultSigns:
         if result.status is Status.UNTESTED and result.cases:  # tests often skip where they cannot open the card
             return FaultSigns(Fault(Blame.UNCLEAR, "tests that skip"))
         if result.status is not Status.FAILED:
@@ -136,8 +136,8 @@ class _Attempts:
         return diagnose(result.message, result.cases, logs.get("test", ""), logs.get("plog", ""))
 
     def _judge(
-        self, result: TestResult, diagnosis: FaultSigns, lease: Lease, *, was_sound: bool
-    ) -> tuple[TestResult, bool]:
+        self, result: StepResult, diagnosis: FaultSigns, lease: Lease, *, was_sound: bool
+    ) -> tuple[StepResult, bool]:
         fault = diagnosis.earliest
         cause = fault.cause if fault else None
         if fault and cause is Blame.DRIVER:
@@ -201,7 +201,7 @@ class _Attempts:
         run = partial(probe, self.attempt.environment, self.attempt.session)
         return [(card, run(card, self.device.pool.cards, self.control)) for card in lease.each_card]
 
-    def _with_probe(self, result: TestResult, checks: Checks) -> TestResult:
+    def _with_probe(self, result: StepResult, checks: Checks) -> StepResult:
         heading = "card {}:\n" if len(checks) > 1 else ""
         output = "".join(heading.format(card.place.card) + check.output for card, check in checks if check.output)
         if not output:
@@ -226,7 +226,7 @@ def _most_suspect(lease: Lease, checks: Checks, fault: Fault | None) -> tuple[Le
     return card if check.failed or card is named else lease, check
 
 
-def _as_error(result: TestResult, blamed: Lease, fault: Fault, explanation: str) -> TestResult:
+def _as_error(result: StepResult, blamed: Lease, fault: Fault, explanation: str) -> StepResult:
     where = f"{'cards' if blamed.parts else 'card'} {blamed.place.card} of {blamed.place.host}"
     message = f"The first sign of trouble on {where} is {fault.sign}, so there is no verdict. {explanation}"
     return replace(result, status=Status.ERROR, message=f"{message}\n{result.message}")

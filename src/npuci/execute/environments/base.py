@@ -12,7 +12,7 @@ from npuci.execute.cache.footprint import Trace
 from npuci.execute.cache.store import key_of
 from npuci.execute.environments.process import Ending
 from npuci.execute.logs import Log
-from npuci.execute.specs import Control, StepSpec, TestSpec
+from npuci.execute.specs import Control, StepSpec
 from npuci.execute.workspace import Workspace
 from npuci.placeholders import fill, fill_command
 from npuci.results.model import Place
@@ -75,7 +75,7 @@ class Request:
             "NPUCI_ARCH": spec.arch,
             "NPUCI_SOC": spec.soc,
             "NPUCI_NPU_ARCH": spec.npu_arch,
-            **({"NPUCI_CARDS": str(spec.cards)} if isinstance(spec, TestSpec) else {}),
+            **({"NPUCI_CARDS": str(spec.cards)} if spec.activity == "test" else {}),
             "TMPDIR": str(workspace.scratch),
             "GIT_CEILING_DIRECTORIES": str(workspace.root),
             **({"NPUCI_EMULATED": "1", "NPUEMU_SOC": spec.soc} if spec.device == "emulator" else {}),

@@ -4,26 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from npuci.execute.build import DISK_FULL
 from npuci.execute.cache.footprint import Trace
+from npuci.execute.command import DISK_FULL
 from npuci.execute.environments.base import Request
 from npuci.execute.environments.emulator import is_unsupported
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log, excerpt
-from npuci.execute.specs import Control, TestResult, TestSpec
+from npuci.execute.specs import Control, NotPreparedError, StepResult, TestSpec
 from npuci.execute.workspace import Workspace
 from npuci.results.events import Phase
 from npuci.results.model import Status
 
 Logs = tuple[tuple[str, str], ...]  # as in a step's result
-
-
-class NotPreparedError(Exception):
-    """The command failed, so the tests cannot run. `result` is the step's."""
-
-    def __init__(self, result: TestResult) -> None:
-        super().__init__(result.message)
-        self.result = result
 
 
 def run_preparation(spec: TestSpec, pool: LocalPool, workspace: Workspace, trace: Trace, control: Control) -> Logs:
@@ -39,7 +31,7 @@ def run_preparation(spec: TestSpec, pool: LocalPool, workspace: Workspace, trace
     if not ending.status and not ending.timed_out:
         return logs
     message = f"The command that prepares the tests {ending.describe(spec.timeout)}.\n{excerpt(output)}".strip()
-    result = TestResult(status=Status.FAILED, message=message, logs=logs)
+    result = StepResult(status=Status.FAILED, message=message, logs=logs)
     if DISK_FULL in output:
         result = replace(result, status=Status.ERROR, message=f"The disk is full. Free some space.\n{message}")
     elif spec.device == "emulator" and is_unsupported(output):

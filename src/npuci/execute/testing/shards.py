@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from npuci.execute.specs import ShardReport, TestResult, TestSpec
+from npuci.evidence.sorts import merge_all
+from npuci.execute.specs import ShardReport, StepResult, TestSpec
 from npuci.execute.testing.progress import worst
 from npuci.execute.testing.verdict import lacks_required, too_few_ran
 from npuci.results.model import Case, Outcome, Status
@@ -19,7 +20,7 @@ _COLLECTIONS_DIFFER = (
 _NOT_PYTEST = "Only pytest's tests can be split, so each shard ran all of these. Remove 'shards'."
 
 
-def join_shards(spec: TestSpec, shards: Sequence[TestResult]) -> TestResult:
+def join_shards(spec: TestSpec, shards: Sequence[StepResult]) -> StepResult:
     """The result that one process would have given. Its place and message are those of the worst shard."""
     reports = [shard.shard or ShardReport() for shard in shards]
     notes = [note for shard in shards for note in shard.notes]
@@ -32,6 +33,7 @@ def join_shards(spec: TestSpec, shards: Sequence[TestResult]) -> TestResult:
         retried=any(shard.retried for shard in shards),
         stopped_early=any(shard.stopped_early for shard in shards),
         shard=None,
+        evidence=merge_all([shard.evidence for shard in shards]),
     )
     if _collections_differ(reports):
         refusal = Case(spec.op, "shards", Outcome.ERROR, message=_COLLECTIONS_DIFFER)
@@ -43,7 +45,7 @@ def join_shards(spec: TestSpec, shards: Sequence[TestResult]) -> TestResult:
     return replace(whole, notes=tuple(dict.fromkeys(notes)))
 
 
-def _each_once(shards: Sequence[TestResult]) -> tuple[Case, ...]:
+def _each_once(shards: Sequence[StepResult]) -> tuple[Case, ...]:
     """The shards' cases. What they all report, such as a module that was skipped, is taken once."""
     cases: dict[tuple[str, int], Case] = {}
     for shard in shards:
@@ -63,7 +65,7 @@ def _collections_differ(reports: Sequence[ShardReport]) -> bool:
     return any(len(found) > 1 for found in digests.values())
 
 
-def _judged_as_one(spec: TestSpec, whole: TestResult, reports: Sequence[ShardReport]) -> TestResult:
+def _judged_as_one(spec: TestSpec, whole: StepResult, reports: Sequence[ShardReport]) -> StepResult:
     """Apply the rules that no shard can apply by itself."""
     for pattern in () if spec.keyword else spec.require:
         if all(pattern in report.unmatched for report in reports):

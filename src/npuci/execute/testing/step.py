@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from npuci.execute.build import build_seat, identify
+from npuci.evidence.sorts import Remains, read_all
+from npuci.execute.artifacts import laid_together
 from npuci.execute.cache.footprint import Trace
-from npuci.execute.cache.reuse import recall, settle, step_key
-from npuci.execute.contents import contents_digest
-from npuci.execute.device import Attempt, Turn
-from npuci.execute.environments.base import Identity, Lease, plog_folder
+from npuci.execute.environments.base import Lease, plog_folder
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log
-from npuci.execute.spans import timed
-from npuci.execute.specs import Control, TestResult, TestSpec
+from npuci.execute.specs import Control, NotPreparedError, StepResult, TestSpec
 from npuci.execute.testing.evidence import TestRunner
 from npuci.execute.testing.libraries import SHARED_LIBRARY, built_libraries, built_packages
-from npuci.execute.testing.preparation import Logs, NotPreparedError, run_preparation
+from npuci.execute.testing.preparation import Logs, run_preparation
 from npuci.execute.testing.verdict import judge
 from npuci.execute.workspace import Workspace, fresh_workspace
 from npuci.results.events import Phase
@@ -29,58 +26,22 @@ from npuci.results.figures import pool_profiles, pool_rounds, timings
 from npuci.results.model import Outcome, Status
 
 
-def run_test(spec: TestSpec, pool: LocalPool, session: Path, control: Control, turn: Turn = nullcontext) -> TestResult:
-    """Run the op's tests on the pool's device, or reuse their pass. `turn` is taken once all is ready for a card.
-
-    Failing tests are a result. What is not the op's fault is one with status `error`, or raises.
-    """
-    if reused := recall_test(spec, pool, session, control):
-        return reused
-    identity = identify(spec, pool, control)
-    key, tests = _key(spec, pool, identity), _Tests(spec, pool, session, control)
-    try:
-        if spec.cards:
-            result = pool.device.test(spec, Attempt(tests.prepare, turn, pool.environment(spec), session), control)
-        else:
-            with build_seat() as seat, tests.prepare() as run:
-                result = timed("test", seat, control, partial(run, None))
-    except NotPreparedError as error:
-        result = error.result
-    place = replace(result.place, cann=identity.cann, image=identity.image, toolchain=identity.toolchain(identity.test))
-    settled = settle(pool.store, key, replace(result, place=place, base_cases=(), base_profile=()), tests.trace)
-    return replace(settled, base_cases=result.base_cases, base_profile=result.base_profile)
-
-
-def recall_test(spec: TestSpec, pool: LocalPool, session: Path, control: Control) -> TestResult | None:
-    """The stored pass that may stand in for these tests."""
-    if not spec.reuse or spec.comparison:
-        return None
-    key = _key(spec, pool, identify(spec, pool, control))
-    return recall(pool.store, key, TestResult, partial(pool.footprint_holds, spec, session))
-
-
-def _key(spec: TestSpec, pool: LocalPool, identity: Identity) -> str:
-    device = (pool.name, pool.device.identity()) if spec.cards else ()
-    contents = (contents_digest(spec.artifacts, pool.store),) if spec.by_contents else ()
-    return step_key(spec, identity.test, *device, *contents)
-
-
 @dataclass(frozen=True)
-class _Tests:
+class TestWork:
     """A job's tests, to run on whichever cards or slot are leased for them."""
 
     spec: TestSpec
     pool: LocalPool
     session: Path
     control: Control
-    trace: Trace = field(default_factory=Trace)
+    trace: Trace
 
     @contextmanager
-    def prepare(self) -> Iterator[Callable[[Lease | None], TestResult]]:
+    def prepare(self) -> Iterator[Callable[[Lease | None], StepResult]]:
         """Do all that needs no card, and yield what then runs the tests. Raises NotPreparedError."""
         with ExitStack() as workspaces:
             head, logs = workspaces.enter_context(self._runner(self.spec.files, self.spec.artifacts))
-            base: TestRunner | TestResult | None = None
+            base: TestRunner | StepResult | None = None
             if comparison := self.spec.comparison:
                 try:
                     base, _ = workspaces.enter_context(self._runner(comparison.files, comparison.artifacts))
@@ -89,25 +50,25 @@ class _Tests:
             yield partial(self._run, head, base, logs)
 
     def _run(
-        self, head: TestRunner, base: TestRunner | TestResult | None, logs: Logs, lease: Lease | None
-    ) -> TestResult:
+        self, head: TestRunner, base: TestRunner | StepResult | None, logs: Logs, lease: Lease | None
+    ) -> StepResult:
         """`base` is the other side of a comparison, or the result of its preparation where that failed."""
         head = replace(head, lease=lease)
         result = self._test(head)
         if base and self.spec.comparison and result.status is Status.PASSED:
             if not _has_timings(result):
                 result = _not_compared(result, "the job has no benchmark.")
-            elif isinstance(base, TestResult):
+            elif isinstance(base, StepResult):
                 result = _unmeasured(result, base, "base")
             else:
                 result = self._compare(head, replace(base, lease=lease), self.spec.comparison.rounds, result)
         return replace(result, place=lease.place if lease else result.place, logs=(*logs, *result.logs))
 
     @contextmanager
-    def _runner(self, files: str, artifacts: str) -> Iterator[tuple[TestRunner, Logs]]:
+    def _runner(self, files: str, artifacts: tuple[str, ...]) -> Iterator[tuple[TestRunner, Logs]]:
         """A workspace that is laid and prepared, and the log of that."""
         spec, store = self.spec, self.pool.store
-        built = store.manifest(artifacts)
+        built = laid_together(artifacts, store)
         with fresh_workspace(self.session) as workspace:
             workspace.lay(store.manifest(files) | built, store)
             logs = run_preparation(spec, self.pool, workspace, self.trace, self.control)
@@ -115,7 +76,7 @@ class _Tests:
             libraries, packages = built_libraries(built, store), built_packages(built)
             yield TestRunner(spec, workspace, environment, None, libraries, packages, self.trace, self.control), logs
 
-    def _test(self, runner: TestRunner, *, only_benchmarks: bool = False) -> TestResult:
+    def _test(self, runner: TestRunner, *, only_benchmarks: bool = False) -> StepResult:
         log = Log(None if only_benchmarks else lambda text: self.control.show(runner.workspace.tidy(text)))
         evidence = runner.gather(log, only_benchmarks=only_benchmarks)
         output = runner.workspace.tidy(log.text())
@@ -125,12 +86,13 @@ class _Tests:
         unloaded = evidence.by_pytest and not evidence.loaded and any(map(SHARED_LIBRARY.search, runner.libraries))
         notes: tuple[str, ...] = (_UNLOADED,) if unloaded and result.cases and result.status is Status.PASSED else ()
         notes += tuple(text for case in result.cases for name, text in case.properties if name == _NOTE)[:_MOST_NOTES]
-        return replace(result, profile=tuple(evidence.profile), logs=logs, notes=notes)
+        gathered = read_all(Remains(runner.workspace.left, output))
+        return replace(result, profile=tuple(evidence.profile), logs=logs, notes=notes, evidence=gathered)
 
-    def _compare(self, head: TestRunner, base: TestRunner, rounds: int, result: TestResult) -> TestResult:
+    def _compare(self, head: TestRunner, base: TestRunner, rounds: int, result: StepResult) -> StepResult:
         """Measure base and head in turn on the leased card. Each goes first as often, so that drift favours neither."""
         of_head = [result]
-        of_base: list[TestResult] = []
+        of_base: list[StepResult] = []
         for number in range(rounds):
             self.control.say(Phase.TESTING, f"comparing with the base, round {number + 1} of {rounds}")
             for runner in (head, base) if number % 2 else (base, head):
@@ -152,11 +114,11 @@ class _Tests:
         )
 
 
-def _has_timings(result: TestResult) -> bool:
+def _has_timings(result: StepResult) -> bool:
     return bool(timings(result.cases, result.profile))
 
 
-def _has_no_benchmark(base: TestResult, head: TestResult) -> bool:
+def _has_no_benchmark(base: StepResult, head: StepResult) -> bool:
     """Whether the base's turn, which measured nothing, had nothing to measure. A skip may have been its benchmark."""
     if base.status not in (Status.PASSED, Status.UNTESTED) or base.unsupported:
         return False
@@ -164,11 +126,11 @@ def _has_no_benchmark(base: TestResult, head: TestResult) -> bool:
     return all(case.id in skipped_by_head for case in base.cases if case.outcome is Outcome.SKIPPED)
 
 
-def _not_compared(result: TestResult, why: str) -> TestResult:
+def _not_compared(result: StepResult, why: str) -> StepResult:
     return replace(result, notes=(*result.notes, f"Not compared with the base: {why}"))
 
 
-def _unmeasured(result: TestResult, turn: TestResult, side: str) -> TestResult:
+def _unmeasured(result: StepResult, turn: StepResult, side: str) -> StepResult:
     """The result of tests that passed, where the comparison that was asked for could not be made."""
     message = (
         f"The tests passed, but their speed could not be compared, since the {side}'s benchmarks gave no timings. "

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from npuci.execute.build import DISK_FULL
+from npuci.execute.command import DISK_FULL
 from npuci.execute.environments.emulator import is_unsupported
 from npuci.execute.logs import MAX_LOG_BYTES, excerpt
-from npuci.execute.specs import ShardReport, TestResult, TestSpec
+from npuci.execute.specs import ShardReport, StepResult, TestSpec
 from npuci.execute.testing.evidence import NO_TESTS_COLLECTED, Evidence
 from npuci.execute.testing.known_failures import excuse
 from npuci.execute.testing.libraries import impostors
@@ -22,7 +22,7 @@ _MAX_LISTED = 5
 _NO_PYTEST = re.compile(r"No module named '?pytest\b|\b(?:python[\d.]*|pytest): (?:command )?not found")
 
 
-def judge(spec: TestSpec, evidence: Evidence, output: str, cut: bool, libraries: Mapping[str, set[str]]) -> TestResult:
+def judge(spec: TestSpec, evidence: Evidence, output: str, cut: bool, libraries: Mapping[str, set[str]]) -> StepResult:
     """Give the job its status. `cut` says that part of the output was dropped."""
     kind = KINDS[spec.kind]
     cases = evidence.cases if evidence.structured else kind.read_output(output, evidence.ending.status)
@@ -50,7 +50,7 @@ def judge(spec: TestSpec, evidence: Evidence, output: str, cut: bool, libraries:
         status, message = Status.ERROR, fault
     elif spec.device == "emulator" and (unsupported := _unsupported(bad, output, evidence)):
         kept = tuple(map(_skipped_if_bad, cases))
-        return TestResult(status=Status.UNTESTED, message=unsupported, unsupported=True, cases=kept)
+        return StepResult(status=Status.UNTESTED, message=unsupported, unsupported=True, cases=kept)
     elif bad:
         status, message = Status.FAILED, "\n".join([f"{bad[0].id}: {bad[0].message}", *problems])
     elif problems or _ended_badly(evidence, cases):
@@ -62,7 +62,7 @@ def judge(spec: TestSpec, evidence: Evidence, output: str, cut: bool, libraries:
         if not message and not spec.shard:
             message = too_few_ran(cases, set(evidence.hiding.values()), spec.max_skipped)
         status = Status.UNTESTED if message else Status.PASSED
-    return TestResult(
+    return StepResult(
         status=status,
         message=message,
         cases=tuple(cases),

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from npuci.errors import InfrastructureError
 from npuci.execute.cards.leases import single_runners
-from npuci.execute.specs import TestSpec
+from npuci.execute.specs import StepSpec
 from npuci.hub.protocol import RunnerStatus
 
 
@@ -23,7 +23,7 @@ def require_cards(runners: Sequence[RunnerStatus], count: int) -> None:
         )
 
 
-def own_queue_for(spec: TestSpec, runners: Sequence[RunnerStatus], sent: Counter[str]) -> str:
+def own_queue_for(spec: StepSpec, runners: Sequence[RunnerStatus], sent: Counter[str]) -> str:
     """Return one runner's queue if only some suit the test, else "". `sent` counts each queue's tests.
 
     A runner suits a test if it has enough cards: if possible, without those that the test is to avoid.

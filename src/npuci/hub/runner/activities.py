@@ -13,17 +13,16 @@ from temporalio.exceptions import ApplicationError
 
 from npuci.config.pool import Pool
 from npuci.errors import InfrastructureError, NpuciError, describe
-from npuci.execute.build import recall_build, run_build
 from npuci.execute.cache.reuse import blobs_of
 from npuci.execute.cache.session import session
 from npuci.execute.cache.store import MissingBlobError
 from npuci.execute.cards.leases import TooFewCardsError
 from npuci.execute.local_pool import LocalPool
-from npuci.execute.specs import BuildSpec, Control, DeviceKind, StepResult, TestSpec
-from npuci.execute.testing.step import recall_test, run_test
+from npuci.execute.specs import AnySpec, Control, DeviceKind, StepResult
+from npuci.execute.step import recall_step, run_step
 from npuci.execute.threads import in_thread
 from npuci.hub.connection import Hub
-from npuci.hub.protocol import HOST_TEST, MISSING, REFUSED, TOO_FEW_CARDS, Order, Parcel
+from npuci.hub.protocol import MISSING, REFUSED, SPECS, TOO_FEW_CARDS, Order, Parcel
 from npuci.hub.runner.admission import objection
 from npuci.hub.runner.feed import FeedWriter
 from npuci.hub.runner.watchdog import Pulse, Watchdog
@@ -69,10 +68,9 @@ class Activities:
             log.info("A step could not run: %s", cause)
             raise ApplicationError(f"Runner {self._name}: {cause}") from None
 
-    async def _admit(self, order: Order) -> BuildSpec | TestSpec:
-        kind: type[BuildSpec | TestSpec] = BuildSpec if order.kind == "build" else TestSpec
+    async def _admit(self, order: Order) -> AnySpec:
         try:
-            unpack = partial(self._store.unpack, kind, order.spec)
+            unpack = partial(self._store.unpack, SPECS[order.kind], order.spec)
             spec = await asyncio.to_thread(unpack) if order.spec.blob else unpack()
             if not (problem := objection(spec, self._pool)):
                 return spec
@@ -82,12 +80,10 @@ class Activities:
         log.info("%s", message)
         raise ApplicationError(message, type=REFUSED, non_retryable=True)
 
-    async def _attend(self, spec: BuildSpec | TestSpec, feed: FeedWriter, *, lookup: bool) -> Parcel:
+    async def _attend(self, spec: AnySpec, feed: FeedWriter, *, lookup: bool) -> Parcel:
         """Run the step in a thread, and meanwhile show Temporal and the watchdog that this runner is alive."""
-        cards = spec.cards if isinstance(spec, TestSpec) else 0
-        kind = "build" if isinstance(spec, BuildSpec) else "test" if cards else HOST_TEST
-        title = f"{'look up ' if lookup else ''}{kind} {spec.op} ({spec.arch})"
-        extra_cards = 0 if lookup else max(0, cards - 1)
+        title = f"{'look up ' if lookup else ''}{spec.activity} {spec.op} ({spec.arch})"
+        extra_cards = 0 if lookup else max(0, spec.cards - 1)
         control = Control(lambda event: feed.add(self._signed_event(event)))
         control.say(Phase.PREPARING, f"starting on {self._name}")
         pulse = Pulse(self._watchdog)
@@ -117,18 +113,13 @@ class Activities:
             await asyncio.wait([step], timeout=_PULSE)
             self._watchdog.tell("")
 
-    def _perform(self, spec: BuildSpec | TestSpec, title: str, lookup: bool, control: Control) -> Parcel:
+    def _perform(self, spec: AnySpec, title: str, lookup: bool, control: Control) -> Parcel:
         """Run the step in a session of its own, since the cache's cap spares all that a live session may have used."""
         with session(self._store, self._cache_size) as folder, self._watchdog.guarding(folder):
-            result: StepResult | None
-            if isinstance(spec, BuildSpec):
-                build = recall_build if lookup else run_build
-                result = build(spec, self._build_local_pool(spec.device), folder, control)
-            else:
-                avoid = tuple(_moved(runner, self._name, socket.gethostname()) for runner in spec.avoid)
-                pool = self._local_pool if spec.cards else self._build_local_pool(spec.device)
-                test = recall_test if lookup else run_test
-                result = test(replace(spec, avoid=avoid), pool, folder, control)
+            avoid = tuple(_moved(runner, self._name, socket.gethostname()) for runner in spec.avoid)
+            pool = self._local_pool if spec.cards else self._build_local_pool(spec.device)
+            step = replace(spec, avoid=avoid), pool, folder, control
+            result = recall_step(*step) if lookup else run_step(*step)
             if not result:
                 log.info("%s: no stored result", title)
                 return Parcel()

@@ -5,14 +5,14 @@ from __future__ import annotations
 import platform
 
 from npuci.config.pool import Pool
-from npuci.execute.specs import BuildSpec, TestSpec
+from npuci.execute.specs import AnySpec, CommandSpec, TestSpec
 from npuci.files import is_plain_relative
 from npuci.kinds import KINDS
 
 _LONGEST = 7 * 24 * 3600  # as in pipeline.yaml
 
 
-def objection(spec: BuildSpec | TestSpec, pool: Pool) -> str:
+def objection(spec: AnySpec, pool: Pool) -> str:
     """Why the runner of that pool file refuses the step, or ""."""
     allowed = ", ".join(pool.images) or "none"
     if spec.image and not pool.allows(spec.image):
@@ -27,16 +27,11 @@ def objection(spec: BuildSpec | TestSpec, pool: Pool) -> str:
         return "its command or its variables are malformed."
     if spec.cpu not in ("", platform.machine()):
         return f"the step is for {spec.cpu}, and it is {platform.machine()}."
-    if isinstance(spec, BuildSpec):
-        return _build_objection(spec)
-    if spec.cards < 0 or "\0" in spec.prepare:
+    if spec.cards < 0 or (isinstance(spec, TestSpec) and "\0" in spec.prepare):
         return "its number of cards or its preparation is malformed."
-    if not spec.cards:  # like a build, a host test needs no device
-        return ""
-    return "" if spec.device == pool.device else f"the job is for '{spec.device}', and its device is '{pool.device}'."
-
-
-def _build_objection(spec: BuildSpec) -> str:
-    if outside := [pattern for pattern in spec.artifacts if pattern != "." and not is_plain_relative(pattern)]:
+    outputs = spec.outputs if isinstance(spec, CommandSpec) else ()
+    if outside := [pattern for pattern in outputs if pattern != "." and not is_plain_relative(pattern)]:
         return f"the artifact '{outside[0]}' would lie outside the workspace."
+    if spec.cards and spec.device != pool.device:
+        return f"the job is for '{spec.device}', and its device is '{pool.device}'."
     return ""

@@ -24,7 +24,7 @@ from npuci.execute.device import cpu_count
 from npuci.execute.local_pool import LocalPool
 from npuci.hub.connection import Hub
 from npuci.hub.files import ShutOutError, status_location
-from npuci.hub.protocol import HOST_TEST, PROTOCOL, CardStatus, Order, Parcel, RunnerStatus, StepKind, lookup_queue
+from npuci.hub.protocol import PROTOCOL, SPECS, CardStatus, Order, Parcel, RunnerStatus, lookup_queue
 from npuci.hub.runner.activities import Activities
 from npuci.hub.runner.watchdog import Watchdog
 from npuci.hub.service import begin, log
@@ -39,7 +39,7 @@ _LOOKUPS = 2  # at once, of each kind of step
 class _Seat:
     """Runs one worker. Cards come and go, and a worker's number of slots cannot change, so each card has its own."""
 
-    def __init__(self, client: Client, activities: Activities, kind: StepKind, queue: str, slots: int, beat: float):
+    def __init__(self, client: Client, activities: Activities, queue: str, slots: int, beat: float):
         self.busy = False
 
         def step(name: str) -> Callable[[Order], Awaitable[Parcel]]:
@@ -56,7 +56,7 @@ class _Seat:
         self._worker = Worker(
             client,
             task_queue=queue,
-            activities=[step(kind), step(HOST_TEST)] if kind == "build" else [step(kind)],
+            activities=list(map(step, SPECS)),
             max_concurrent_activities=slots,
             max_concurrent_activity_task_polls=1,
             max_heartbeat_throttle_interval=timedelta(seconds=beat / 2),  # a cancellation comes as a heartbeat's answer
@@ -112,14 +112,14 @@ class Runner:
         settings = self._hub.settings
         if status.device == "ascend":
             client = await self._hub.connect(self._identity)
-            self._permanent.append(_Seat(client, self._activities, "test", status.own_queue, 1, settings.beat))
+            self._permanent.append(_Seat(client, self._activities, status.own_queue, 1, settings.beat))
         client = await self._hub.connect(self._identity)
         for kind in ("build", "test"):
             queue = lookup_queue(status.queue(kind))
-            self._permanent.append(_Seat(client, self._activities, kind, queue, _LOOKUPS, settings.beat))
+            self._permanent.append(_Seat(client, self._activities, queue, _LOOKUPS, settings.beat))
         client = await self._hub.connect(self._identity, beating=True)
         slots = max(cpu_count(), self._local_pool.pool.slots or 0)
-        self._permanent.append(_Seat(client, self._activities, "build", status.queue("build"), slots, settings.beat))
+        self._permanent.append(_Seat(client, self._activities, status.queue("build"), slots, settings.beat))
         await self._await_roster()
         address = self._hub.credentials.address
         log.info("Serving pool '%s' for %s: device %s, slots %d.", status.pool, address, status.device, status.slots)
@@ -157,9 +157,7 @@ class Runner:
             seat.leave()
         for _ in range(wanted - len(self._seats)):
             client = await self._hub.connect(self._identity)  # the SDK allows one such worker a client
-            self._seats.append(
-                _Seat(client, self._activities, "test", status.queue("test"), 1, self._hub.settings.beat)
-            )
+            self._seats.append(_Seat(client, self._activities, status.queue("test"), 1, self._hub.settings.beat))
 
     async def _status(self) -> RunnerStatus:
         local_pool = self._local_pool

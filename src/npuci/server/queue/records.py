@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
 
+from npuci.report.summary import JobSummary
 from npuci.results.events import Phase
 from npuci.results.model import JobId, Status, Verdict
 
@@ -124,7 +124,7 @@ class JobRecord:
     phase: Phase | None = Phase.WAITING  # None once it is over
     text: str = ""  # for people: what it is doing, or waits for
     logs: dict[str, str] = field(default_factory=dict)  # name -> path below the repo's reports folder; these may grow
-    result: dict[str, Any] | None = None  # as in summary.json; None until it ends, and if its run broke off
+    result: JobSummary | None = None  # None until it ends, and if its run broke off
 
     @property
     def id(self) -> JobId:
@@ -133,4 +133,4 @@ class JobRecord:
     @property
     def state(self) -> str:
         """Its phase or, once it is over, its status."""
-        return str(self.phase or (self.result["status"] if self.result else Status.CANCELLED))
+        return str(self.phase or (self.result.status if self.result else Status.CANCELLED))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
+from npuci.report.summary import JobSummary
 from npuci.results.events import Phase
 from npuci.results.model import JobId
 from npuci.run.journal import Entry, Planned
@@ -51,13 +51,13 @@ class Tracker:
                 JobRecord(self._run_id, *job, time.time(), reasons, text=_NOT_STARTED) for job, reasons in planned.jobs
             )
 
-    def _finish(self, results: Iterable[dict[str, Any]]) -> None:
+    def _finish(self, results: Iterable[JobSummary]) -> None:
         with self._store.database.transaction():
             for result in results:
-                job_id, logs = JobId(result["op"], result["target"]), result["logs"]
+                job_id, logs = result.id, result.logs
                 old = self._store.job(self._run_id, job_id)
                 since = old.since if old and old.result else time.time()
-                job = JobRecord(self._run_id, *job_id, since, tuple(result["reasons"]), None, logs=logs, result=result)
+                job = JobRecord(self._run_id, *job_id, since, result.reasons, None, logs=logs, result=result)
                 self._store.put_jobs([job])
                 for name in logs:
                     self._store.changes.tell(Change(self._run_id, job_id, name))

@@ -47,7 +47,9 @@ def _run_json(site: Site, run: Run) -> dict[str, object]:
 
 def _job_json(job: JobRecord) -> dict[str, object]:
     """Describe a job as summary.json does. Until it has a result, its status is what it is busy with."""
-    return job.result or {
+    if job.result:
+        return job.result.as_json()
+    return {
         "op": job.op,
         "target": job.target,
         "status": job.state,

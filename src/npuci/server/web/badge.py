@@ -28,6 +28,6 @@ def _status(site: Site, repo: str, branch: str) -> tuple[str, str]:
             continue
         if run.verdict not in _COLOURS:
             return "no verdict", _GREY
-        emulated = any(job.result and job.result["emulated"] for job in store.jobs(run.id))
+        emulated = any(job.result and job.result.emulated for job in store.jobs(run.id))
         return f"{run.verdict} (emulated)" if emulated else str(run.verdict), _COLOURS[run.verdict]
     return "no run", _GREY

@@ -72,9 +72,9 @@ class Metrics:
 
     def _count_jobs(self, run: Run) -> None:
         for result in filter(None, (job.result for job in self._server.store.jobs(run.id))):
-            self._cache.labels(run.repo, "build", "hit" if result["build"] == "cached" else "miss").inc()
-            if any(result["tests"].values()):
-                self._cache.labels(run.repo, "test", "hit" if result["reused"] else "miss").inc()
+            self._cache.labels(run.repo, "build", "hit" if result.build == "cached" else "miss").inc()
+            if any(result.tests.values()):
+                self._cache.labels(run.repo, "test", "hit" if result.reused else "miss").inc()
         if run.report:
             with History.open(self._server.home.history(run.repo)) as history:
                 used = history.seconds_testing([run.report], "run", on_card=True)

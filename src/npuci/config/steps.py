@@ -1,0 +1,64 @@
+"""One entry of `steps`: work that belongs to the repo as a whole, such as a format check or a wheel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator, Field
+
+from npuci.config.base import Name, Patterns, Words, as_list
+from npuci.config.builder import StepSettings
+from npuci.errors import suggest
+
+Trigger = Literal["pull_request", "push", "nightly", "tag", "manual"]
+TRIGGERS: tuple[Trigger, ...] = get_args(Trigger)
+ALL_JOBS = "ops"  # in `needs`: every job of the run
+
+
+class RepoStep(StepSettings):
+    """A command that runs on the whole repo. Its exit status judges it, and so does `{junit}` if it writes that."""
+
+    run: str = Field(min_length=1)
+    """A command for `sh`. With `targets`, it may use a target's placeholders, such as `{soc}`."""
+    inputs: Patterns = ()
+    """The only files that it gets, and whose change selects it. Default: every tracked file."""
+    needs: Words = ()
+    """The steps that must pass first, and whose artifacts it gets. `ops` stands for every job of the run."""
+    when: Annotated[tuple[Trigger, ...], BeforeValidator(as_list, json_schema_input_type=Trigger | list[Trigger])] = (
+        Field(default=TRIGGERS, min_length=1)
+    )
+    """The events on which it runs."""
+    targets: Words = ()
+    """It runs once for each of these, with that target's image and pool. Default: once."""
+    artifacts: Patterns = ()
+    """What it must make. They are laid at the same paths for the steps that need it."""
+    image: str | None = None
+    """The container image that it runs in. Default: its target's, else the host."""
+    pool: Name | None = None
+    """The pool that runs it. Default: its target's, else the host that makes the run."""
+    cards: int = Field(default=0, ge=0, le=64)
+    """How many cards of one host it needs at once."""
+
+
+def in_order(steps: Mapping[str, RepoStep]) -> dict[str, RepoStep]:
+    """Sort the steps so that each follows those that it needs. Raises ValueError where they can never all run."""
+    if ALL_JOBS in steps:
+        raise ValueError(f"'{ALL_JOBS}' stands for all the jobs in 'needs'. Give the step another name")
+    for name, step in steps.items():
+        for need in step.needs:
+            if need != ALL_JOBS and need not in steps:
+                hint = suggest(need, [ALL_JOBS, *steps])
+                raise ValueError(f"'{name}' needs '{need}', and there is no such step. {hint}".rstrip("."))
+            if need in steps and (left_out := [event for event in step.when if event not in steps[need].when]):
+                raise ValueError(
+                    f"'{name}' needs '{need}', which does not run on {left_out[0]}. "
+                    f"Add that to the 'when' of '{need}', or narrow the 'when' of '{name}'"
+                )
+    try:
+        order = list(TopologicalSorter({name: step.needs for name, step in steps.items()}).static_order())
+    except CycleError as error:
+        circle = " -> ".join(reversed(error.args[1]))
+        raise ValueError(f"these steps need each other in a circle: {circle}. Remove one from 'needs'") from None
+    return {name: steps[name] for name in order if name != ALL_JOBS}

@@ -1,0 +1,1 @@
+"""What steps prove, with a module for each sort of evidence. Each reads, merges, compares and describes its own."""
