@@ -1,4 +1,4 @@
-"""The pytest plugin that travels with each job. It needs only pytest, and NumPy for precision."""
+"""This pytest plugin travels with each job. It needs only pytest, and NumPy for precision."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import pytest
 from npuci_pytest.benchmark import npu_benchmark
 from npuci_pytest.capture import capture_into, unbuffer_c_stdout
 from npuci_pytest.journal import Journal
+from npuci_pytest.known_failures import FailureMask
 from npuci_pytest.precision import npu_precision
 from npuci_pytest.progress import WORKER_KEY, ProgressWriter
 from npuci_pytest.running import RunWatcher
@@ -47,3 +48,5 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     config.pluginmanager.register(Selector(journal), "npuci-selection")
     config.pluginmanager.register(RunWatcher(journal), "npuci-running")
+    if journal.orders["has_known_failures"]:
+        config.pluginmanager.register(FailureMask(journal), "npuci-known-failures")

@@ -17,14 +17,14 @@ def _is_tensor(value: object) -> bool:
 
 
 def dtype_name(dtype: Any) -> str:
-    """The plain name of a torch dtype, or of a NumPy dtype or type."""
+    """Returns the plain name of a torch dtype, or of a NumPy dtype or type."""
     if isinstance(dtype, (type, np.dtype)):
         return str(np.dtype(dtype).name)
     return str(dtype).removeprefix("torch.")
 
 
 def on_host(value: Any) -> Any:
-    """A tensor on the CPU, or else a NumPy array."""
+    """Returns a tensor on the CPU, or else a NumPy array."""
     if _is_tensor(value):
         return value.detach().cpu()
     array = np.asarray(value)
@@ -49,7 +49,7 @@ def widen(value: Any) -> Array:
 
 
 def round_like(values: Array, like: Any) -> Array:
-    """`values` as the dtype of `like` would hold them."""
+    """Returns `values` as the dtype of `like` would hold them."""
     if values.dtype.kind == "c" and not dtype_name(like.dtype).startswith("complex"):
         return values  # the cast would drop an imaginary part that the output lacks
     if _is_tensor(like):

@@ -1,4 +1,4 @@
-"""The `npu_benchmark` fixture."""
+"""Provides the `npu_benchmark` fixture."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ class Benchmark:
 
 
 def _device() -> Any:
-    """`torch.npu`, if the test has loaded it and a card answers."""
+    """Returns `torch.npu`, if the test has loaded it and a card answers."""
     device = getattr(sys.modules.get("torch"), "npu", None)
     return device if device is not None and device.is_available() else None
 

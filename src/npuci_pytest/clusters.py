@@ -1,4 +1,4 @@
-"""Telling a tiling bug, whose wrong elements lie together, from rounding, whose wrong elements are scattered."""
+"""Tells a tiling bug, whose wrong elements lie together, from rounding, whose wrong elements are scattered."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ TILES = tuple(2**power for power in range(3, 17))
 
 
 def describe_cluster(bad: Array) -> str:
-    """Where the true elements of `bad` lie, or nothing if they form no pattern."""
+    """Says where the true elements of `bad` lie, or nothing if they form no pattern."""
     flat = np.flatnonzero(bad)
     count, size = len(flat), bad.size
     if count in (0, size):
@@ -28,7 +28,7 @@ def describe_cluster(bad: Array) -> str:
 
 
 def _unlikely(count: int, first: int, last: int, length: int) -> bool:
-    """Whether `count` scattered elements would seldom fall into so narrow a band of `length` positions."""
+    """Tells whether `count` scattered elements would seldom fall into so narrow a band of `length` positions."""
     width = (last - first + 1) / length
     return width < 0.95 and count * width ** (count - 1) < CHANCE
 

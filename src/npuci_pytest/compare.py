@@ -20,7 +20,7 @@ UNWRITTEN_RUN = 4  # this many zeros in a row, where sizeable values belong, are
 
 @dataclass(frozen=True)
 class Comparison:
-    """What `npu_precision` found."""
+    """Holds what `npu_precision` found."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -35,7 +35,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class _Errors:
-    """Flat arrays. Where either side is NaN or infinite, the error is zero and `finite` is false."""
+    """Holds flat arrays. Where either side is NaN or infinite, the error is zero and `finite` is false."""
 
     actual: Array
     golden: Array
@@ -66,7 +66,7 @@ class _Errors:
 
 @dataclass(frozen=True)
 class _Ruling:
-    """What one rule found. It passed if there is no complaint."""
+    """Holds what one rule found. It passed if there is no complaint."""
 
     share: float
     complaint: str = ""
@@ -159,7 +159,7 @@ def _mixed_tolerance(errors: _Errors, limits: Limits, min_matched: float) -> _Ru
 
 
 def _integer_tolerance(errors: _Errors, limits: Limits, min_matched: float) -> _Ruling:
-    """Mixed tolerance for integers. No element may be outside the tolerance, unless `max_abs_error` is wider."""
+    """Applies mixed tolerance to integers. No element may be outside it, unless `max_abs_error` is wider."""
     distance = np.abs(errors.actual.astype(np.longdouble) - errors.golden)  # float64 cannot hold every int64
     tolerance = limits.atol + limits.rtol * np.abs(errors.golden * 1.0)
     of_cap = _share(distance, np.maximum(tolerance, limits.max_abs_error))
@@ -170,7 +170,7 @@ def _integer_tolerance(errors: _Errors, limits: Limits, min_matched: float) -> _
 def _most_within(
     errors: _Errors, limits: Limits, min_matched: float, of_tolerance: Array, of_cap: Array, cap: str
 ) -> _Ruling:
-    """Whether enough elements are within the tolerance, and all within the cap. The arrays hold shares of those."""
+    """Checks that enough elements are within the tolerance, and all within the cap. The arrays are shares of those."""
     count = int(errors.finite.sum())
     if not count:
         return _Ruling(0.0)
@@ -203,7 +203,7 @@ def _cpu_errors(cpu_result: Any, errors: _Errors, shape: tuple[int, ...]) -> _Er
 
 
 def _regions(errors: _Errors, limits: Limits) -> dict[str, tuple[Array, Array]]:
-    """Each region's elements, and those of them that count as errors."""
+    """Returns each region's elements, and those of them that count as errors."""
     size = np.abs(errors.golden)
     small = errors.finite & (size < limits.small_bound)
     cancelled = errors.finite & ~small & (np.maximum(size, np.abs(errors.actual)) < limits.cancellation_bound)
@@ -217,7 +217,7 @@ def _regions(errors: _Errors, limits: Limits) -> dict[str, tuple[Array, Array]]:
 
 
 def _small_values(errors: _Errors, cpu: _Errors, limits: Limits) -> _Ruling:
-    """The second chance for outputs near zero, where a relative error says little."""
+    """Returns the second chance for outputs near zero, where a relative error says little."""
     ours, theirs = _regions(errors, limits), _regions(cpu, limits)
     shares = []
     for region, (_, bad) in ours.items():
@@ -238,7 +238,7 @@ def _small_values(errors: _Errors, cpu: _Errors, limits: Limits) -> _Ruling:
 
 
 def _advice_near_zero(errors: _Errors, limits: Limits, rule_is_on: bool) -> str:
-    """What to try for an output that failed `mere-mare`, if only its values near zero are to blame."""
+    """Says what to try for an output that failed `mere-mare`, if only its values near zero are to blame."""
     _, far_off = _regions(errors, limits)["normal"]
     if not rule_is_on and not _small_values(errors, _Errors.between(errors.golden, errors.golden), limits).complaint:
         return (
@@ -255,7 +255,7 @@ def _advice_near_zero(errors: _Errors, limits: Limits, rule_is_on: bool) -> str:
 
 
 def _unwritten(errors: _Errors, cpu: _Errors, limits: Limits, min_matched: float) -> _Ruling | None:
-    """A failure for an output that meets its limits though it is zero where sizeable values belong."""
+    """Returns a failure for an output that meets its limits though it is zero where sizeable values belong."""
     size = np.where(errors.finite, np.abs(errors.golden * 1.0), 0.0)
     if not size.any():
         return None

@@ -1,9 +1,9 @@
-"""The plugin's line to npuci: the folder that NPUCI_PROGRESS names, for one run of the test command.
+"""Connects the plugin to npuci through the folder that NPUCI_PROGRESS names, for one run of the test command.
 
 `orders.json` there gives the `libraries` and `packages` to watch for; which tests to run (`only_benchmarks`, a
-`keyword`, a `shard`); whether to `stop_at_failure`; and for each session what it collected in `earlier` runs of the
-command: test id -> whether it is done. Records go to `progress.jsonl`, one JSON object a line, with an `event` and the
-number of their `session`.
+`keyword`, a `shard`); whether to `stop_at_failure`; whether the job `has_known_failures`; and for each session what it
+collected in `earlier` runs of the command: test id -> whether it is done. Records go to `progress.jsonl`, one JSON
+object a line, with an `event` and the number of their `session`.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from pathlib import Path
 
 
 class Journal:
-    """One process's end of that line. Under xdist, the workers share their session's number."""
+    """Writes one process's records. Under xdist, the workers share their session's number."""
 
     def __init__(self, folder: Path, session: int) -> None:
         self.folder = folder

@@ -1,4 +1,4 @@
-"""The `npu_precision` fixture."""
+"""Provides the `npu_precision` fixture."""
 
 from __future__ import annotations
 

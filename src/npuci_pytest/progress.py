@@ -14,7 +14,7 @@ _MAX_MESSAGE, _MAX_DETAIL = 2_000, 16_000
 
 
 class ProgressWriter:
-    """A plugin for the process that hears every result: pytest's own, or xdist's controller."""
+    """Writes the results down, in the process that hears them all: pytest's own, or xdist's controller."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
@@ -90,12 +90,12 @@ class ProgressWriter:
 
 
 def is_rerun(report: pytest.TestReport) -> bool:
-    """Whether it is of a failed attempt that pytest-rerunfailures will repeat."""
+    """Tells whether it is of a failed attempt that pytest-rerunfailures will repeat."""
     return str(report.outcome) == "rerun"
 
 
 def error_of(report: Any) -> str:
-    """The message of the exception that ended the test, or the reason for its skip."""
+    """Returns the message of the exception that ended the test, or the reason for its skip."""
     if isinstance(report.longrepr, (tuple, list)):
         return str(report.longrepr[2]).removeprefix("Skipped: ")
     crash = getattr(report.longrepr, "reprcrash", None)
@@ -118,13 +118,13 @@ def _never_ran(report: Any) -> bool:
 
 
 def _printed(reports: Sequence[Any]) -> str:
-    """What pytest captured. Each phase's report repeats the sections of the phases before it."""
+    """Returns what pytest captured. Each phase's report repeats the sections of the phases before it."""
     sections = dict.fromkeys((title, text) for report in reports for title, text in report.sections)
     return "".join(text if text.endswith("\n") else f"{text}\n" for _, text in sections)
 
 
 def junit_names(nodeid: str) -> tuple[str, str]:
-    """The class name and the name that pytest's JUnit report gives a test."""
+    """Returns the class name and the name that pytest's JUnit report gives a test."""
     address, bracket, parameters = nodeid.partition("[")
     file, *names = address.split("::")
     *classname, name = [file.removesuffix(".py").replace("/", "."), *names]

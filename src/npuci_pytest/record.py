@@ -1,4 +1,4 @@
-"""How figures are written as JUnit properties: `npu.<kind>.<field>`, then `:<name>` for a named measurement."""
+"""Writes figures as JUnit properties: `npu.<kind>.<field>`, then `:<name>` for a named measurement."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ _NAMED_DEVICE_FAULT = re.compile(rf"(?i:code|error|ret|result)(?: is)?\W{{1,4}}{
 
 
 class RunWatcher:
-    """A plugin for each process that may run tests. It is idle in xdist's controller, which only hears of them."""
+    """Watches each process that may run tests. It is idle in xdist's controller, which only hears of them."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -60,7 +60,7 @@ class RunWatcher:
 
 
 def _met_device_fault(report: Any) -> bool:
-    """Also in a test that expected to fail, skipped, or passed and printed the error."""
+    """Tells whether the test met a device fault, even if it expected to fail, skipped, or passed and printed it."""
     printed = f"{report.capstderr}\n{report.capstdout}"
     if report.failed or is_rerun(report):
         return bool(_DEVICE_FAULT.search(f"{error_of(report)}\n{printed}"))

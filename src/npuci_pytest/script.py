@@ -36,7 +36,7 @@ def main(name: str) -> int:
 
 
 def _with_marks(path: Path, mark: Path) -> bytes:
-    """The script, with a statement that makes `mark` after each assertion. Every line keeps its number."""
+    """Returns the script, with a statement that makes `mark` after each assertion. Every line keeps its number."""
     try:
         with tokenize.open(path) as stream:
             text, encoding = stream.read(), stream.encoding
@@ -51,7 +51,7 @@ def _with_marks(path: Path, mark: Path) -> bytes:
 
 
 def _is_assertion(node: ast.AST) -> bool:
-    """Whether it is an `assert`, or a call such as `torch.testing.assert_close(...)` or `self.assertEqual(...)`."""
+    """Tells whether it is an `assert`, or a call such as `assert_close(...)` or `self.assertEqual(...)`."""
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
         function = node.value.func
         return str(getattr(function, "attr", getattr(function, "id", ""))).startswith("assert")

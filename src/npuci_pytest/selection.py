@@ -13,7 +13,7 @@ from .shards import deal, digest_of
 
 
 class Selector:
-    """A plugin for each process that collects: pytest's own, or an xdist worker."""
+    """Chooses the tests, in each process that collects: pytest's own, or an xdist worker."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -52,7 +52,7 @@ class Selector:
 
 
 def former_ids(ids: Sequence[str], earlier: Mapping[str, bool]) -> dict[str, str]:
-    """New id -> earlier id, of tests whose parameters get other ids in each process, as random ones do.
+    """Maps new ids to earlier ones, for tests whose parameters get other ids in each process, as random ones do.
 
     A function's new ids stand, in order, for those of its earlier ids that are gone.
     """
@@ -73,5 +73,5 @@ def _function(nodeid: str) -> str:
 
 
 def _has_no_parameters(item: pytest.Item) -> bool:
-    """Whether this is the one item that pytest makes in place of an empty parameter set."""
+    """Tells whether this is the one item that pytest makes in place of an empty parameter set."""
     return any(str(mark.kwargs.get("reason", "")).startswith("got empty parameter set") for mark in item.iter_markers())

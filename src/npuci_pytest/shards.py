@@ -12,7 +12,7 @@ _LEAST_SECONDS = 0.001  # so that tests which took no time are spread out too
 
 
 def deal(ids: Sequence[str], seconds: Mapping[str, float], count: int) -> list[int]:
-    """Each test's shard, from 1. The longest test goes first, each to the shard that has least so far.
+    """Returns each test's shard, from 1. The longest test goes first, each to the shard that has least so far.
 
     A test without a recorded time counts as an average one. The order of `ids` does not matter.
     """
@@ -29,5 +29,5 @@ def deal(ids: Sequence[str], seconds: Mapping[str, float], count: int) -> list[i
 
 
 def digest_of(ids: Sequence[str]) -> str:
-    """Equal in two processes only if they collected the same tests, which a sound deal depends on."""
+    """Returns a value that two processes share only if they collected the same tests, as a sound deal needs."""
     return hashlib.sha256(json.dumps(sorted(ids)).encode()).hexdigest()

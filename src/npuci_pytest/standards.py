@@ -1,4 +1,4 @@
-"""The limits of the precision standards, and the settings that choose among them."""
+"""Holds the limits of the precision standards, and the settings that choose among them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ BELONGS_TO = {
 
 @dataclass(frozen=True)
 class Limits:
-    """One dtype's limits under each standard."""
+    """Holds one dtype's limits under each standard."""
 
     threshold: float
     rtol: float
@@ -41,13 +41,13 @@ INTEGER_LIMITS = Limits(0, 0, 0, 0, 0, 0, 0, 0, 0)
 
 
 def family(dtype: str) -> str | None:
-    """The row of LIMITS for a dtype's name. Variants such as float8_e4m3fn share a row."""
+    """Returns the row of LIMITS for a dtype's name. Variants such as float8_e4m3fn share a row."""
     return next((name for name in LIMITS if dtype.startswith(name)), None)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The repo's choices, then the op's, then the call's. A limit is one number, or one for each dtype."""
+    """Holds the repo's choices, then the op's, then the call's. A limit is one number, or one for each dtype."""
 
     standard: str = "mere-mare"
     small_values: bool = False
@@ -58,7 +58,7 @@ class Settings:
     max_abs_error: float | Mapping[str, float] | None = None
 
     def updated(self, changes: Mapping[str, Any]) -> Settings:
-        """These settings with a call's own, which are checked."""
+        """Returns these settings with a call's own, which are checked."""
         known = [field.name for field in dataclasses.fields(self)]
         for key in changes:
             if key not in known:
@@ -74,7 +74,7 @@ class Settings:
         return settings
 
     def limits(self, dtype: str, *, integers: bool = False) -> Limits:
-        """The dtype's limits, with those that were chosen. Integers have no tolerance unless one was."""
+        """Returns the dtype's limits, with those that were chosen. Integers have no tolerance unless one was."""
         row = dtype if integers else family(dtype) or "float32"
         chosen = {}
         for key in ("threshold", "rtol", "atol", "max_abs_error"):

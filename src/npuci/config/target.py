@@ -1,4 +1,4 @@
-"""A target: a chip that ops are built for. One with a `matrix` stands for several."""
+"""Describes a target, which is a chip that ops are built for. One with a `matrix` stands for several."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from npuci.config.base import MAX_NAME, Name, Section, Words, as_list
 from npuci.errors import suggest
-from npuci.placeholders import OF_JOB, OF_STEP, Values, fill, names_in
+from npuci.placeholders import OF_JOB, OF_STEP, fill, names_in
 
 MAX_COMBINATIONS = 64
 # By SoC, since repos disagree on what their arch folders are called.
@@ -70,26 +70,21 @@ class Target(Section):
 
     @property
     def family(self) -> str:
-        """The name under which pipeline.yaml lists it. The targets of one matrix share it."""
+        """Returns the name under which pipeline.yaml lists it. The targets of one matrix share it."""
         return self._family
 
     @property
-    def axes(self) -> Values:
-        """What the placeholders of its matrix stand for. In a loaded configuration, each axis has one value."""
-        return self.matrix
-
-    @property
     def archs(self) -> tuple[str, ...]:
-        """The arch folders that belong to it."""
+        """Returns the arch folders that belong to it."""
         return self.arch, *self.other_archs
 
     @property
     def compiler_arch(self) -> str:
-        """Empty for a SoC that npuci does not know, unless `npu_arch` is set."""
+        """Returns `--npu-arch`. It is empty for a SoC that npuci does not know, unless `npu_arch` is set."""
         return self.npu_arch or next((arch for soc, arch in NPU_ARCHS.items() if self.soc.startswith(soc)), "")
 
     def combinations(self, name: str) -> Iterator[tuple[str, Target]]:
-        """The targets that this one stands for, with their names."""
+        """Returns the targets that this one stands for, with their names."""
         for axis in names_in(f"{self.image} {self.pool}"):
             if axis not in self.matrix:
                 remedy = suggest(axis, self.matrix) if self.matrix else "Add a 'matrix' that lists its values."
@@ -103,7 +98,7 @@ class Target(Section):
 
 
 def expand(written: Mapping[str, Target]) -> dict[str, Target]:
-    """The targets by name, with each matrix replaced by its combinations."""
+    """Returns the targets by name, with each matrix replaced by its combinations."""
     targets: dict[str, Target] = {}
     for family, template in written.items():
         for name, target in template.combinations(family):

@@ -22,7 +22,8 @@ from npuci.execute.specs import Control
 from npuci.files import ignore_in_git
 from npuci.host.cards import host_settings
 from npuci.hub.credentials import Credentials
-from npuci.kinds import KINDS
+from npuci.kinds import prerequisites_of
+from npuci.kinds.base import Prerequisite
 from npuci.plan.project import Project
 from npuci.plan.select import Selection, make_plan
 from npuci.report.text import plural
@@ -114,14 +115,14 @@ def _check_emulator(checkup: Checkup, config: Config, sites: dict[str, LocalPool
         return bool(target.gate or (pool.fallback and name not in sites and not checkup.cards))
 
     if any(emulates_on_host(name, target) for name, target in config.pipeline.targets.items()):
-        torch = any(KINDS[builder.kind].needs_torch for builder in config.pipeline.builders if builder.kind in KINDS)
+        torch = Prerequisite.TORCH in prerequisites_of(config.pipeline)
         with checkup.checking("emulator"):
             EmulatedHost(Pool(device="emulator"), torch=torch).identity(Control())
             checkup.add("emulator", "ok", f"g++{' and torch are' if torch else ' is'} here")
 
 
 def _check_third_party(checkup: Checkup, config: Config) -> None:
-    if not any(KINDS[builder.kind].downloads for builder in config.pipeline.builders if builder.kind in KINDS):
+    if Prerequisite.THIRD_PARTY not in prerequisites_of(config.pipeline):
         return
     for name in sorted({target.pool for target in config.pipeline.targets.values()}):
         check = f"third party {name}"

@@ -23,6 +23,7 @@ from npuci.execute.logs import Log, excerpt
 from npuci.execute.specs import CommandSpec, Control, NotPreparedError, StepResult
 from npuci.execute.workspace import Workspace, named_workspace
 from npuci.kinds import KINDS
+from npuci.kinds.base import Prerequisite
 from npuci.repo.git import Git
 from npuci.repo.patterns import matcher
 from npuci.results.junit import read_junit
@@ -101,7 +102,9 @@ class CommandWork:
         if spec.device == "emulator" and is_unsupported(output):
             line = next(filter(is_unsupported, output.splitlines()))
             return StepResult(status=Status.UNTESTED, message=line.strip(), unsupported=True)
-        needs_cann = spec.device == "ascend" and KINDS[spec.kind].builds_only_with_cann and not spec.of_repo
+        needs_cann = (
+            spec.device == "ascend" and Prerequisite.CANN in KINDS[spec.kind].prerequisites and not spec.of_repo
+        )
         if needs_cann and not (spec.image or self.pool.environment(spec).identity(self.control).cann):
             message = (
                 f"A {spec.kind} op needs CANN to build and a card to test, and ASCEND_HOME_PATH is not set on this "

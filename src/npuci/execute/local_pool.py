@@ -20,6 +20,7 @@ from npuci.execute.environments.emulator import EmulatedHost
 from npuci.execute.environments.host import Host
 from npuci.execute.specs import StepSpec
 from npuci.kinds import KINDS
+from npuci.kinds.base import Prerequisite
 
 _FOOTPRINTS = 256
 
@@ -44,7 +45,7 @@ class LocalPool:
             return self._device
 
     def environment(self, spec: StepSpec) -> Environment:
-        return self.environment_for(spec.image, spec.cpu, torch=KINDS[spec.kind].needs_torch)
+        return self.environment_for(spec.image, spec.cpu, torch=Prerequisite.TORCH in KINDS[spec.kind].prerequisites)
 
     def environment_for(self, image: str, cpu: str = "", *, torch: bool = False) -> Environment:
         key = image, cpu or platform.machine(), torch and not image

@@ -1,4 +1,4 @@
-"""Standalone programs: a CMake project with `find_package(ASC)`, judged by its exit status and what it prints."""
+"""Supports standalone programs: CMake projects with `find_package(ASC)`, judged by how they end and what they print."""
 
 from __future__ import annotations
 
@@ -9,20 +9,18 @@ from functools import lru_cache
 from npuci.config.builder import Build, Builder, Test
 from npuci.config.pipeline import NPU_ARCHS
 from npuci.kinds.asc_lists import STANDARD_VARIABLE, CMakeFile, read_cmake_files
-from npuci.kinds.base import ANYWHERE, Kind, Op, Sources, places_of_tests, script
+from npuci.kinds.base import ANYWHERE, Op, Sources, places_of_tests, script
 from npuci.kinds.chips import CHIPS
 from npuci.kinds.names import distinct_names
-from npuci.kinds.programs import read_programs
+from npuci.kinds.programs import PrintingKind
 from npuci.lint import Linter, asc_cmake, kernel
 from npuci.repo.patterns import folders_above, is_within
-from npuci.results.model import Case
 
 
-class AscCmake(Kind):
-    """The kind `asc-cmake`: each op is a CMake project that builds its own test programs."""
+class AscCmake(PrintingKind):
+    """Finds the ops of the kind `asc-cmake`, each a CMake project that builds its own test programs."""
 
     name = "asc-cmake"
-    tests_read_sources = True  # a sample keeps its data and the scripts that check it beside its program
     expects = "a folder whose CMakeLists.txt has add_executable, with find_package(ASC) there or in a folder above"
     placeholders = ("arch_variables", "project", "subfolder", "other_folders")
     linter = Linter((asc_cmake.language, asc_cmake.npu_arch, kernel.habits))
@@ -32,7 +30,8 @@ class AscCmake(Kind):
             kind=self.name,
             ops=ANYWHERE,
             build=Build(run=script("asc_build"), artifacts=("npuci-out/**",)),
-            test=Test(run=script("marked", "asc_test"), max_skipped=0),
+            # A sample keeps its data, and the scripts that check it, beside its program.
+            test=Test(run=script("marked", "asc_test"), max_skipped=0, sources=True),
         )
 
     def find_ops(self, builder: Builder, pattern: str, sources: Sources) -> Iterator[Op]:
@@ -49,37 +48,31 @@ class AscCmake(Kind):
                 "subfolder": [path.removeprefix(program.project).lstrip("/")] if is_part else [],
                 "other_folders": _other_folders(sources, path) if is_part else [],
             }
-            tests = places_of_tests(builder, name, path)
+            tests = places_of_tests(builder.tests, name, path)
             yield Op(names[path], path, builder, (path,), tests, npu_archs=program.chips or None, values=values)
 
     def wanted_socs(self, op: Op, sources: Sources) -> frozenset[str]:
         socs = {NPU_ARCHS[soc]: soc for soc in reversed(CHIPS)}
         return frozenset(socs[arch] for arch in op.npu_archs or () if arch in socs)
 
-    def read_output(self, output: str, exit_status: int) -> list[Case]:
-        return read_programs(output, exit_status)
-
 
 @dataclass(frozen=True)
-class _Program:
-    """A folder that CMake makes executables of."""
+class _Executable:
+    """Describes a folder that CMake makes executables of."""
 
+    name: str
     project: str  # the folder to configure: its own, or the one above that has find_package(ASC)
     files: tuple[CMakeFile, ...]  # from its own up to the project's
 
     @property
-    def name(self) -> str:
-        return self.files[0].program
-
-    @property
     def variables(self) -> list[str]:
-        """Those that set the chip."""
+        """Returns the CMake variables that set the chip."""
         flags = {flag for file in self.files for flag in file.flags} or {STANDARD_VARIABLE}
         return sorted(flag for flag in flags if not flag.startswith("dav-"))
 
     @property
     def chips(self) -> frozenset[str]:
-        """What the innermost file that tells fixes, or says that it is for. Empty for any chip."""
+        """Returns the chips that the innermost file which tells is for. No chip stands for any."""
         for file in self.files:
             if chips := frozenset(flag for flag in file.flags if flag.startswith("dav-")) or file.chips:
                 return chips
@@ -87,8 +80,8 @@ class _Program:
 
 
 @lru_cache(maxsize=1)  # each of a builder's patterns asks in turn
-def _programs(sources: Sources) -> dict[str, _Program]:
-    """By folder. A project that has an executable of its own is one program, with all that lies below it."""
+def _programs(sources: Sources) -> dict[str, _Executable]:
+    """Finds the programs by folder. A project with an executable of its own is one, with all that lies below it."""
     files = read_cmake_files(sources)
     programs = {}
     for folder in sorted(folder for folder, file in files.items() if file.program):
@@ -101,12 +94,12 @@ def _programs(sources: Sources) -> dict[str, _Program]:
             not any(files[path].program for path in chain[1:])
             and any(file.endswith(".asc") for file in sources.files(folder))
         ):
-            programs[folder] = _Program(project, tuple(files[path] for path in chain))
+            programs[folder] = _Executable(files[folder].program, project, tuple(files[path] for path in chain))
     return programs
 
 
 def _other_folders(sources: Sources, path: str) -> list[str]:
-    """Those that the program's project may add and its workspace may lack: other programs, and what is ignored."""
+    """Lists the folders that the project may add and the workspace may lack: other programs, and what is ignored."""
     programs = _programs(sources)
     project = programs[path].project
     ignored = filter(sources.ignored, sources.tree.by_name["CMakeLists.txt"])

@@ -1,4 +1,4 @@
-"""What the CMakeLists.txt of a standalone program says: its executable, and the chips that it is for."""
+"""Reads what the CMakeLists.txt of a standalone program says: its executable, and the chips that it is for."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _BLOCKS = ("if", "foreach", "while", "function", "macro")
 
 @dataclass(frozen=True)
 class CMakeFile:
-    """The facts of one CMakeLists.txt."""
+    """Holds the facts of one CMakeLists.txt."""
 
     finds_asc: bool
     program: str  # named after its first executable; empty if it has none
@@ -29,7 +29,7 @@ class CMakeFile:
 
 
 def read_cmake_files(sources: Sources) -> dict[str, CMakeFile]:
-    """Every CMakeLists.txt of the repo, by its folder."""
+    """Reads every CMakeLists.txt of the repo. The keys are their folders."""
     files = {}
     for path, lines in sources.scan(sources.named("CMakeLists.txt"), scan_cmake_file).items():
         finds_asc, program, flags, chips = lines
@@ -39,7 +39,7 @@ def read_cmake_files(sources: Sources) -> dict[str, CMakeFile]:
 
 
 def scan_cmake_file(source: bytes) -> list[str]:
-    """A line for each field of CMakeFile."""
+    """Returns a line for each field of CMakeFile."""
     code = cmake_code(text_of(source))
     finds_asc = bool(re.search(r"(?i:find_package)\s*\(\s*ASC\b", code))
     return [str(finds_asc), _program(code), " ".join(sorted(_flags(code))), " ".join(sorted(_chips(code)))]
@@ -65,7 +65,7 @@ def _flags(code: str) -> set[str]:
 
 
 def _chips(code: str) -> set[str]:
-    """A file that sets a variable to a chip, or passes a macro nothing but chips, is for all the chips that it names.
+    """Returns all the chips that a file names, if it sets a variable to a chip or passes a macro nothing but chips.
 
     One that only asks which chip it has, to add a flag, may be for any.
     """
@@ -82,7 +82,7 @@ def _chips(code: str) -> set[str]:
 
 
 def _refusing_others(commands: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """The chip of each outermost `if(NOT X STREQUAL chip)` whose first command is a fatal error."""
+    """Returns the chip of each outermost `if(NOT X STREQUAL chip)` whose first command is a fatal error."""
     depth, guarded = 0, None
     for name, arguments in commands:
         if guarded and name == "message" and arguments.lstrip().startswith("FATAL_ERROR"):

@@ -1,18 +1,19 @@
-"""CANN's own op repos: ops-nn, ops-math, ops-transformer and their siblings."""
+"""Supports CANN's own op repos: ops-nn, ops-math, ops-transformer and their siblings."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, cached_property, lru_cache
 
 from npuci.config.builder import Build, Builder, HostTest, Test
-from npuci.kinds.base import Kind, Op, Sources, places_of_tests, script
-from npuci.kinds.cann_output import WITHOUT_EXAMPLE, read_run
+from npuci.kinds.base import Op, Prerequisite, Sources, places_of_tests, script
+from npuci.kinds.cann_output import read_run
 from npuci.kinds.cann_tables import changed_entries
 from npuci.kinds.opdef import scan_definition, scan_types, socs_of
+from npuci.kinds.rooted import RootedKind, folder_of_build_script
 from npuci.lint import Linter, kernel, prototype
 from npuci.repo.comments import cmake_code, text_of
 from npuci.repo.references import HEADER_SUFFIXES
@@ -33,18 +34,20 @@ _UNIT_TESTS = (
     *("tests/ut", "tests/requirements.txt"),
     *("cmake/ut.cmake", "cmake/*_utest.cmake", "cmake/intf_pub_llt*.cmake", "cmake/scripts/utest"),
 )
+_UNIT_TEST_COMMAND = script("marked", "cann_build_sh", "cann_ops_unit")
+_TEST_COMMAND = script("marked", "package", "cann_build_sh", "cann_ops")
+_WITHOUT_EXAMPLE = (
+    "The op has no example for this SoC, so nothing ran on a card. "
+    "Add one, or set NPUCI_EXAMPLE: optional in the builder's test.env."
+)
 _WHOLE, _HOST, _FOLDER = "whole", "host", "folder"
 
 
-class CannOps(Kind):
-    """The kind `cann-ops`: each op is a folder that the repo's build.sh builds by name."""
+class CannOps(RootedKind):
+    """Finds the ops of the kind `cann-ops`, each a folder that the repo's build.sh builds by name."""
 
     name = "cann-ops"
-    builds_only_with_cann = True
-    downloads = True
-    has_one_root = finds_ops_from_root = True
-    knows_all_needs = True
-    tests_read_sources = True  # the emulator reads the op's definition
+    prerequisites = (Prerequisite.CANN, Prerequisite.THIRD_PARTY)
     expects = "a <category>/<op> folder with op_host/, op_kernel/, op_api/ or op_graph/"
     placeholders = ("experimental",)
     # These repos write their aclnn interfaces by hand, which lifts the limit on ValueDepend, and pick tiling keys in
@@ -62,14 +65,19 @@ class CannOps(Kind):
                 artifacts=("build_out/*.run",),
                 inputs=(*_BUILD_FILES, *_COMMON_SOURCES),
             ),
-            host_test=HostTest(run=_unit_test_command(), tests=_UNIT_TESTS, timeout=3600),
+            host_test=HostTest(run=_UNIT_TEST_COMMAND, tests=_UNIT_TESTS, timeout=3600),
             test=Test(
                 prepare=script("package", "cann_build_sh", "cann_ops_install"),
-                run=_test_command(),
+                run=_TEST_COMMAND,
                 inputs=("tests",),
+                sources=True,  # the emulator reads the op's definition
                 timeout=3600,
             ),
         )
+
+    def root_of(self, given: Builder, sources: Sources) -> str:
+        """Returns the project's folder whatever the commands are, since the ops are found from there."""
+        return folder_of_build_script(given, sources)
 
     def find_ops(self, builder: Builder, pattern: str, sources: Sources) -> Iterator[Op]:
         root = "" if builder.root in (None, ".") else f"{builder.root}/"
@@ -83,7 +91,7 @@ class CannOps(Kind):
                 path,
                 builder,
                 sources=(path,),
-                tests=places_of_tests(builder, name, path),
+                tests=places_of_tests(builder.tests, name, path),
                 needs=tuple(file for other, how in used.items() for file in modules.compiled(other, how)),
                 socs=modules.ops[path],
                 soc_folders=frozenset(pair for other in (path, *used) for pair in modules.declared(other).soc_folders),
@@ -102,43 +110,38 @@ class CannOps(Kind):
         definitions = [{file for files in known for file in files.get(name, ())} for name in types]
         return set().union(*definitions) if all(definitions) else set()
 
+    def built_only_for(self, op: Op) -> Iterable[str]:
+        return op.needs
+
     def has_host_tests(self, op: Op, arch: str, files: Sequence[str]) -> bool:
-        if op.builder.host_test.run != _unit_test_command():
+        if op.builder.host_test.run != _UNIT_TEST_COMMAND:
             return True
         gtests = (file.removeprefix(op.path) for file in files if fnmatchcase(file, "*/tests/ut/*test_*.cpp"))
         named = (path for path in gtests if path.rpartition("/")[2].startswith("test_"))
         return any(f"/{arch}/" in path or not fnmatchcase(path, "*arch[0-9]*/*") for path in named)
 
     def emulates_host_tests(self, op: Op) -> bool:
-        return op.builder.host_test.run != _unit_test_command()
+        return op.builder.host_test.run != _UNIT_TEST_COMMAND
 
     def host_tests_suffice(self, op: Op) -> bool:
         return super().host_tests_suffice(op) or op.builder.test.env.get("NPUCI_EXAMPLE") == "optional"
 
     def lacks_for_card(self, op: Op, arch: str, files: Sequence[str]) -> str:
         """Looks where scripts/cann_ops.sh does."""
-        if op.builder.test.run != _test_command():
+        if op.builder.test.run != _TEST_COMMAND:
             return ""
         folder, arch_folder = re.escape(op.path), rf"(?:{re.escape(arch)}/)?"
         runnable = rf"{folder}/examples/{arch_folder}test_(?:aclnn|geir)_[^/]*\.cpp"
         if f"{op.path}/{_GOLDEN}" in files:
             runnable += rf"|{folder}/tests/st/{arch_folder}ttk_kernel_[^/]*\.csv"
-        return "" if any(re.fullmatch(runnable, file) for file in files) else WITHOUT_EXAMPLE
+        return "" if any(re.fullmatch(runnable, file) for file in files) else _WITHOUT_EXAMPLE
 
     def read_output(self, output: str, exit_status: int) -> list[Case]:
         return read_run(output, exit_status)
 
 
-def _unit_test_command() -> str:
-    return script("marked", "cann_build_sh", "cann_ops_unit")
-
-
-def _test_command() -> str:
-    return script("marked", "package", "cann_build_sh", "cann_ops")
-
-
 def scan_cmake(source: bytes) -> list[str]:
-    """Lines of `whole NAME` for DEPENDENCIES, `host PATH` for <op>_depends, and `folder SOC ARCH`."""
+    """Gives lines of `whole NAME` for DEPENDENCIES, `host PATH` for <op>_depends, and `folder SOC ARCH`."""
     code = cmake_code(text_of(source)).replace('"', " ")
     lists = {name: re.findall(r"[^\s;]+", items) for name, items in re.findall(r"(?i:\bset)\s*\(\s*(\w+)([^)]*)", code)}
 
@@ -163,7 +166,7 @@ class _Declared:
 
 
 class _Modules:
-    """The folders that CMake builds as one: the ops, and the shared folders beside them."""
+    """Knows the folders that CMake builds as one: the ops, and the shared folders beside them."""
 
     def __init__(self, sources: Sources, root: str, unusual: tuple[str, ...]) -> None:
         self._sources = sources
@@ -192,7 +195,7 @@ class _Modules:
 
     @cached_property
     def definitions_by_type(self) -> dict[str, list[str]]:
-        """The files that register each op type, such as AddRmsNorm."""
+        """Returns the files that register each op type, such as AddRmsNorm."""
         found: dict[str, list[str]] = {}
         for file, types in self._sources.scan(self._definitions, scan_types).items():
             for name in types:
@@ -209,7 +212,7 @@ class _Modules:
         return declared
 
     def used_by(self, path: str) -> dict[str, str]:
-        """The modules that are built with this one, however indirectly, and how much of each."""
+        """Returns the modules that are built with this one, however indirectly, and how much of each."""
         used: dict[str, str] = {}
         waiting = [path]
         while waiting:
@@ -220,7 +223,7 @@ class _Modules:
         return used
 
     def _compiled(self, path: str, how: str) -> list[str]:
-        """Headers count only where they are included, and so do the kernels of a module that gets no binary."""
+        """Lists what of a module is built for its users. Headers count only where they are included."""
         parts = ["tests", "examples"] if path in self.ops else []
         if how != _WHOLE or path not in self.ops:
             parts.append("op_kernel")
@@ -241,7 +244,7 @@ _modules = lru_cache(maxsize=2)(_Modules)  # each of a builder's patterns asks i
 
 
 def _emulator_obstacle(builder: Builder, path: str, sources: Sources) -> str:
-    """On the emulator, the default commands run the op's system tests. The repo's own build.sh cannot run there."""
+    """Says why the emulator cannot run the op, or nothing. It runs only system tests, and never the repo's build.sh."""
     commands = builder.build.run, builder.test.run
     if any("build.sh" in run for run in commands) and not all("NPUCI_EMULATED" in run for run in commands):
         return (
@@ -256,13 +259,13 @@ def _emulator_obstacle(builder: Builder, path: str, sources: Sources) -> str:
 
 @lru_cache(maxsize=2)
 def _with_parts(sources: Sources, root: str) -> list[str]:
-    """The project's folders that have an op_host/ or the like."""
+    """Returns the project's folders that have an op_host/ or the like."""
     parents = (folder.rpartition("/") for folder in sources.tree.folders if folder.endswith(_PARTS))
     return sorted({path for path, _, part in parents if part in _PARTS and path.startswith(root) and path})
 
 
 def _unusual_modules(builder: Builder, pattern: str, root: str, sources: Sources) -> tuple[str, ...]:
-    """The modules that the patterns find at another depth than <category>/<op>, as within another op."""
+    """Returns the modules that the patterns find at another depth than <category>/<op>, as within another op."""
     unusual = [path for path in _with_parts(sources, root) if not _is_module(path.removeprefix(root))]
     patterns = {pattern, *builder.ops}.difference(_USUAL_PATTERNS)
     found = {path for other in patterns for _, path in sources.matches(other, unusual)}

@@ -1,4 +1,4 @@
-"""Cases from what a CANN repo's build.sh prints as it runs gtest and the examples, and from CANN's test kit."""
+"""Reads cases from what a CANN repo's build.sh prints as it runs gtest and the examples, and from CANN's test kit."""
 
 from __future__ import annotations
 
@@ -7,14 +7,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from npuci.kinds.transcript import Program, numbered, programs_in
+from npuci.kinds.transcript import Transcript, numbered, programs_in
 from npuci.results.model import Case, Outcome
 
-UNIT_TESTS, EXAMPLES, NO_EXAMPLE = "unit tests", "examples", "no example"  # as scripts/cann_ops*.sh name them
-WITHOUT_EXAMPLE = (
-    "The op has no example for this SoC, so nothing ran on a card. "
-    "Add one, or set NPUCI_EXAMPLE: optional in the builder's test.env."
-)
+UNIT_TESTS, EXAMPLES = "unit tests", "examples"  # as scripts/cann_ops*.sh name them
 
 _GTEST = re.compile(r"\[ *(RUN|OK|FAILED|SKIPPED) *\] ([\w/]+)\.([\w/]+)(?:.*\((\d+) ms\))?")
 _GTEST_TOTAL = re.compile(r"\[=+\] (\d+) tests? from \d+ test (?:suite|case)s? ran")
@@ -35,22 +31,13 @@ _NONE_FOUND = re.compile(r"ERROR: .* (?:doesn't|does not|do not) have .*example"
 
 
 def read_run(output: str, exit_status: int) -> list[Case]:
-    """The cases in all that the test command printed."""
-    programs = list(programs_in(output, exit_status))
+    """Returns the cases in all that the test command printed."""
     idle = set(_CALLS_NO_OP.findall(output))
-    cases = numbered(case for program in programs for case in program.checked(_cases(program, idle), _GTEST_TOTAL))
-    if any(case.bad for case in cases):
-        return cases
-    examples = [case for case in cases if case.classname == EXAMPLES]
-    has_system_tests = any(program.name.endswith(".csv") for program in programs)
-    if examples and not has_system_tests and all(case.outcome is Outcome.SKIPPED for case in examples):
-        return examples  # the unit tests ran on the host, and cannot stand in for them
-    if any(program.name == NO_EXAMPLE for program in programs):
-        return [Case(EXAMPLES, NO_EXAMPLE, Outcome.SKIPPED, message=WITHOUT_EXAMPLE)]
-    return cases
+    programs = programs_in(output, exit_status)
+    return numbered(case for program in programs for case in program.checked(_cases(program, idle), _GTEST_TOTAL))
 
 
-def _cases(program: Program, idle: Collection[str]) -> list[Case]:
+def _cases(program: Transcript, idle: Collection[str]) -> list[Case]:
     if program.name.endswith(".csv"):
         return _system_tests(program)
     cases = [*_gtests(program), *_examples(program, idle)]
@@ -60,8 +47,8 @@ def _cases(program: Program, idle: Collection[str]) -> list[Case]:
     return cases
 
 
-def _system_tests(program: Program) -> list[Case]:
-    """The cases of CANN's test kit. As in the repos' own CI, any status but PASS is a failure."""
+def _system_tests(program: Transcript) -> list[Case]:
+    """Returns the cases of CANN's test kit. As in the repos' own CI, any status but PASS is a failure."""
     suite = PurePosixPath(program.name).stem
     cases = [
         Case(suite, match[1], Outcome.PASSED)
@@ -74,7 +61,7 @@ def _system_tests(program: Program) -> list[Case]:
     return cases
 
 
-def _gtests(program: Program) -> Iterator[Case]:
+def _gtests(program: Transcript) -> Iterator[Case]:
     running: dict[tuple[str, str], int] = {}
     ended = counted = 0
     for number, line in enumerate(program.lines):
@@ -95,8 +82,8 @@ def _gtests(program: Program) -> Iterator[Case]:
         yield program.fault("totals", f"gtest reported {ended} results, and counted {counted} tests.", Outcome.ERROR)
 
 
-def _examples(program: Program, idle: Collection[str]) -> Iterator[Case]:
-    """A case for each example. `idle` names those whose source calls no op."""
+def _examples(program: Transcript, idle: Collection[str]) -> Iterator[Case]:
+    """Returns a case for each example. `idle` names those whose source calls no op."""
     since = 0  # the line after the last that build.sh printed about an example
     started = ""
     has_verdicts = any(map(_EXAMPLE_ENDS.search, program.lines))
@@ -114,11 +101,11 @@ def _examples(program: Program, idle: Collection[str]) -> Iterator[Case]:
 
 
 def _example(name: str, lines: list[str], idle: Collection[str]) -> Case:
-    """The case of an example that exited 0, as many do whatever they found."""
+    """Returns the case of an example that exited 0, as many do whatever they found."""
     said = [line for line in lines if not _COMPILER_SAYS.match(line)]
     if failure := next(filter(_reports_failure, said), None):
         message = f"It exited 0, but printed: {failure[:400]}"
-        return replace(Program(EXAMPLES, said, 0).fault(name, message), hides_tests=False)
+        return replace(Transcript(EXAMPLES, said, 0).fault(name, message), hides_tests=False)
     if name in idle and not any(map(_RESULT.search, said)):
         return Case(EXAMPLES, name, Outcome.SKIPPED, message="The example calls no op, and printed no result.")
     return Case(EXAMPLES, name, Outcome.PASSED)

@@ -1,4 +1,4 @@
-"""The repo-wide tables of CANN's op repos, which have an entry for each op type.
+"""Compares the repo-wide tables of CANN's op repos, which have an entry for each op type.
 
 The builds look an entry up with grep and awk. So an entry is the text of its lines, and even its spacing counts.
 """
@@ -20,7 +20,7 @@ Entries = Iterator[tuple[str, str]]  # (op type, text)
 
 
 def changed_entries(path: str, before: Tree, after: Tree) -> set[str]:
-    """The op types whose entries differ. Empty unless both trees have the table and only entries differ."""
+    """Returns the op types whose entries differ, if both trees have the table and only entries differ."""
     if path not in _TABLES or not (before.is_file(path) and after.is_file(path)):
         return set()
     try:
@@ -39,7 +39,7 @@ def _by_type(entries: Entries) -> dict[str, list[str]]:
 
 
 def _json_entries(text: str) -> Entries:
-    """Of a list of objects with a `name`. The comma after one is left out, since adding a last entry adds one."""
+    """Reads a list of objects with a `name`. The comma after one is left out, since adding a last entry adds one."""
     decoder, end = json.JSONDecoder(), 0
     for entry in json.loads(text):
         start = text.index("{", end)
@@ -49,7 +49,7 @@ def _json_entries(text: str) -> Entries:
 
 
 def _line_entries(text: str) -> Entries:
-    """Of lines that are an op type, alone or before `=`."""
+    """Reads lines that are an op type, alone or before `=`."""
     for line in filter(None, text.split("\n")):
         entry = re.match(r"(\w+)(?:=|\s*$)", line)
         yield entry[1] if entry else _REST, line

@@ -1,12 +1,12 @@
-"""What `init` assumes about a SoC where the repo does not say. The targets that it writes are the repo's own map."""
+"""Says what `init` assumes about a SoC where the repo does not tell. The targets that it writes are the repo's own."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 
-class Chip(NamedTuple):
-    """What npuci knows of a SoC, for the targets that it drafts."""
+class KnownSoc(NamedTuple):
+    """Holds what npuci knows of a SoC, for the targets that it drafts."""
 
     target: str
     archs: tuple[str, ...]  # the usual name of its folder, then former ones
@@ -15,11 +15,11 @@ class Chip(NamedTuple):
 
 
 CHIPS = {
-    "ascend910b": Chip("atlas-a2", ("arch22", "arch32"), emulated=True),
-    "ascend910_93": Chip("atlas-a3", ("arch22", "arch32"), emulated=True),
-    "ascend950": Chip("ascend-950", ("arch35",), emulated=True),
-    "ascend910_95": Chip("ascend-910-95", ("arch35",), renamed="ascend950"),
-    "ascend310p": Chip("ascend-310p", ("arch20",)),
+    "ascend910b": KnownSoc("atlas-a2", ("arch22", "arch32"), emulated=True),
+    "ascend910_93": KnownSoc("atlas-a3", ("arch22", "arch32"), emulated=True),
+    "ascend950": KnownSoc("ascend-950", ("arch35",), emulated=True),
+    "ascend910_95": KnownSoc("ascend-910-95", ("arch35",), renamed="ascend950"),
+    "ascend310p": KnownSoc("ascend-310p", ("arch20",)),
 }
 DEFAULT_SOC = "ascend910b"
 

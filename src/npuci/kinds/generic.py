@@ -1,4 +1,4 @@
-"""Any op: a file or a folder, in any language, with or without a build."""
+"""Supports any op: a file or a folder, in any language, with or without a build."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from npuci.config.builder import Builder, Test
-from npuci.kinds.base import Kind, Op, Sources, places_of_tests, script
+from npuci.kinds.base import Op, Prerequisite, Sources, places_of_tests, script
+from npuci.kinds.defaults import with_defaults
 from npuci.kinds.names import distinct_names
 from npuci.kinds.plain_scripts import read_scripts, sort_tests, unknown_to_pytest
-from npuci.kinds.programs import read_programs
+from npuci.kinds.programs import PrintingKind
 from npuci.placeholders import Values, fill, names_in
 from npuci.repo.patterns import all_above, is_literal, matcher
 from npuci.repo.references import HEADER_SUFFIXES, is_test_file
@@ -21,30 +22,25 @@ _ONLY_PYTEST = re.compile(r"(?:\S+ -m )?pytest [^;&|\n]*")
 _TRITON = "The emulator cannot run Triton kernels. Run the op on a card."
 
 
-class Generic(Kind):
+class Generic(PrintingKind):
     """Assumes no layout: the builder's `ops` say where the ops are, and each runs on every target."""
 
     name = "generic"
     expects = "a folder, for a pattern such as ops/{op}, or a file, for one such as ops/{op}.py"
     placeholders = ("scripts", "pytest_args", "wheels")
-    needs_torch = True
-    traces_calls = True
+    prerequisites = (Prerequisite.TORCH,)
 
     def defaults(self, sources: Sources) -> Builder:
-        return Builder(
-            kind=self.name,
-            tests=("tests/{op}", "tests/test_{op}.py", "{path}/tests", "{path}/**/test_*.py"),
-            test=Test(
-                prepare=script("install_wheels") + 'wheels="{wheels}"\ninstall_wheels $wheels',
-                run=script("marked", "use_wheels", "generic"),
-            ),
-        )
+        tests = ("tests/{op}", "tests/test_{op}.py", "{path}/tests", "{path}/**/test_*.py")
+        return Builder(kind=self.name, tests=tests, test=Test(run=script("marked", "use_wheels", "generic")))
 
-    def fitted(self, default: Builder, given: Builder) -> Builder:
-        """Without a wheel there is nothing to prepare."""
+    def complete(self, given: Builder, sources: Sources) -> Builder:
+        """Also has the tests' preparation install the wheels, where the build makes any."""
+        default = self.defaults(sources)
         if any(pattern.endswith(".whl") for pattern in given.build.artifacts):
-            return default
-        return default.model_copy(update={"test": default.test.model_copy(update={"prepare": ""})})
+            prepare = script("install_wheels") + 'wheels="{wheels}"\ninstall_wheels $wheels'
+            default = default.model_copy(update={"test": default.test.model_copy(update={"prepare": prepare})})
+        return with_defaults(given, default)
 
     def find_ops(self, builder: Builder, pattern: str, sources: Sources) -> Iterator[Op]:
         found = places_found(builder, pattern, sources)
@@ -56,7 +52,7 @@ class Generic(Kind):
         with_triton = sources.containing(python, rb"(?m)^[ \t]*@triton\.jit\b")
         for path, name in found.items():
             obstacle = "" if with_triton.isdisjoint(sources.tree.under(path)) else _TRITON
-            tests = places_of_tests(builder, name, path)
+            tests = places_of_tests(builder.tests, name, path)
             yield Op(names[path], path, builder, (path,), tests, values={"op": [name]}, emulator_obstacle=obstacle)
 
     def test_values(self, op: Op, files: Sequence[str], sources: Sources) -> Values:
@@ -71,14 +67,19 @@ class Generic(Kind):
         return unknown_to_pytest(sort_tests(op.tests, files, sources)[0], sources)
 
     def read_output(self, output: str, exit_status: int) -> list[Case]:
-        return [] if read_scripts(output) else read_programs(output, exit_status)
+        return [] if read_scripts(output) else super().read_output(output, exit_status)
 
     def read_scripts(self, output: str) -> list[Case]:
         return read_scripts(output)
 
 
+def is_generic(builder: Builder) -> bool:
+    """Tells whether only the code says which of the builder's ops use each other, since no layout does."""
+    return builder.kind == Generic.name
+
+
 def places_found(builder: Builder, pattern: str, sources: Sources) -> dict[str, str]:
-    """Path -> name, of the files or folders that one `ops` pattern finds.
+    """Returns the op's name for each file or folder that one `ops` pattern finds.
 
     What follows the part with `{op}` is a mark: `csrc/**/{op}/op_host` finds the folders that hold an `op_host`.
     """

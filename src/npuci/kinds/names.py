@@ -1,4 +1,4 @@
-"""Names for ops whose files or folders are called alike."""
+"""Names the ops whose files or folders are called alike."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 
 def distinct_names(names: Mapping[str, str]) -> dict[str, str]:
-    """Path -> name. Namesakes get as many of their folders in front as tell them apart, as in `fla.cumsum`."""
+    """Gives namesakes as many of their folders in front as tell them apart, as in `fla.cumsum`. Keys are paths."""
     namesakes = defaultdict(list)
     for path, name in names.items():
         namesakes[name].append(path)

@@ -1,4 +1,4 @@
-"""What an op's definition, its OpDef in op_host, says about it."""
+"""Reads an op's definition, which is its OpDef in op_host."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ ANY_SOC = "*"
 
 
 def scan_definition(source: bytes) -> list[str]:
-    """The SoCs of a file that registers an op, or ANY_SOC if it does not tell. Nothing for any other file."""
+    """Lists the SoCs of a file that registers an op, or ANY_SOC if it does not tell. Any other file has none."""
     code = c_code(text_of(source)) if b"OP_ADD" in source or b"AddConfig" in source else ""
     socs = re.findall(r'\bAddConfig\s*\(\s*(?:"([^"\n]+)")?', code)
     if not all(socs):  # a loop over a list of names
@@ -20,11 +20,11 @@ def scan_definition(source: bytes) -> list[str]:
 
 
 def scan_types(source: bytes) -> list[str]:
-    """The op types that a file registers."""
+    """Returns the op types that a file registers."""
     return re.findall(r"\bOP_ADD\s*\(\s*(\w+)", c_code(text_of(source)))
 
 
 def socs_of(scanned: Iterable[list[str]]) -> frozenset[str] | None:
-    """None where the op may run on any."""
+    """Joins the SoCs that `scan_definition` found. It returns None where the op may run on any."""
     socs = frozenset(soc for found in scanned for soc in found)
     return socs if socs and ANY_SOC not in socs else None

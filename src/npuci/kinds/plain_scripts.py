@@ -1,4 +1,4 @@
-"""Tests that are plain scripts: telling them from pytest's modules, and reading what they proved."""
+"""Tells tests that are plain scripts from pytest's modules, and reads what they proved."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Sequence
 
 from npuci.kinds.base import Sources
-from npuci.kinds.programs import TOTALS, cases_of
-from npuci.kinds.transcript import Program, marked_programs, numbered
+from npuci.kinds.programs import cases_of
+from npuci.kinds.transcript import Transcript, marked_programs, numbered
 from npuci.repo.patterns import is_within
 from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES
 from npuci.results.model import Case, Outcome
@@ -22,7 +22,7 @@ _MODULE, _SELF_DRIVEN = "module", "self-driven"
 
 
 def sort_tests(places: Sequence[str], files: Sequence[str], sources: Sources) -> tuple[list[str], list[str]]:
-    """The scripts among an op's test files, and the arguments with which pytest runs the rest.
+    """Returns the scripts among an op's test files, and the arguments with which pytest runs the rest.
 
     A file counts as a test if it is named as one, or is itself one of `places`. The others are helpers and data.
     """
@@ -39,18 +39,18 @@ def sort_tests(places: Sequence[str], files: Sequence[str], sources: Sources) ->
 
 
 def unknown_to_pytest(scripts: Sequence[str], sources: Sources) -> list[str]:
-    """Those of the scripts in which pytest would find no test."""
+    """Returns those of the scripts in which pytest would find no test."""
     sorts = sources.scan([file for file in scripts if file.endswith(".py")], scan_module)
     return [file for file in scripts if not sorts.get(file)]
 
 
 def read_scripts(output: str) -> list[Case]:
-    """The cases of the scripts that the default test command ran. One that proved nothing is skipped."""
+    """Returns the cases of the scripts that the default test command ran. One that proved nothing is skipped."""
     return numbered(case for program in marked_programs(output) for case in _cases(program))
 
 
 def scan_module(source: bytes) -> list[str]:
-    """What sort of test file it is. One with no test function gives no line.
+    """Says what sort of test file it is. One with no test function gives no line.
 
     A file is self-driven if it calls all of its test functions itself, some with arguments that pytest may not have.
     """
@@ -72,13 +72,13 @@ def scan_module(source: bytes) -> list[str]:
 
 
 def scan_imported(source: bytes) -> list[str]:
-    """The words of a module's import lines."""
+    """Returns the words of a module's import lines."""
     lines = re.findall(rb"^[ \t]*(?:from|import)[ \t]+([\w.]+)", source, re.MULTILINE)
     return sorted({line.decode().rpartition(".")[2] for line in lines} - {""})
 
 
 def _imported_names(sources: Sources, python: Sequence[str]) -> set[str]:
-    """The modules that the op's tests import. One that has no test is a helper, though named like `test_utils.py`."""
+    """Names the modules that the op's tests import. One without a test is a helper, even as `test_utils.py`."""
     return {name for names in sources.scan(python, scan_imported).values() for name in names}
 
 
@@ -87,15 +87,12 @@ def _module_name(file: str) -> str:
 
 
 def _is_program(file: str, sources: Sources) -> bool:
-    """Whether the file is code. What the default command cannot start still counts, so that it is reported."""
+    """Tells whether the file is code. What the default command cannot start still counts, so that it is reported."""
     if file.endswith((*_PYTEST_FILES, *HEADER_SUFFIXES)):
         return False
     return file.endswith((".py", ".sh", ".bash", *C_SUFFIXES)) or sources.tree.is_program(file)
 
 
-def _cases(program: Program) -> list[Case]:
-    if cases := program.checked(cases_of(program), TOTALS):
-        return cases
-    if _ASSERTED in program.lines:
-        return [Case(program.name, "assertions", Outcome.PASSED)]
-    return [Case(program.name, "output", Outcome.SKIPPED, message=_SILENT)]
+def _cases(program: Transcript) -> list[Case]:
+    asserted = [Case(program.name, "assertions", Outcome.PASSED)] if _ASSERTED in program.lines else []
+    return cases_of(program) or asserted or [program.silent(_SILENT)]

@@ -1,11 +1,12 @@
-"""Cases from test programs that only print their verdicts. Many of them exit 0 whatever they found."""
+"""Reads cases from test programs that only print their verdicts. Many of them exit 0 whatever they found."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from npuci.kinds.transcript import Program, cut_short, numbered, programs_in
+from npuci.kinds.base import Kind
+from npuci.kinds.transcript import Transcript, cut_short, numbered, programs_in
 from npuci.results.model import Case, Outcome
 
 _PASS = r"[✓✔✅]|pass(?:ed)?|success|通过"
@@ -22,28 +23,25 @@ _CASES = tuple(
     )
 )
 _COMPARE = re.compile(r"(?P<name>Compare) (?:(?P<passed>success)|failed)")
-TOTALS = re.compile(r"(?:通过|\bpassed)\s*[:：=]\s*(\d+)\W+(?:失败|failed)\s*[:：=]\s*(\d+)", re.IGNORECASE)
+_TOTALS = re.compile(r"(?:通过|\bpassed)\s*[:：=]\s*(\d+)\W+(?:失败|failed)\s*[:：=]\s*(\d+)", re.IGNORECASE)
 _ACL_ERROR = re.compile(r"ACL (?:错误|[Ee]rror)|\baclError\s*:|\bfailed\. ERROR: |^\[ERROR\]")
 
 
-def read_programs(output: str, exit_status: int) -> list[Case]:
-    """The cases in all that the test command printed."""
-    programs = [(program, program.checked(cases_of(program), TOTALS)) for program in programs_in(output, exit_status)]
-    if not any(cases for _, cases in programs):
-        return []  # `test.require` may still judge it
-    silent = "It printed no verdict."
-    return numbered(
-        case
-        for program, cases in programs
-        for case in cases or [Case(program.name, "output", Outcome.SKIPPED, message=silent)]
-    )
+class PrintingKind(Kind):
+    """Judges a kind's test programs by the verdicts that they print."""
+
+    def read_output(self, output: str, exit_status: int) -> list[Case]:
+        runs = [(program, cases_of(program)) for program in programs_in(output, exit_status)]
+        if not any(cases for _, cases in runs):
+            return []  # `test.require` may still judge it
+        return numbered(case for program, cases in runs for case in cases or [program.silent("It printed no verdict.")])
 
 
-def cases_of(program: Program) -> list[Case]:
-    """The verdicts that one program printed."""
+def cases_of(program: Transcript) -> list[Case]:
+    """Returns the verdicts that one program printed, checked against its totals and its exit status."""
     cases = list(_verdicts(program))
     passed = sum(not case.bad for case in cases)
-    totals = [match for line in program.lines if (match := TOTALS.search(line))]
+    totals = [match for line in program.lines if (match := _TOTALS.search(line))]
     if totals:
         line, counts = totals[-1].string, (int(totals[-1][1]), int(totals[-1][2]))
         if cases and counts != (passed, len(cases) - passed):
@@ -53,16 +51,16 @@ def cases_of(program: Program) -> list[Case]:
             cases.append(program.fault("totals", line) if counts[1] else Case(program.name, "totals", Outcome.PASSED))
     # The usual CHECK_ACL macro returns false, which in `main` is exit status 0.
     error = next(filter(_ACL_ERROR.search, program.lines), None)
-    if not error:
-        return cases
-    return cut_short(cases) if any(case.bad for case in cases) else [*cases, program.fault("runtime", error[:400])]
+    if error:
+        cases = cut_short(cases) if any(case.bad for case in cases) else [*cases, program.fault("runtime", error[:400])]
+    return program.checked(cases, _TOTALS)
 
 
-def _verdicts(program: Program) -> Iterator[Case]:
+def _verdicts(program: Transcript) -> Iterator[Case]:
     previous = 0
     for number, line in enumerate(program.lines):
         match = _COMPARE.search(line) or next(filter(None, (pattern.fullmatch(line) for pattern in _CASES)), None)
-        if not match or TOTALS.search(line):
+        if not match or _TOTALS.search(line):
             continue
         name = match["name"] or "result"
         if match["passed"]:

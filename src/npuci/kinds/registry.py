@@ -1,9 +1,9 @@
-"""The kinds by name: npuci's own, and those that installed packages add."""
+"""Looks up the kinds by name: npuci's own, and those that installed packages add."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from npuci.errors import UsageError
@@ -19,16 +19,13 @@ class Registry(Mapping[str, Kind]):
     """A package's kind is imported only when it is asked for, so a broken one harms only the repos that use it."""
 
     def __init__(self, *built_in: Kind) -> None:
-        self._built_in = [kind.name for kind in built_in]
-        self._loaded = {kind.name: kind for kind in built_in}
+        self._built_in = {kind.name: kind for kind in built_in}
 
     def __getitem__(self, name: str) -> Kind:
-        if name not in self._loaded:
-            self._loaded[name] = _load(name, self._added[name])
-        return self._loaded[name]
+        return self._built_in.get(name) or _load(name, *self._added[name])
 
     def __contains__(self, name: object) -> bool:
-        return name in self._loaded or name in self._added
+        return name in self._built_in or name in self._added
 
     def __iter__(self) -> Iterator[str]:
         return iter([*self._built_in, *self._added])
@@ -38,7 +35,7 @@ class Registry(Mapping[str, Kind]):
 
     @cached_property
     def _added(self) -> dict[str, list[EntryPoint]]:
-        """The entry points by name. None can replace a kind of npuci's own."""
+        """Returns the entry points by name. None can replace a kind of npuci's own."""
         from importlib.metadata import entry_points  # slow to import, and most runs need none
 
         added: dict[str, list[EntryPoint]] = {}
@@ -48,7 +45,8 @@ class Registry(Mapping[str, Kind]):
         return added
 
 
-def _load(name: str, points: list[EntryPoint]) -> Kind:
+@cache
+def _load(name: str, *points: EntryPoint) -> Kind:
     packages = " and ".join(point.dist.name if point.dist else point.module for point in points)
     if len(points) > 1:
         raise UsageError(f"The packages {packages} both add the kind '{name}'. Uninstall one.")

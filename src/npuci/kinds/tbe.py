@@ -1,4 +1,4 @@
-"""TBE ops: Python modules in `tbe/impl`, whose SoCs are the folders of `tbe/op_info_cfg` that describe them."""
+"""Supports TBE ops: Python modules in `tbe/impl`, whose SoCs are the folders of `tbe/op_info_cfg` that name them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from npuci.config.builder import Build, Builder, Test
-from npuci.kinds.base import Kind, Op, Sources, places_of_tests, script
+from npuci.kinds.base import Kind, Op, Prerequisite, Sources, places_of_tests, script
 from npuci.lint import Linter, tbe
 from npuci.repo.patterns import is_within, join
 
@@ -17,14 +17,13 @@ _NOT_BUILT = ("tbe/op_info_cfg", "tbe/testcases", "tests", "build_out")
 
 
 class Tbe(Kind):
-    """The kind `tbe`: each op is a Python module."""
+    """Finds the ops of the kind `tbe`, each a Python module."""
 
     name = "tbe"
-    builds_only_with_cann = True
-    tests_read_sources = True  # they import the module
+    prerequisites = (Prerequisite.CANN,)
     expects = "a Python module that an .ini in tbe/op_info_cfg describes, or that builds a kernel with tbe"
     placeholders = ("project",)
-    linter = Linter((tbe.syntax, tbe.names, tbe.dtype_lists))
+    linter = Linter((tbe.python, tbe.dtype_lists))
 
     def defaults(self, sources: Sources) -> Builder:
         return Builder(
@@ -36,6 +35,7 @@ class Tbe(Kind):
                 prepare=script("package", "tbe_install"),
                 run=script("package", "tbe_test"),
                 inputs=("pytest.ini", "{project}/pytest.ini"),
+                sources=True,  # the tests import the module
             ),
         )
 
@@ -52,12 +52,12 @@ class Tbe(Kind):
                 inis = described.get(name, [])
                 if inis or builds.get(path):
                     socs = frozenset(ini.split("/")[-2] for ini in inis) or None
-                    tests = places_of_tests(builder, name, path, project=project)
                     values = {"project": [project or "."]}
+                    tests = places_of_tests(builder.tests, name, path, values)
                     yield Op(name, path, builder, (path, *inis), tests, shared, socs=socs, values=values)
 
     def recognise(self, sources: Sources) -> dict[str, list[Op]]:
-        """A module that builds a kernel is an op wherever it lies."""
+        """Returns a module that builds a kernel is an op wherever it lies."""
         builder, found = self.defaults(sources), super().recognise(sources)
         if not found:
             for op in self.find_ops(builder, "**/{op}.py", sources):
@@ -75,7 +75,7 @@ def scan_op_files(source: bytes) -> list[str]:
 
 
 def _descriptions(sources: Sources, project: str) -> dict[str, list[str]]:
-    """Module name -> the .ini files that name it in `opFile`, or are named after it."""
+    """Returns for each module's name the .ini files that name it in `opFile`, or are named after it."""
     inis = [file for file in sources.files(join(project, "tbe/op_info_cfg")) if file.endswith(".ini")]
     described = defaultdict(list)
     for ini, names in sorted(sources.scan(inis, scan_op_files).items()):
@@ -85,7 +85,7 @@ def _descriptions(sources: Sources, project: str) -> dict[str, list[str]]:
 
 
 def _shared_files(sources: Sources, project: str) -> tuple[str, ...]:
-    """What the project's build.sh reads besides the op. Python modules are inputs only where they are imported."""
+    """Lists what the project's build.sh reads besides the op. Python modules count only where they are imported."""
     if join(project, "build.sh") not in sources.tree:
         return ()
     left_out = [join(project, folder) for folder in _NOT_BUILT]

@@ -1,4 +1,4 @@
-"""PyTorch extensions: `<op>/<arch>/<op>.asc`, built by `build.sh` and tested with pytest."""
+"""Supports PyTorch extensions: `<op>/<arch>/<op>.asc`, built by `build.sh` and tested with pytest."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 
 from npuci.config.builder import Build, Builder, Test
-from npuci.kinds.base import Kind, Op, Sources, in_root, places_of_tests, script
+from npuci.kinds.base import Op, Prerequisite, Sources, places_of_tests, script
+from npuci.kinds.rooted import RootedKind, in_root
 from npuci.lint import Linter, kernel, torch_extension
 from npuci.repo.patterns import is_within, join
 from npuci.repo.references import HEADER_SUFFIXES
@@ -19,11 +20,12 @@ _PROJECT_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
 _WHEEL_METADATA = ("README.md", "README.rst", "LICENSE")
 
 
-class TorchExtension(Kind):
+class TorchExtension(RootedKind):
+    """Finds the ops of the kind `torch-extension`, each with a folder for each arch, which build.sh builds by name."""
+
     name = "torch-extension"
     expects = "a folder with an arch folder, such as arch22/, that holds sources"
-    needs_torch = True
-    has_one_root = True
+    prerequisites = (Prerequisite.TORCH,)
     linter = Linter(
         (torch_extension.parts, torch_extension.impl_names, torch_extension.cmake, kernel.habits),
         test_file="test_{op}.py",
@@ -56,7 +58,7 @@ class TorchExtension(Kind):
             files = (file for file in sources.files(path) if not file.endswith(HEADER_SUFFIXES))
             parts = (file.removeprefix(f"{path}/").partition("/") for file in files)
             if archs := frozenset(folder for folder, slash, _ in parts if slash and sources.is_arch(folder)):
-                yield Op(name, path, builder, (path,), places_of_tests(builder, name, path), archs=archs)
+                yield Op(name, path, builder, (path,), places_of_tests(builder.tests, name, path), archs=archs)
 
     def recognise(self, sources: Sources) -> dict[str, list[Op]]:
         """Outside applications/, only an .asc file in the arch folder marks an op."""
@@ -72,7 +74,7 @@ class TorchExtension(Kind):
 
 
 def packages(sources: Sources) -> list[str]:
-    """The folders of the Python packages that load the ops' libraries, from the project's own folder."""
+    """Returns the folders of the Python packages that load the ops' libraries, from the project's own folder."""
     inside = (path for path in sources.named("__init__.py") if is_within(path, [sources.root]))
     folders = (path.removeprefix(f"{sources.root}/").rpartition("/")[0] for path in inside)
     at_top = (folder for folder in folders if folder and "/" not in folder.removeprefix("src/"))
@@ -84,7 +86,7 @@ def _loader(sources: Sources, package: str) -> str:
 
 
 def _makes_one_wheel(sources: Sources) -> bool:
-    """A repo with a library for each op may pack a wheel too, but its package has to search for the libraries."""
+    """Tells whether all ops go into one library in a wheel. With one for each op, the package searches for them."""
     if not any(join(sources.root, name) in sources.tree for name in _PROJECT_FILES):
         return False
     searches = any(re.search("glob|listdir|iterdir|scandir", _loader(sources, name)) for name in packages(sources))

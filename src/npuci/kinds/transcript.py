@@ -1,4 +1,4 @@
-"""The output of a default test command, which marks where each program starts and how it ends."""
+"""Splits the output of a default test command, which marks where each program starts and how it ends."""
 
 from __future__ import annotations
 
@@ -17,20 +17,24 @@ _KILLED = 128  # and higher: the exit status after a signal
 
 
 @dataclass(frozen=True)
-class Program:
-    """What one test program printed, and how it ended."""
+class Transcript:
+    """Holds what one test program printed, and how it ended."""
 
     name: str
     lines: list[str]
     status: int | None  # None if it never ended
 
     def fault(self, name: str, message: str, outcome: Outcome = Outcome.FAILED) -> Case:
-        """A case for a failure of the whole program, with the end of the output as its detail."""
+        """Returns a case for a failure of the whole program, with the end of the output as its detail."""
         detail = "\n".join(self.lines[-_DETAIL_LINES:])
         return Case(self.name, name, outcome, message=message, detail=detail, hides_tests=True)
 
+    def silent(self, message: str) -> Case:
+        """Returns the skipped case that stands for a program which proved nothing."""
+        return Case(self.name, "output", Outcome.SKIPPED, message=message)
+
     def checked(self, cases: list[Case], totals: re.Pattern[str]) -> list[Case]:
-        """The cases, and one more if the program ended badly though none of them failed.
+        """Returns the cases, and one more if the program ended badly though none of them failed.
 
         A program that fails without printing its `totals`, or is killed, may have stopped at that failure.
         """
@@ -44,33 +48,33 @@ class Program:
         return [*cases, self.fault("exit status", f"It {how}: {last[:400]}", Outcome.ERROR)]
 
 
-def programs_in(output: str, exit_status: int) -> Iterator[Program]:
+def programs_in(output: str, exit_status: int) -> Iterator[Transcript]:
     """Split the output at the marks. That of a command of the user's own has none, and is one program's."""
     if not _START.search(plain := _COLOUR.sub("", output)) and plain.strip():
-        yield Program("output", _lines(plain), exit_status)
+        yield Transcript("output", _lines(plain), exit_status)
     yield from marked_programs(output)
 
 
-def marked_programs(output: str) -> Iterator[Program]:
-    """The programs whose start the output marks."""
+def marked_programs(output: str) -> Iterator[Transcript]:
+    """Returns the programs whose start the output marks."""
     _, *marked = _START.split(_COLOUR.sub("", output))
     for name, text in zip(marked[::2], marked[1::2], strict=True):
         end = _END.search(text)
-        yield Program(name, _lines(text[: end.start()] if end else text), int(end[1]) if end else None)
+        yield Transcript(name, _lines(text[: end.start()] if end else text), int(end[1]) if end else None)
 
 
 def is_marked(output: str) -> bool:
-    """Whether this is a default test command's output. Such a command goes on after a program has failed."""
+    """Tells whether this is a default test command's output. Such a command goes on after a program has failed."""
     return bool(_START.search(output))
 
 
 def cut_short(cases: Iterable[Case]) -> list[Case]:
-    """The cases of a program that may not have reached its later tests."""
+    """Returns the cases of a program that may not have reached its later tests."""
     return [replace(case, hides_tests=case.bad) for case in cases]
 
 
 def numbered(cases: Iterable[Case]) -> list[Case]:
-    """The cases, with a number on each name that comes again, so that no case hides another."""
+    """Returns the cases, with a number on each name that comes again, so that no case hides another."""
     seen: Counter[str] = Counter()
     result = []
     for case in cases:

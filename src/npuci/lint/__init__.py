@@ -1,8 +1,8 @@
-"""Static checks of an op's files. They need no toolchain, so they run before any build. Each kind picks its own."""
+"""Checks an op's files by reading them. That needs no toolchain, so it comes before any build."""
 
 from __future__ import annotations
 
 from npuci.lint.linter import Linter
-from npuci.lint.rules import Rule, RuleSet, Violation
+from npuci.lint.rules import Rule, Violation
 
-__all__ = ["Linter", "Rule", "RuleSet", "Violation"]
+__all__ = ["Linter", "Rule", "Violation"]

@@ -1,4 +1,4 @@
-"""The CMakeLists.txt of a standalone program."""
+"""Checks the CMakeLists.txt of a standalone program."""
 
 from __future__ import annotations
 

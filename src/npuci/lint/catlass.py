@@ -1,4 +1,4 @@
-"""What a Catlass op must keep to, beyond any op with op_host and op_kernel."""
+"""Checks what a Catlass op must keep to, beyond any op with op_host and op_kernel."""
 
 from __future__ import annotations
 
@@ -55,6 +55,6 @@ def options(subject: Subject) -> Iterator[Violation]:
 
 
 def _definition(subject: Subject) -> File:
-    """The file that holds the OpDef, or else any that a violation can point at."""
+    """Returns the file that holds the OpDef, or else any that a violation can point at."""
     files = subject.files("op_host") or subject.files() or [subject.file(subject.op.path)]
     return next((file for file in files if file.search(_OP_ADD)), files[0])

@@ -1,4 +1,4 @@
-"""Code that runs on the AI Core."""
+"""Checks code that runs on the AI Core."""
 
 from __future__ import annotations
 

@@ -5,26 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from weakref import WeakKeyDictionary
 
-from npuci.lint.rules import Rule, RuleSet, Violation
+from npuci.lint.rules import Rule, Violation
 from npuci.lint.subject import Check, Subject
 from npuci.repo.ops import Op, Sources
 
 
 class Linter:
-    """The checks of one kind of op.
+    """Runs the checks of one kind of op. `test_file` names the test that each op must have, if the kind knows one."""
 
-    `test_file` names the test that each op must have, if the kind knows one. `own_rules` are the rules that its checks
-    report beyond the built-in ones, so that `lint_ignore` may name them.
-    """
-
-    def __init__(self, checks: Sequence[Check] = (), *, test_file: str = "", own_rules: Iterable[RuleSet] = ()) -> None:
-        self.rule_names = [str(rule) for rule in (*Rule, *own_rules)]
+    def __init__(self, checks: Sequence[Check] = (), *, test_file: str = "") -> None:
         self._checks = checks
         self._test_file = test_file
         self._found: WeakKeyDictionary[Op, dict[tuple[str, ...], list[Violation]]] = WeakKeyDictionary()
 
     def check_sources(self, sources: Sources, op: Op, archs: Collection[str]) -> list[Violation]:
-        """The violations in the op's files, less those in the folders of other archs than `archs`."""
+        """Returns the violations in the op's files, less those in the folders of other archs than `archs`."""
         subject = Subject(sources, op, archs)
         by_files = self._found.setdefault(op, {})  # targets that share all their files share the work
         if subject.paths not in by_files:
@@ -33,7 +28,7 @@ class Linter:
         return list(by_files[subject.paths])
 
     def check_tests(self, sources: Sources, op: Op) -> list[Violation]:
-        """A violation if the op has no test. Only `npuci lint` asks: a run calls such an op untested."""
+        """Returns a violation if the op has no test. Only `npuci lint` asks: a run calls such an op untested."""
         files = [file for path in op.tests for file in sources.files(path)]
         if not self._test_file or any("test" in file.rpartition("/")[2] for file in files):
             return []
@@ -46,9 +41,5 @@ class Linter:
 
 def _not_suppressed(subject: Subject, violations: Iterable[Violation]) -> list[Violation]:
     ignored = subject.op.builder.lint_ignore
-    kept = {
-        violation
-        for violation in violations
-        if str(violation.rule) not in ignored and not subject.file(violation.path).suppresses(violation)
-    }
-    return sorted(kept, key=lambda violation: (violation.path, violation.line, str(violation)))
+    kept = {each for each in violations if str(each.rule) not in ignored}
+    return sorted(each for each in kept if not subject.file(each.path).suppresses(each))

@@ -1,4 +1,4 @@
-"""An op's prototype: its OpDef in op_host, and the JSON that msopgen reads."""
+"""Checks an op's prototype: its OpDef in op_host, and the JSON that msopgen reads."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _VALUE_DTYPES = ({"DT_INT64"}, {"DT_FLOAT"}, {"DT_BOOL"})
 
 
 class Listed(NamedTuple):
-    """One list of dtypes or formats."""
+    """Describes one list of dtypes or formats."""
 
     label: str
     length: int
@@ -28,7 +28,7 @@ class Listed(NamedTuple):
 
 
 def uneven(file: File, lists: Sequence[Listed]) -> Iterator[Violation]:
-    """The lists whose length differs from that of most."""
+    """Returns the lists whose length differs from that of most."""
     if lists:
         usual = Counter(listed.length for listed in lists).most_common(1)[0][0]
         model = next(listed.label for listed in lists if listed.length == usual)
@@ -91,7 +91,7 @@ def _definitions(subject: Subject) -> list[File]:
 
 
 def _literal_lists(parameter: re.Match[str]) -> Iterator[tuple[re.Match[str], list[str]]]:
-    """The parameter's lists and their entries, except those with a macro or a directive, whose length is unknown."""
+    """Gives the parameter's lists and their entries, except where a macro or a directive hides the length."""
     for match in _LIST.finditer(parameter.string, *parameter.span()):
         entries = [_ENTRY.fullmatch(entry.strip()) for entry in match[2].split(",") if entry.strip()]
         if entries and all(entries):

@@ -1,4 +1,4 @@
-"""Every rule, with its severity and its remedy. What is surely wrong is an error; advice is a warning."""
+"""Lists every rule, with its severity and its remedy. What is surely wrong is an error; advice is a warning."""
 
 from __future__ import annotations
 
@@ -8,19 +8,8 @@ from enum import Enum
 ERROR, WARNING = "error", "warning"
 
 
-class RuleSet(Enum):
-    """The base of an enum of rules, each given as its severity and its remedy. A kind may bring one of its own."""
-
-    def __init__(self, severity: str, remedy: str) -> None:
-        self.severity = severity
-        self.remedy = remedy
-
-    def __str__(self) -> str:
-        return self.name.lower().replace("_", "-")
-
-
-class Rule(RuleSet):
-    """The rules of the built-in kinds."""
+class Rule(Enum):
+    """A rule is given as its severity and its remedy."""
 
     ASC_SCHEMA = ERROR, 'Add TORCH_LIBRARY_FRAGMENT(<module>, m) { m.def("<signature>"); }.'
     ASC_META = ERROR, "Add TORCH_LIBRARY_IMPL(<module>, Meta, m), which gives the result's shape and dtype."
@@ -46,15 +35,25 @@ class Rule(RuleSet):
     PYTHON_SYNTAX = ERROR, "Mend the syntax."
     TBE_NAME = ERROR, "Some tutorials use it, but it fails on CANN."
 
+    def __init__(self, severity: str, remedy: str) -> None:
+        self.severity = severity
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return self.name.lower().replace("_", "-")
+
 
 @dataclass(frozen=True)
 class Violation:
-    """A place in a file that breaks a rule."""
+    """Points at a place in a file that breaks a rule."""
 
     path: str
     line: int
-    rule: RuleSet
+    rule: Rule
     text: str
+
+    def __lt__(self, other: Violation) -> bool:
+        return (self.path, self.line, str(self)) < (other.path, other.line, str(other))
 
     @property
     def is_error(self) -> bool:

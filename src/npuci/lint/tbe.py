@@ -1,4 +1,4 @@
-"""TBE ops. Their package only copies the Python source, so no build would find these faults."""
+"""Checks TBE ops. Their package only copies the Python source, so no build would find these faults."""
 
 from __future__ import annotations
 
@@ -31,22 +31,16 @@ _REAL_NAMES = {
 }
 
 
-def syntax(subject: Subject) -> Iterator[Violation]:
-    for path in subject.paths:
-        if path.endswith(".py"):
-            try:
-                _parse(subject.file(path).text)
-            except (SyntaxError, ValueError) as error:  # before 3.12, a NUL is a ValueError
-                yield Violation(path, getattr(error, "lineno", None) or 1, Rule.PYTHON_SYNTAX, f"{error.args[0]}.")
-
-
-def names(subject: Subject) -> Iterator[Violation]:
-    """In the op and in its tests."""
+def python(subject: Subject) -> Iterator[Violation]:
+    """Finds modules of the op that do not parse, and names that TBE lacks, in the op and in its tests."""
     tests = [path for top in subject.op.tests for path in subject.sources.files(top)]
     for path in (path for path in (*subject.paths, *tests) if path.endswith(".py")):
         try:
-            module = _parse(subject.file(path).text)
-        except (SyntaxError, ValueError):
+            with warnings.catch_warnings(action="ignore"):
+                module = ast.parse(subject.file(path).text)
+        except (SyntaxError, ValueError) as error:  # before 3.12, a NUL is a ValueError
+            if path not in tests:
+                yield Violation(path, getattr(error, "lineno", None) or 1, Rule.PYTHON_SYNTAX, f"{error.args[0]}.")
             continue
         for line, name in _imported_names(module):
             real = name.replace("tbe.", "tbe.dsl.") if _IN_DSL.fullmatch(name) else None
@@ -54,13 +48,8 @@ def names(subject: Subject) -> Iterator[Violation]:
                 yield Violation(path, line, Rule.TBE_NAME, f"TBE has no {name}; use {real}.")
 
 
-def _parse(text: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(text)
-
-
 def _imported_names(module: ast.Module) -> Iterator[tuple[int, str]]:
-    """The line and full name of each import, and of each attribute of one. `tbe` is often `tbe.dsl`, renamed."""
+    """Gives the line and full name of each import and of its attributes. `tbe` is often `tbe.dsl`, renamed."""
     bound = {}
     for node in ast.walk(module):
         if isinstance(node, ast.Import):

@@ -1,4 +1,4 @@
-"""The shape of a torch extension's op."""
+"""Checks that a torch extension's op has all its parts."""
 
 from __future__ import annotations
 

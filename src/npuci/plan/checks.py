@@ -1,47 +1,47 @@
-"""Mistakes in the configuration that show only against the repo's files."""
+"""Finds the mistakes in the configuration that show only against the repo's files."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from npuci.config.document import KeyPath
 from npuci.errors import UsageError, suggest
 from npuci.kinds import KINDS
+from npuci.kinds.rooted import RootedKind
+from npuci.lint import Rule
 from npuci.plan.overrides import entries_for
 from npuci.plan.placeholder_checks import misused_placeholders
 from npuci.plan.project import Project
 from npuci.results.inputs import readable
 
+Mistakes = Iterator[tuple[KeyPath, str]]  # the key of pipeline.yaml, and what is wrong with it
+
 
 def check(project: Project) -> None:
-    """Raise UsageError with the mistakes, if there are any."""
+    """Raises UsageError with the mistakes, if there are any. The later checks need the earlier to pass."""
+
+    def found_by(*checks: Callable[[Project], Mistakes]) -> list[str]:
+        return [f"{project.config.document.where(*key)}: {text}" for each in checks for key, text in each(project)]
+
     problems = [*_unreadable_names(project)] or [
-        *_empty_patterns(project),
-        *_name_clashes(project),
-        *_idle_builders(project),
-        *_unclaimed_archs(project),
-        *_host_tests_never_run(project),
+        *found_by(_empty_patterns, _name_clashes, _idle_builders, _unclaimed_archs, _host_tests_never_run),
         *misused_placeholders(project),
     ]
-    problems = problems or [
-        *_unknown_ops(project),
-        *_idle_entries(project),
-        *_idle_test_patterns(project),
-        *_unknown_rules(project),
-    ]
+    problems = problems or found_by(_unknown_ops, _idle_entries, _idle_test_patterns, _unknown_rules)
     if problems:
         raise UsageError("\n".join(list(dict.fromkeys(problems))[:20]))
 
 
-def _host_tests_never_run(project: Project) -> Iterator[str]:
+def _host_tests_never_run(project: Project) -> Mistakes:
     for index, builder in enumerate(project.builders):
         if builder.host_test.tests and not builder.host_test.run:
-            where = project.config.document.where("builders", index, "host_test")
-            yield f"{where}: 'tests' takes files away from the test step, and nothing would run them. Add 'run'."
+            text = "'tests' takes files away from the test step, and nothing would run them. Add 'run'."
+            yield ("builders", index, "host_test"), text
 
 
 def _unreadable_names(project: Project) -> Iterator[str]:
-    """Names that are not read as UTF-8. They would match no pattern or file list, and so select nothing."""
+    """Finds names that are not read as UTF-8. They would match no pattern or file list, and so select nothing."""
     if (encoding := sys.getfilesystemencoding()) != "utf-8" and not all(map(str.isascii, project.tree.entries)):
         yield f"The repo has names that are not ASCII, and this locale reads them as {encoding}. Set PYTHONUTF8=1."
         return
@@ -50,26 +50,24 @@ def _unreadable_names(project: Project) -> Iterator[str]:
             yield f"The name of the op '{shown}' is not UTF-8. Rename its folders."
 
 
-def _empty_patterns(project: Project) -> Iterator[str]:
+def _empty_patterns(project: Project) -> Mistakes:
     for index, builder in enumerate(project.builders):
-        if builder.root is not None and not KINDS[builder.kind].has_one_root:
-            where = project.config.document.where("builders", index, "root")
-            yield f"{where}: a {builder.kind} builder takes no 'root'. Remove it, and put the folder in 'ops'."
+        if builder.root is not None and not isinstance(KINDS[builder.kind], RootedKind):
+            text = f"a {builder.kind} builder takes no 'root'. Remove it, and put the folder in 'ops'."
+            yield ("builders", index, "root"), text
         elif builder.root not in (None, ".", *project.tree.folders):
-            where = project.config.document.where("builders", index, "root")
-            yield f"{where}: there is no folder '{builder.root}'. Name the one that holds the project's build.sh."
+            text = f"there is no folder '{builder.root}'. Name the one that holds the project's build.sh."
+            yield ("builders", index, "root"), text
         if not builder.ops:
-            where = project.config.document.where("builders", index)
-            yield f"{where}: a {builder.kind} builder needs 'ops', such as ops/{{op}} or ops/{{op}}.py. Add it."
+            text = f"a {builder.kind} builder needs 'ops', such as ops/{{op}} or ops/{{op}}.py. Add it."
+            yield ("builders", index), text
         empty = [pattern for pattern in builder.ops if not project.found[index, pattern]]
         if not project.config.pipeline.builders[index].ops and len(empty) < len(builder.ops):
             continue  # a kind's own patterns are alternatives
         for pattern in empty:
-            where = project.config.document.where("builders", index, "ops", builder.ops.index(pattern))
-            yield (
-                f"{where}: the pattern '{pattern}' matches no op. An op is {KINDS[builder.kind].expects}. "
-                + _nearest_pattern(project, index, pattern)
-            )
+            text = f"the pattern '{pattern}' matches no op. An op is {KINDS[builder.kind].expects}."
+            nearest = _nearest_pattern(project, index, pattern)
+            yield ("builders", index, "ops", builder.ops.index(pattern)), f"{text} {nearest}"
 
 
 def _nearest_pattern(project: Project, index: int, pattern: str) -> str:
@@ -80,75 +78,67 @@ def _nearest_pattern(project: Project, index: int, pattern: str) -> str:
     return suggest(pattern, patterns) if patterns else "This repo has none: check 'kind', 'ignore' and .gitignore."
 
 
-def _name_clashes(project: Project) -> Iterator[str]:
+def _name_clashes(project: Project) -> Mistakes:
     for (index, _), ops in project.found.items():
         for op in ops:
             if (other := project.first_found[op.name]).path != op.path:
-                yield (
-                    f"{project.config.document.where('builders', index, 'ops')}: two ops are named '{op.name}': "
-                    f"{other.path} and {op.path}. Rename one, or add one to 'exclude' or 'ignore'."
-                )
+                text = f"two ops are named '{op.name}': {other.path} and {op.path}."
+                yield ("builders", index, "ops"), f"{text} Rename one, or add one to 'exclude' or 'ignore'."
 
 
-def _idle_builders(project: Project) -> Iterator[str]:
-    """Patterns whose ops all went to earlier builders. A builder for a few ops may come before one for the rest."""
+def _idle_builders(project: Project) -> Mistakes:
+    """Finds patterns whose ops all went to earlier builders. One for a few ops may come before one for the rest."""
     where = project.config.document.where
     for (index, pattern), ops in project.found.items():
         pairs = ((op, project.first_found[op.name]) for op in ops)
         if ops and all(kept.builder is not op.builder and kept.path == op.path for op, kept in pairs):
             first = project.builders.index(project.first_found[ops[0].name].builder)
             yield (
-                f"{where('builders', index, 'ops')}: the builder at {where('builders', first)} already has "
+                ("builders", index, "ops"),
+                f"the builder at {where('builders', first)} already has "
                 f"'{ops[0].name}' and every other op that '{pattern}' finds, so these settings would never apply. "
-                "An op has one builder, the first that finds it: move this one up, or remove it."
+                "An op has one builder, the first that finds it: move this one up, or remove it.",
             )
 
 
-def _unclaimed_archs(project: Project) -> Iterator[str]:
+def _unclaimed_archs(project: Project) -> Mistakes:
     claimed = project.sources.claimed_archs
     folders = {arch: op.path for op in reversed(project.ops.values()) for arch in (op.archs or claimed) - claimed}
     for arch, path in sorted(folders.items()):
-        yield (
-            f"{project.config.document.where('targets')}: no target claims the arch folder {path}/{arch}. "
-            f"{suggest(arch, claimed)} Or add a target with 'arch: {arch}', or add '**/{arch}' to 'ignore'."
-        )
+        remedy = f"{suggest(arch, claimed)} Or add a target with 'arch: {arch}', or add '**/{arch}' to 'ignore'."
+        yield ("targets",), f"no target claims the arch folder {path}/{arch}. {remedy}"
 
 
-def _unknown_ops(project: Project) -> Iterator[str]:
+def _unknown_ops(project: Project) -> Mistakes:
     for index, name in enumerate(project.config.pipeline.allow_untested):
         if name not in project.ops:
-            where = project.config.document.where("allow_untested", index)
-            yield f"{where}: there is no op '{name}'. {suggest(name, project.ops)}"
+            yield ("allow_untested", index), f"there is no op '{name}'. {suggest(name, project.ops)}"
 
 
-def _idle_test_patterns(project: Project) -> Iterator[str]:
+def _idle_test_patterns(project: Project) -> Mistakes:
     for index, builder in enumerate(project.builders):
         for number, pattern in enumerate(builder.tests_by_use):
             if not project.tree.glob(pattern):
-                where = project.config.document.where("builders", index, "tests_by_use", number)
-                yield f"{where}: '{pattern}' matches no file. Name the folder that holds the tests."
+                text = f"'{pattern}' matches no file. Name the folder that holds the tests."
+                yield ("builders", index, "tests_by_use", number), text
 
 
-def _idle_entries(project: Project) -> Iterator[str]:
-    """Entries of the `ops` table that name no op, or no target that the op runs on."""
-    pipeline, where = project.config.pipeline, project.config.document.where
+def _idle_entries(project: Project) -> Mistakes:
+    """Finds entries of the `ops` table that name no op, or no target that the op runs on."""
+    pipeline = project.config.pipeline
     used = {key for name in project.ops for key in entries_for(name, pipeline)}
     known_targets = {*pipeline.targets, *(target.family for target in pipeline.targets.values())}
     for key, settings in pipeline.ops.items():
         if key not in used:
-            yield f"{where('ops', key)}: '{key}' matches no op. {suggest(key, project.ops)}"
+            yield ("ops", key), f"'{key}' matches no op. {suggest(key, project.ops)}"
         elif unknown := [name for name in settings.targets or () if name not in known_targets]:
-            yield (
-                f"{where('ops', key, 'targets')}: there is no target '{unknown[0]}'. "
-                f"{suggest(unknown[0], known_targets)}"
-            )
+            yield ("ops", key, "targets"), f"there is no target '{unknown[0]}'. {suggest(unknown[0], known_targets)}"
         elif settings.targets and key in project.ops and not any(project.jobs_of(project.ops[key])):
-            yield f"{where('ops', key, 'targets')}: '{key}' supports none of these targets. Name one that it does."
+            yield ("ops", key, "targets"), f"'{key}' supports none of these targets. Name one that it does."
 
 
-def _unknown_rules(project: Project) -> Iterator[str]:
+def _unknown_rules(project: Project) -> Mistakes:
     for index, builder in enumerate(project.builders):
         for name in builder.lint_ignore:
-            if name not in (rules := KINDS[builder.kind].linter.rule_names):
-                where = project.config.document.where("builders", index, "lint_ignore")
-                yield f"{where}: there is no lint rule '{name}'. {suggest(name, rules)}"
+            if name not in (rules := list(map(str, Rule))):
+                yield ("builders", index, "lint_ignore"), f"there is no lint rule '{name}'. {suggest(name, rules)}"

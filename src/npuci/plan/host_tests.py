@@ -6,15 +6,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from npuci.config.builder import Builder
-from npuci.kinds.base import Op, Sources
-from npuci.placeholders import fill
+from npuci.kinds.base import Op, Sources, places_of_tests
 from npuci.plan.wildcards import with_tests_found
 from npuci.repo.patterns import is_within
 
 
 def with_host_tests(ops: Sequence[Op], sources: Sources) -> list[Op]:
-    """The ops with the places of their host tests, which they own as they do their other tests."""
-    declaring = [replace(op, tests=_places(op)) for op in ops if op.builder.host_test.tests]
+    """Returns the ops with the places of their host tests, which they own as they do their other tests."""
+
+    def own_places(op: Op) -> tuple[str, ...]:
+        patterns = (pattern for pattern in op.builder.host_test.tests if "{" in pattern)
+        return places_of_tests(patterns, op.name, op.path, op.values)
+
+    declaring = [replace(op, tests=own_places(op)) for op in ops if op.builder.host_test.tests]
     places = {op.name: op.tests for op in with_tests_found(declaring, sources)}
 
     def extended(op: Op) -> Op:
@@ -25,12 +29,7 @@ def with_host_tests(ops: Sequence[Op], sources: Sources) -> list[Op]:
 
 
 def host_only_files(ops: Iterable[Op], builders: Iterable[Builder], sources: Sources) -> frozenset[str]:
-    """The files that `host_test.tests` names, of any op or of none."""
+    """Returns the files that `host_test.tests` names, of any op or of none."""
     own = (sources.tree.under(place) for op in ops for place in op.host_tests)
     shared = (sources.tree.glob(place) for builder in builders for place in builder.host_test.tests if "{" not in place)
     return frozenset().union(*own, *shared)
-
-
-def _places(op: Op) -> tuple[str, ...]:
-    values = {"op": [op.name], "path": [op.path or "."], **op.values}
-    return tuple(fill(place, values).removeprefix("./") for place in op.builder.host_test.tests if "{" in place)

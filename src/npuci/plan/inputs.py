@@ -1,10 +1,11 @@
-"""A job's inputs. This one set of files decides selection, the cache keys and what a workspace holds."""
+"""Lists a job's inputs. This one set of files decides selection, the cache keys and what a workspace holds."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 
 from npuci.config.builder import StepSettings
 from npuci.kinds import KINDS
@@ -24,81 +25,79 @@ class Inputs:
         self.roots = Roots(project)
         self.sharing = Sharing(project, self.roots)
         self._shared: dict[tuple[str, str], set[str]] = {}  # by target and build
-        self._closures: dict[tuple[tuple[str, ...], bool], set[str]] = {}
+        self._closure_of_matches = cache(lambda closure, patterns: closure(chain(*map(self.roots.matching, patterns))))
 
     def values(self, job: Job, *, of_host_test: bool = False) -> Values:
-        """What the job's placeholders stand for, in its build and test or else in its host test."""
+        """Returns what the job's placeholders stand for, in its build and test or else in its host test."""
         tests = self._tests(job, of_host_test=of_host_test)
-        files = [file for found in tests.values() for file in found]
-        of_kind = KINDS[job.op.builder.kind].test_values(job.op, files, self.project.sources)
+        of_kind = KINDS[job.op.builder.kind].test_values(job.op, [*chain(*tests.values())], self.project.sources)
         values = {"tests": list(tests), **job_values(job), **of_kind}
         return values | {"tests": list(tests)} if of_host_test and job.op.host_tests else values
 
     def has_host_tests(self, job: Job) -> bool:
-        """Whether the job's host test has anything to run."""
+        """Tells whether the job's host test has anything to run."""
         op = job.op
         if not op.builder.host_test.run or job.target.build_only:
             return False
-        files = [file for found in self._tests(job, of_host_test=True).values() for file in found]
+        files = [*chain(*self._tests(job, of_host_test=True).values())]
         if not files and (op.host_tests or "tests" in names_in(op.builder.host_test.run)):
             return False
         return KINDS[op.builder.kind].has_host_tests(op, job.arch, files)
 
     def lacks_for_card(self, job: Job) -> str:
-        """Why the job's kind would find nothing to run on a card, or ""."""
-        files = [file for found in self._tests(job).values() for file in found]
-        return KINDS[job.op.builder.kind].lacks_for_card(job.op, job.arch, files)
+        """Says why the job's kind would find nothing to run on a card, or ""."""
+        return KINDS[job.op.builder.kind].lacks_for_card(job.op, job.arch, [*chain(*self._tests(job).values())])
 
     def _tests(self, job: Job, *, of_host_test: bool = False) -> dict[str, list[str]]:
-        """The places of one step's tests, each with its files. Those without any are left out."""
+        """Returns the places of one step's tests, each with its files. Those without any are left out."""
         places = (job.op.host_tests if of_host_test else ()) or job.op.tests
         others = frozenset() if of_host_test else self.project.host_only
         files = {place: [f for f in self.roots.for_target(job, [place]) if f not in others] for place in places}
         return {place: found for place, found in files.items() if found}
 
     def tests_passed_over(self, job: Job) -> list[str]:
-        """The job's tests that its command would not run, and that `allow_skipped` does not excuse."""
-        op, files = job.op, [file for found in self._tests(job).values() for file in found]
+        """Returns the job's tests that its command would not run, and that `allow_skipped` does not excuse."""
+        op, files = job.op, [*chain(*self._tests(job).values())]
         excused = matcher(tuple(fill(pattern, job_values(job)) for pattern in op.builder.test.allow_skipped)).match
         passed_over = KINDS[op.builder.kind].tests_passed_over(op, files, self.project.sources)
         return [file for file in passed_over if not excused(file)]
 
     def for_build(self, job: Job) -> set[str]:
-        """The inputs of the job's build."""
+        """Returns the inputs of the job's build."""
         return self._for_shared_build(job) if job.op.builder.build.shared else self._for_own_build(job)
 
     def for_test(self, job: Job) -> set[str]:
-        """The inputs of the job's test. Unless it has `sources: false`, they take in the op's share of the build's."""
+        """Returns the inputs of the job's test. With `sources`, they take in the op's share of the build's."""
         builder, host_only = job.op.builder, self.project.host_only
         if job.target.build_only:
             return self._for_own_build(job)
         roots = set(self.roots.of_op_tests(job)) - host_only
-        if builder.test.sources or KINDS[builder.kind].tests_read_sources:
+        if builder.test.sources:
             return (self._files(job, roots, builder.test) | self._for_own_build(job)) - host_only
         if not builder.build.artifacts:  # then only the op's own files stand for it
-            roots |= self.roots.of_build(job) - self._build_scripts
+            roots |= self.roots.of_build(job) - self.roots.above_ops - self.roots.build_scripts
         return self._files(job, roots, builder.test, without_build=True) - host_only
 
     def for_host_test(self, job: Job) -> set[str]:
-        """The inputs of the job's host test: its own, the test's, and the op's share of the build's."""
+        """Returns the inputs of the job's host test: its own, the test's, and the op's share of the build's."""
         if not self.has_host_tests(job):
             return set()
         own = self._files(job, self.roots.of_op_tests(job), job.op.builder.host_test)
         return own | self.for_test(job) | self._for_own_build(job)
 
     def for_job(self, job: Job) -> set[str]:
-        """The inputs of all the job's steps."""
+        """Returns the inputs of all the job's steps."""
         return self.for_build(job) | self.for_host_test(job) | self.for_test(job)
 
     def fingerprint(self, job: Job) -> frozenset[tuple[str, str]]:
-        """A value that is equal in two trees exactly when the job's inputs are."""
+        """Returns a value that is equal in two trees exactly when the job's inputs are."""
         return frozenset((path, self.project.tree.entries[path]) for path in self.for_job(job))
 
     def _for_own_build(self, job: Job) -> set[str]:
         return self._files(job, self.roots.of_op_sources(job), job.op.builder.build)
 
     def _for_shared_build(self, job: Job) -> set[str]:
-        """Every file but the tests', since such a build packs files that no op names, and what any of its ops needs."""
+        """Lists all but the tests, since such a build packs files that no op names, and adds what its ops need."""
         key = job.target_name, job.op.builder.build.model_dump_json()
         if key not in self._shared:
             ops = (op for op in self.project.ops.values() if op.builder.build == job.op.builder.build)
@@ -108,7 +107,7 @@ class Inputs:
 
     @cached_property
     def _only_for_tests(self) -> set[str]:
-        """The ops' tests, and the files of the folders around them that are named as folders of tests are."""
+        """Returns the ops' tests, and the files of the folders around them that are named as folders of tests are."""
         ops, tree = self.project.ops.values(), self.project.tree
         places = {place for op in ops for place in op.tests if tree.under(place)}
         folders = {folder for folder in all_above(places) if folder.rpartition("/")[2] in ("test", "tests")}
@@ -121,15 +120,8 @@ class Inputs:
         closure = sharing.closure_without_build if without_build else sharing.closure
         files = closure(own_roots) | (sharing.every_tests if without_build else sharing.everyones)
         for patterns in self.roots.patterns(job, step):
-            if (key := (patterns, without_build)) not in self._closures:
-                matches = (file for pattern in patterns for file in self.roots.matching(pattern))
-                self._closures[key] = closure(matches)
-            files |= self._closures[key]
+            files |= self._closure_of_matches(closure, patterns)
         return files if job.op.builder.workspace == "inputs" else files | self._not_ignored
-
-    @cached_property
-    def _build_scripts(self) -> set[str]:
-        return self.roots.above_ops() | self.roots.build_scripts()
 
     @cached_property
     def _not_ignored(self) -> set[str]:

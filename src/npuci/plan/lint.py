@@ -23,4 +23,4 @@ def lint(project: Project, plan: Plan) -> list[Violation]:
     for name in to_test.difference(project.config.pipeline.allow_untested):
         op = project.ops[name]
         violations.update(KINDS[op.builder.kind].linter.check_tests(project.sources, op))
-    return sorted(violations, key=lambda violation: (violation.path, violation.line, str(violation)))
+    return sorted(violations)

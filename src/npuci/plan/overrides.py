@@ -1,4 +1,4 @@
-"""The `ops` table of pipeline.yaml, applied to the ops that the kinds found."""
+"""Applies the `ops` table of pipeline.yaml to the ops that the kinds found."""
 
 from __future__ import annotations
 
@@ -7,24 +7,22 @@ from fnmatch import fnmatchcase
 
 from npuci.config.builder import Builder, OpSettings
 from npuci.config.pipeline import Pipeline
-from npuci.kinds.base import Op
-from npuci.placeholders import fill
+from npuci.kinds.base import Op, places_of_tests
 
 
 def entries_for(name: str, pipeline: Pipeline) -> list[str]:
-    """The keys of the entries that apply to an op, weakest first: wildcards in their order, then its own name."""
+    """Lists the keys that apply to an op, weakest first: wildcards in their order, then its own name."""
     wildcards = [key for key in pipeline.ops if key != name and fnmatchcase(name, key)]
     return [*wildcards, name] if name in pipeline.ops else wildcards
 
 
 def overridden(op: Op, pipeline: Pipeline) -> Op:
-    """The op with the settings that the table gives it. It then has a builder of its own."""
+    """Returns the op with the settings that the table gives it. It then has a builder of its own."""
     for key in entries_for(op.name, pipeline):
         settings = pipeline.ops[key]
         op = replace(op, builder=_builder(op.builder, settings))
         if settings.tests is not None:
-            values = {"op": [op.name], "path": [op.path or "."], **op.values}
-            op = replace(op, tests=tuple(fill(place, values).removeprefix("./") for place in settings.tests))
+            op = replace(op, tests=places_of_tests(settings.tests, op.name, op.path, op.values))
         if settings.targets is not None:
             op = replace(op, targets=frozenset(t for name in settings.targets for t in pipeline.targets_named(name)))
     return op

@@ -9,8 +9,8 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from posixpath import dirname
 
-from npuci.kinds import KINDS
 from npuci.kinds.base import Op, Sources
+from npuci.kinds.generic import is_generic
 from npuci.repo.bindings import Bindings, scan_bindings
 from npuci.repo.graph import Graph, Layout
 from npuci.repo.naming import plain
@@ -68,7 +68,7 @@ class Pairing:
 
     def with_needs(self, op: Op) -> Op:
         """Return the op, with the sources of the ops that it or its tests call without importing them."""
-        if not op.builder.build.shared and not KINDS[op.builder.kind].traces_calls:
+        if not op.builder.build.shared and not is_generic(op.builder):
             return op
         python = [file for file in self._sources.files(*op.sources, *op.tests) if file.endswith(".py")]
         usage = CodeInUse(self._modules, python, lambda path: path.endswith(("__init__.py", "conftest.py")))

@@ -1,4 +1,4 @@
-"""Placeholders in pipeline.yaml that would have no value where they stand."""
+"""Finds the placeholders in pipeline.yaml that would have no value where they stand."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from npuci.plan.project import Project
 
 @dataclass(frozen=True)
 class _Setting:
-    """A key of pipeline.yaml, and the placeholders that it may hold."""
+    """Describes a key of pipeline.yaml, and the placeholders that it may hold."""
 
     key: KeyPath
     texts: Iterable[str]
@@ -25,7 +25,7 @@ class _Setting:
 
 
 def misused_placeholders(project: Project) -> Iterator[str]:
-    """A sentence, with the remedy, for each."""
+    """Gives a sentence, with the remedy, for each such placeholder."""
     for setting in _settings(project):
         for name in (name for text in setting.texts for name in names_in(text)):
             if problem := _problem(project, setting, name):
@@ -44,13 +44,13 @@ def _problem(project: Project, setting: _Setting, name: str) -> str:
     place = where(*setting.key)
     if setting.targets and name in OF_JOB:
         return f"{place}: a shared build serves many ops, so {{{name}}} has no value in it. Remove it, or 'shared'."
-    axes = {axis for target in all_targets.values() for axis in target.axes} if targets else set()
+    axes = {axis for target in all_targets.values() for axis in target.matrix} if targets else set()
     if name not in axes:
         return (
             f"{place}: unknown placeholder {{{name}}}. {suggest(name, [*setting.valid, *axes])} "
             f"For the text itself, write {{{{{name}}}}}."
         )
-    lacking = next((target.family for target in targets if name not in target.axes), None)
+    lacking = next((target.family for target in targets if name not in target.matrix), None)
     return f"{place}: the target '{lacking}' has no value for {{{name}}}. Add it to its 'matrix'." if lacking else ""
 
 

@@ -10,12 +10,11 @@ from npuci.config.load import PIPELINE, RUNNERS, Config, cache_folder
 from npuci.errors import UsageError, suggest
 from npuci.kinds import KINDS
 from npuci.kinds.base import Op, Sources
-from npuci.plan.defaults import with_defaults
+from npuci.kinds.generic import is_generic
 from npuci.plan.host_tests import host_only_files, with_host_tests
 from npuci.plan.model import Job
 from npuci.plan.overrides import overridden
 from npuci.plan.pairing import Pairing
-from npuci.plan.subfolder import defaults_for
 from npuci.plan.wildcards import with_tests_found
 from npuci.repo.graph import Graph, Layout
 from npuci.repo.patterns import holder_of, matcher
@@ -52,7 +51,7 @@ class Project:
             if given.kind not in KINDS:
                 where = self.config.document.where("builders", index, "kind")
                 raise UsageError(f"{where}: there is no kind '{given.kind}'. {suggest(given.kind, KINDS)}")
-            builders.append(with_defaults(given, defaults_for(given, KINDS[given.kind], self.sources)))
+            builders.append(KINDS[given.kind].complete(given, self.sources))
         return builders
 
     @cached_property
@@ -82,7 +81,7 @@ class Project:
         """Return the ops by name, in order, with their own settings and their tests."""
         pipeline = self.config.pipeline
         ops = with_tests_found([overridden(op, pipeline) for op in self.first_found.values()], self.sources)
-        if any(b.tests_by_use or b.build.shared or KINDS[b.kind].traces_calls for b in self.builders):
+        if any(b.tests_by_use or b.build.shared or is_generic(b) for b in self.builders):
             pairing = Pairing(ops, self.sources, pipeline.include_dirs)
             ops = list(map(pairing.with_needs, pairing.with_tests(kept=pipeline.ops)))
         return {op.name: op for op in with_host_tests(ops, self.sources)}
@@ -123,4 +122,4 @@ class Project:
 
     @cached_property
     def _known_needs(self) -> set[str]:
-        return set().union(*(op.needs for op in self.ops.values() if KINDS[op.builder.kind].knows_all_needs))
+        return set().union(*(KINDS[op.builder.kind].built_only_for(op) for op in self.ops.values()))

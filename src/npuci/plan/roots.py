@@ -1,11 +1,12 @@
-"""The roots of a job's inputs: the files that its kind and pipeline.yaml name, before what those use is followed."""
+"""Lists the roots of a job's inputs: the files that its kind and pipeline.yaml name, without what those use."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache, partial
+from itertools import chain
+from typing import NamedTuple
 
 from npuci.config.builder import StepSettings
 from npuci.kinds.base import Op
@@ -21,7 +22,7 @@ _ABOVE_TESTS = ("conftest.py", "__init__.py", "pytest.ini")
 
 
 def job_values(job: Job) -> Values:
-    """What the placeholders that do not depend on the tree stand for."""
+    """Returns what the placeholders stand for that do not depend on the tree."""
     return {
         "op": [job.op.name],
         "arch": [job.arch],
@@ -29,7 +30,7 @@ def job_values(job: Job) -> Values:
         "npu_arch": [job.target.compiler_arch],
         "target": [job.target_name],
         "path": [job.op.path or "."],
-        **job.target.axes,
+        **job.target.matrix,
         **job.op.values,
     }
 
@@ -43,32 +44,32 @@ class Roots:
     def __init__(self, project: Project, tree: Tree | None = None) -> None:
         self.project = project
         self.tree = tree or project.tree
-        self._matches: dict[str, frozenset[str]] = {}
-        self._templates: dict[int, _Templates] = {}
+        self.matching = cache(self._matching)
+        self._split = cache(partial(_split, self.tree))
 
     def of_op_sources(self, job: Job, among: Container[str] | None = None) -> Iterator[str]:
-        """The build's roots that follow from where the op lies."""
+        """Returns the build's roots that follow from where the op lies."""
         op = job.op
         files = self.for_target(job, (*op.sources, *op.needs), among)
         yield from (path for path in files if not is_within(path, op.tests))
         yield from _above([op.path], _ABOVE_SOURCES)
 
     def of_op_tests(self, job: Job, among: Container[str] | None = None) -> Iterator[str]:
-        """The test's roots that follow from where the op's tests lie."""
+        """Returns the test's roots that follow from where the op's tests lie."""
         yield from self.for_target(job, job.op.tests, among)
         yield from _above(job.op.tests, _ABOVE_TESTS)
 
     def of_build(self, job: Job) -> set[str]:
-        """All the roots of the job's build."""
+        """Returns all the roots of the job's build."""
         return {*self.of_op_sources(job), *self._of_step(job, job.op.builder.build)}
 
     def of(self, job: Job) -> set[str]:
-        """All the job's roots."""
+        """Returns all the job's roots."""
         of_steps = (file for step in job.op.builder.steps for file in self._of_step(job, step))
         return {*self.of_op_sources(job), *self.of_op_tests(job), *of_steps}
 
     def among(self, files: frozenset[str], *, of_host_tests: bool = True) -> Callable[[Job], set[str]]:
-        """A function that gives those of a job's roots that are among `files`. It rules most jobs out at once."""
+        """Makes a function that gives a job's roots among `files`. It rules most jobs out at once."""
         folders = files | all_above(files)
         may_be_above = any(path.endswith((*_ABOVE_SOURCES, *_ABOVE_TESTS)) for path in files)
 
@@ -94,35 +95,38 @@ class Roots:
 
         return roots
 
+    @cached_property
     def assigned(self) -> set[str]:
-        """The files outside an op that its kind, the `ops` table or a pattern with a placeholder gives to it."""
+        """Returns the files that a kind, the `ops` table or a pattern with a placeholder gives to an op."""
         needed = {path for op in self.project.ops.values() for path in op.needs}
-        steps = self._steps_with_placeholders()
+        steps = ((job, step) for job in self.project.matrix for step in job.op.builder.steps)
         patterns = {pattern for job, step in steps for pattern in self.patterns(job, step)[1]}
         table = self.project.config.pipeline.ops.values()
         patterns.update(pattern for settings in table for pattern in settings.inputs if "{" not in pattern)
         return {file for path in needed for file in self.tree.under(path)}.union(*map(self.matching, patterns))
 
     def common(self) -> set[str]:
-        """The roots that ops have in common: their builder's, and the files of pytest above their tests."""
+        """Returns the roots that ops have in common: their builder's, and the files of pytest above their tests."""
         ops = self.project.ops.values()
         steps = [step for builder in self.project.builders for step in builder.steps]
-        patterns = [pattern for step in steps for pattern in self._templates_of(step).common]
+        patterns = [pattern for step in steps for pattern in self._split(step.commands, step.inputs).common]
         above = _above([path for op in ops for path in op.tests], _ABOVE_TESTS)
         return set(filter(self.tree.is_file, above)).union(*map(self.matching, patterns))
 
+    @cached_property
     def build_scripts(self) -> set[str]:
-        """The shell scripts that the builds' commands name."""
+        """Returns the shell scripts that the builds' commands name."""
         named = (file for builder in self.project.builders for file in _named_files(builder.build.run, self.tree))
         return {file for file in named if file.endswith((".sh", ".bash"))}
 
+    @cached_property
     def above_ops(self) -> set[str]:
-        """The CMake files in the folders above any op."""
+        """Returns the CMake files in the folders above any op."""
         above = _above([op.path for op in self.project.ops.values()], _ABOVE_SOURCES)
         return set(filter(self.tree.is_file, above))
 
     def for_target(self, job: Job, paths: Iterable[str], among: Container[str] | None = None) -> Iterator[str]:
-        """The files at or below `paths`, less the ignored ones and those in other targets' arch folders."""
+        """Returns the files at or below `paths`, less the ignored ones and those in other targets' arch folders."""
         for path in paths:
             for file in self.tree.under(path):
                 if (among is None or file in among) and not self.project.ignored(file):
@@ -131,64 +135,44 @@ class Roots:
                         yield file
 
     def patterns(self, job: Job, step: StepSettings) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The step's `inputs` and the files that its command names: those of every job, and this job's own."""
-        templates = self._templates_of(step)
+        """Returns the step's `inputs` and the files that its command names: those of every job, and this job's own."""
+        templates = self._split(step.commands, step.inputs)
         if not templates.inputs and not templates.words:
             return templates.common, ()
         values = job_values(job)
         declared = [fill(pattern, values).removeprefix("./") for pattern in templates.inputs]
         return templates.common, (*declared, *_named_files(fill(templates.words, values), self.tree))
 
-    def matching(self, pattern: str) -> frozenset[str]:
-        """The files that a pattern names. One that it names outright counts even if it is ignored."""
-        if pattern not in self._matches:
-            outright = is_literal(pattern) and self.tree.is_file(pattern)
-            self._matches[pattern] = frozenset(
-                path for path in self.tree.glob(pattern) if outright or not self.project.ignored(path)
-            )
-        return self._matches[pattern]
+    def _matching(self, pattern: str) -> frozenset[str]:
+        """Returns the files that a pattern names. One that it names outright counts even if it is ignored."""
+        outright = is_literal(pattern) and self.tree.is_file(pattern)
+        return frozenset(path for path in self.tree.glob(pattern) if outright or not self.project.ignored(path))
 
     def _reads(self, job: Job, arch: str) -> bool:
-        """Whether the job reads an arch folder. Where SoCs decide an op's targets, all read one that none claims."""
+        """Tells whether the job reads an arch folder. Where SoCs decide the targets, all read an unclaimed one."""
         op = job.op
         if arch in job.target.archs or (job.target.soc, arch) in op.soc_folders:
             return True
         return op.archs is None and not any(arch in other.target.archs for other in self.project.jobs_of(op))
 
     def _of_step(self, job: Job, step: StepSettings) -> Iterator[str]:
-        return (
-            file for patterns in self.patterns(job, step) for pattern in patterns for file in self.matching(pattern)
-        )
-
-    def _steps_with_placeholders(self) -> Iterator[tuple[Job, StepSettings]]:
-        for op in self.project.ops.values():
-            for step in op.builder.steps:
-                if (templates := self._templates_of(step)).inputs or templates.words:
-                    yield from ((job, step) for job in self.project.jobs_of(op))
-
-    def _templates_of(self, step: StepSettings) -> _Templates:
-        if id(step) not in self._templates:
-            self._templates[id(step)] = _Templates.of(step, self.tree)
-        return self._templates[id(step)]
+        return chain(*map(self.matching, chain(*self.patterns(job, step))))
 
 
-@dataclass(frozen=True)
-class _Templates:
-    """A step's patterns and its command's words, split once so that little is left to do for each job."""
+class _Templates(NamedTuple):
+    """Holds a step's patterns and its command's words, split once so that little is left to do for each job."""
 
-    step: StepSettings  # keeps its id from being reused
     common: tuple[str, ...]
     inputs: list[str]  # with placeholders
     words: str  # of the command, with placeholders
 
-    @classmethod
-    def of(cls, step: StepSettings, tree: Tree) -> _Templates:
-        commands = "\n".join(step.commands)
-        own = [word for word in commands.split() if names_in(word) and ("." in word or "/" in word)]
-        common = [pattern for pattern in step.inputs if "{" not in pattern]
-        inputs = [pattern for pattern in step.inputs if "{" in pattern]
-        named = _named_files(re.sub(r"\S+", lambda word: "" if word[0] in own else word[0], commands), tree)
-        return cls(step, (*common, *named), inputs, " ".join(own))
+
+def _split(tree: Tree, commands: tuple[str, ...], inputs: tuple[str, ...]) -> _Templates:
+    text = "\n".join(commands)
+    own = [word for word in text.split() if names_in(word) and ("." in word or "/" in word)]
+    named = _named_files(re.sub(r"\S+", lambda word: "" if word[0] in own else word[0], text), tree)
+    common = (*(pattern for pattern in inputs if "{" not in pattern), *named)
+    return _Templates(common, [pattern for pattern in inputs if "{" in pattern], " ".join(own))
 
 
 def _named_files(command: str, tree: Tree) -> list[str]:

@@ -1,4 +1,4 @@
-"""Which jobs get the loose files: those that no op owns and that are not ignored.
+"""Decides which jobs get the loose files: those that no op owns and that are not ignored.
 
 A loose file goes to every job, unless it is traced: some job's roots lead to it by name. A traced file goes to those
 jobs, and to each job with a script that could find it without naming it.
@@ -7,7 +7,7 @@ jobs, and to each job with a script that could find it without naming it.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 
 from npuci.placeholders import names_in
@@ -31,30 +31,33 @@ class Sharing:
         self._graph = project.graph
 
     def is_loose(self, path: str) -> bool:
-        """Whether no op owns the path and it is not ignored."""
+        """Tells whether no op owns the path and it is not ignored."""
         return not self._project.owner(path) and not self._project.ignored(path)
 
     @cached_property
     def untraced(self) -> frozenset[str]:
-        """The loose files that no job's roots lead to. The configuration is not one: a step holds its own settings."""
+        """Returns the loose files that no job's roots lead to, less the configuration, which no step reads."""
         paths = self._loose.difference(self._traced, *self._idle_headers.values())
         return frozenset(path for path in paths if not CONFIGURATION.match(path))
 
     @cached_property
     def everyones(self) -> frozenset[str]:
-        """The files that are inputs of every step.
+        """Returns the files that are inputs of every step.
 
         CMake files above any op are among them, since the root's file may add every category.
         """
-        return self._with_uses(self._roots.above_ops(), self._unowned_uses)
+        return self._with_uses(self._roots.above_ops, self._unowned_uses)
 
     @cached_property
     def every_tests(self) -> frozenset[str]:
-        """Those of them that are not known to be the build's."""
+        """Returns those of them that are not known to be the build's."""
         return self._with_uses(set(), partial(self._short_of_the_build, self._unowned_uses))
 
     def _with_uses(self, more_roots: set[str], uses: Uses) -> frozenset[str]:
-        words = " ".join(word for command in self._commands() for word in command.split() if not names_in(word))
+        commands = (
+            command for builder in self._project.builders for step in builder.steps for command in step.commands
+        )
+        words = " ".join(word for command in commands for word in command.split() if not names_in(word))
         searched = self._findable.matching(search for search in scan_script_searches(words.encode()) if "*" in search)
         roots = self.untraced | more_roots | searched
         # Nothing includes these headers and nothing runs these tests, so what they use is not needed for their sake.
@@ -62,35 +65,31 @@ class Sharing:
         return frozenset(self._graph.closure(roots - unread, uses) | unread)
 
     def is_everyones(self, path: str) -> bool:
-        """Whether every step gets the file. For an op's own file or a document, the answer costs little."""
+        """Tells whether every step gets the file. For an op's own file or a document, the answer costs little."""
         if self._project.owner(path) or (self._project.ignored(path) and not self._may_be_used(path)):
             return False
         return path in self.everyones
 
     def _may_be_used(self, path: str) -> bool:
-        """Whether an ignored file is CMake's, or any file includes or imports one of its name."""
+        """Tells whether an ignored file is CMake's, or any file includes or imports one of its name."""
         return path.endswith("CMakeLists.txt") or path.rpartition("/")[2] in self._graph.names_included_or_imported
 
     def closure(self, roots: Iterable[str]) -> set[str]:
-        """The roots and all that they use or may find, however indirectly."""
+        """Returns the roots and all that they use or may find, however indirectly."""
         return self._graph.closure(roots, self._uses)
 
     def closure_without_build(self, roots: Iterable[str]) -> set[str]:
-        """Like `closure`, for tests that get only the artifacts."""
+        """Does what `closure` does, for tests that get only the artifacts."""
         return self._graph.closure(roots, partial(self._short_of_the_build, self._uses))
 
     def _short_of_the_build(self, uses: Uses, path: str) -> Iterable[str]:
         """Python that names a build script in a message, or lists a folder to find a library, does not run it."""
         if not path.endswith(".py"):
             return uses(path)
-        return [used for used in uses(path) if used not in self._build_scripts and not _BUILD_FILES.match(used)]
-
-    @cached_property
-    def _build_scripts(self) -> set[str]:
-        return self._roots.build_scripts()
+        return [used for used in set(uses(path)) - self._roots.build_scripts if not _BUILD_FILES.match(used)]
 
     def unnamed_users(self, path: str) -> Iterator[str]:
-        """The files that have this one among their inputs without naming it."""
+        """Returns the files that have this one among their inputs without naming it."""
         if not self.is_loose(path):
             return
         if path in self._tree.submodules:
@@ -111,7 +110,7 @@ class Sharing:
         return (used for used in self._uses(path) if not self._project.owner(used))
 
     def _named_uses(self, path: str) -> Iterable[str]:
-        """What the file names. A submodule is used whole, so a file leads to it and it leads to its files."""
+        """Lists what the file names. A submodule is used whole, so a file leads to it and it leads to its files."""
         if not self._tree.submodules or not self.is_loose(path):
             return self._graph.uses(path)
         whole = filter(self.is_loose, self._tree.under(path)) if path in self._tree.submodules else ()
@@ -120,13 +119,13 @@ class Sharing:
 
     @cached_property
     def _findable(self) -> Haystack:
-        """The files for which a search counts as a use. A header is not one: it is read only through `#include`."""
-        paths = (self._loose & self._traced) - self._assigned
+        """Returns the files for which a search counts as a use. A header is read only through `#include`."""
+        paths = (self._loose & self._traced) - self._roots.assigned
         return Haystack([path for path in paths if not path.endswith(HEADER_SUFFIXES)])
 
     @cached_property
     def _idle_headers(self) -> Mapping[str, list[str]]:
-        """The headers that nothing includes, in a folder that only some ops build, by that folder's CMake file."""
+        """Returns the headers that nothing includes, by the CMake file of their folder that only some ops build."""
         headers = defaultdict(list)
         for path in self._loose - self._traced:
             if path.endswith(HEADER_SUFFIXES) and (cmake_file := self._cmake_file_of_some_ops(path)):
@@ -139,7 +138,7 @@ class Sharing:
 
     @cached_property
     def _finders(self) -> Mapping[str, list[list[str]]]:
-        """For each findable file, the scripts whose searches fit it, in a list for each search."""
+        """Returns for each findable file the scripts whose searches fit it, in a list for each search."""
         scripts_by_search = defaultdict(list)
         for script, searches in sorted(self._graph.searches.items()):
             for search in searches:
@@ -152,19 +151,15 @@ class Sharing:
 
     @cached_property
     def _traced(self) -> set[str]:
-        """The unowned files that some job's roots lead to by name."""
+        """Returns the unowned files that some job's roots lead to by name."""
         owned = [path for path in self._tree.paths if path not in self._unowned and not self._project.ignored(path)]
         used_by_ops = self._graph.used_among(owned, self._unowned)
-        roots = used_by_ops | self._assigned | self._roots.common() | self._roots.above_ops()
+        roots = used_by_ops | self._roots.assigned | self._roots.common() | self._roots.above_ops
         traced = self._graph.closure(roots, lambda path: filter(self._unowned.__contains__, self._named_uses(path)))
         # A link is traced if a path through it is, and so is the file that the path leads to.
         through_links = traced.union(owned).intersection(self._tree.aliases)
         links = {folder for alias in through_links for folder in folders_above(alias) if folder in self._tree}
         return traced | links | {self._tree.aliases[alias] for alias in through_links}
-
-    @cached_property
-    def _assigned(self) -> set[str]:
-        return self._roots.assigned()
 
     @cached_property
     def _unowned(self) -> set[str]:
@@ -174,6 +169,3 @@ class Sharing:
     @cached_property
     def _loose(self) -> set[str]:
         return {path for path in self._unowned if not self._project.ignored(path)}
-
-    def _commands(self) -> Sequence[str]:
-        return [command for builder in self._project.builders for step in builder.steps for command in step.commands]

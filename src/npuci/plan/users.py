@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from functools import cache
 
-from npuci.kinds import KINDS
 from npuci.kinds.base import Op
+from npuci.kinds.generic import is_generic
 from npuci.plan.model import Job
 from npuci.plan.project import Project
 from npuci.plan.roots import Roots
@@ -31,7 +31,7 @@ class Users:
     def can_tell(self, path: str) -> bool:
         """Tell whether the file is a module of an op whose own jobs fail if it cannot be loaded."""
         op = self._op_of(path)
-        if not op or not KINDS[op.builder.kind].traces_calls or op.name in self._project.config.pipeline.allow_untested:
+        if not op or not is_generic(op.builder) or op.name in self._project.config.pipeline.allow_untested:
             return False
         is_source = is_within(path, op.sources) and not is_within(path, op.tests)
         return is_source and path.endswith(".py") and self._project.tree.is_file(path)

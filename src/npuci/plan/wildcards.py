@@ -1,4 +1,4 @@
-"""Wildcards in the places of ops' tests, replaced by the files and folders that they match."""
+"""Replaces the wildcards in the places of ops' tests by the files and folders that they match."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from npuci.repo.patterns import folders_above, is_literal, translate
 
 
 def with_tests_found(ops: Sequence[Op], sources: Sources) -> list[Op]:
-    """The ops without wildcards in `tests`. A wildcard that matches nothing stays, for messages to name."""
+    """Returns the ops without wildcards in `tests`. A wildcard that matches nothing stays, for messages to name."""
     matches = {place: _matches(place, sources) for op in ops for place in op.tests if not is_literal(place)}
     if not matches:
         return list(ops)
@@ -43,6 +43,6 @@ def _fits_better(other: str, name: str, path: str) -> bool:
 
 
 def _outermost(paths: Sequence[str]) -> tuple[str, ...]:
-    """The paths, each once and without those that lie in another, so that no test runs twice."""
+    """Returns the paths, each once and without those that lie in another, so that no test runs twice."""
     known = set(paths)
     return tuple(path for path in dict.fromkeys(paths) if known.isdisjoint(folders_above(path)))

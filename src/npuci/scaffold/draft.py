@@ -12,7 +12,7 @@ from pathlib import Path
 from npuci.config.load import PIPELINE, RUNNERS, cache_folder, load_config
 from npuci.errors import UsageError, some
 from npuci.kinds import KINDS
-from npuci.kinds.base import Sources
+from npuci.kinds.base import Prerequisite, Sources
 from npuci.plan.checks import check
 from npuci.plan.project import Project
 from npuci.repo.patterns import matcher
@@ -145,7 +145,7 @@ class Draft:
     @cached_property
     def _on_several_cards(self) -> list[str]:
         """Return the ops whose Python tests start a process group."""
-        ops = (op for op in self._project.ops.values() if KINDS[op.builder.kind].needs_torch)
+        ops = (op for op in self._project.ops.values() if Prerequisite.TORCH in KINDS[op.builder.kind].prerequisites)
         tests = {op.name: [file for file in self._sources.files(*op.tests) if file.endswith(".py")] for op in ops}
         return [name for name, files in tests.items() if self._sources.containing(files, _STARTS_RANKS)]
 

@@ -34,7 +34,7 @@ def new_op(project: Project, name: str, archs: Sequence[str], category: str | No
         raise UsageError(f"--arch: no target builds '{arch}'. {suggest(arch, claimed)}")
 
     path = f"{_parent(project, builder, category)}/{name}".lstrip("/")
-    tests = places_of_tests(builder, name, path)[:1]
+    tests = places_of_tests(builder.tests, name, path)[:1]
     root = project.config.root
     for folder in (path, *tests):
         if (root / folder).exists():

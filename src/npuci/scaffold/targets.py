@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from npuci.config.load import RUNNERS
 from npuci.config.pipeline import NPU_ARCHS
 from npuci.kinds.base import Op, Sources
-from npuci.kinds.chips import CHIPS, DEFAULT_SOC, Chip, soc_of_folder
+from npuci.kinds.chips import CHIPS, DEFAULT_SOC, KnownSoc, soc_of_folder
 from npuci.scaffold.proposal import comment, inline
 
 UNKNOWN = "unknown"
@@ -32,7 +32,7 @@ class Targets:
         yield from (self._target(soc, chip) for soc, chip in self._chips.items())
         if self._other_socs:
             yield from comment(f"Ops also support: {', '.join(self._other_socs)}", "  ")
-        unknown = [Chip(arch, (arch,)) for arch in self.unknown_archs]
+        unknown = [KnownSoc(arch, (arch,)) for arch in self.unknown_archs]
         for chip in unknown:
             yield from comment(f"DRAFT. Set 'soc' to the chip that the {chip.target} folders are for.", "  ")
             yield self._target(UNKNOWN, chip)
@@ -42,15 +42,15 @@ class Targets:
             for chip in pools:
                 yield f"  {inline(chip.target)}: {{device: ascend{', fallback: emulator' if chip.emulated else ''}}}"
 
-    def _chip(self, soc: str) -> Chip:
-        usual = CHIPS.get(soc, Chip(soc, ()))
+    def _chip(self, soc: str) -> KnownSoc:
+        usual = CHIPS.get(soc, KnownSoc(soc, ()))
         folders = {folder.rpartition("/")[2] for folder in self._sources.tree.folders}
         pairs = (pair for op in self._ops for pair in sorted(op.soc_folders))
         paired = Counter(arch for other, arch in pairs if other == soc and self._sources.is_arch(arch))
         archs = [arch for arch in usual.archs if arch in folders] or [arch for arch, _ in paired.most_common(1)]
         return usual._replace(archs=tuple(archs) or usual.archs[:1] or (soc,))
 
-    def _target(self, soc: str, chip: Chip) -> str:
+    def _target(self, soc: str, chip: KnownSoc) -> str:
         arch, *others = chip.archs
         keys: dict[str, object] = {"arch": arch, "other_archs": others} if others else {"arch": arch}
         keys["soc"] = soc

@@ -10,7 +10,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from npuci.config.load import load_config
-from npuci.kinds import KINDS
+from npuci.kinds import prerequisites_of
+from npuci.kinds.base import Prerequisite
 from npuci.scaffold.origin import InstallSource
 
 _BOTH = ("npuci.yml", "npuci-nightly.yml")
@@ -94,8 +95,7 @@ def _place(root: Path, usual: str, own_gitlab: str) -> str:
 
 def _needs_torch(root: Path) -> bool:
     """Tell whether the emulator needs it: for the ops themselves, or for the golden values of CANN's repos."""
-    kinds = {builder.kind for builder in load_config(root).pipeline.builders}
-    return "cann-ops" in kinds or any(KINDS[kind].needs_torch for kind in kinds if kind in KINDS)
+    return not prerequisites_of(load_config(root).pipeline).isdisjoint((Prerequisite.TORCH, Prerequisite.THIRD_PARTY))
 
 
 def _stage(own_gitlab: str) -> str:

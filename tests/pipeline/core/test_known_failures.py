@@ -124,6 +124,27 @@ def test_nothing_is_excused_that_kept_other_tests_from_running(one_op, tests, co
         assert job["tests"]["passed"] == tests.count("pass")
 
 
+SHARED_FIXTURE = "import os, pytest\n@pytest.fixture(scope='{}', autouse=True)\ndef pool():\n    yield\n    {}\n"
+LAST_FAILS = "def test_plain(): pass\ndef test_inf(): assert 0\n"
+
+
+@pytest.mark.parametrize(
+    ("conftest", "status"),
+    [
+        (SHARED_FIXTURE.format("session", "assert 0, 'memory leaked'"), "failed"),
+        (SHARED_FIXTURE.format("module", "os.abort()"), "failed"),
+        (SHARED_FIXTURE.format("session", "pass"), "passed"),
+        (SHARED_FIXTURE.format("function", "assert 'inf' not in os.environ['PYTEST_CURRENT_TEST']"), "passed"),
+        ("def pytest_sessionfinish(session): session.exitstatus = 1\n", "failed"),
+        ("import atexit, os\natexit.register(os._exit, 1)\n", "failed"),
+        ("import pytest\ndef pytest_runtest_setup(item): 'inf' in item.name or pytest.skip('no card')\n", "untested"),
+    ],
+)
+def test_an_entry_excuses_its_test_and_nothing_else_that_goes_wrong(project, conftest, status):
+    listed(project, LAST_FAILS).write({"tests/add/conftest.py": conftest})
+    assert project.npuci("ci").job["status"] == status
+
+
 def test_a_failed_build_is_never_excused(repo):
     repo.configure(known_failures=[{"op": "*", "test": "*", "reason": "all of it"}])
     repo.append(repo.kernel("add"), "WRONG")

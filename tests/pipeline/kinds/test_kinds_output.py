@@ -62,8 +62,6 @@ def total(count):
         (marked("examples", STARTS.format("a")), "test_aclnn_a=passed"),
         (marked("examples", STARTS.format("a") + STARTS.format("b"), 1), "test_aclnn_a=passed exit status=error"),
         ("ERROR: abs does not have eager examples\n" + OK + total(1), "a=passed none ran=failed"),
-        (marked("no example", "") + marked("unit tests", OK + total(1)), "no example=skipped"),
-        (marked("no example", "") + marked("unit tests", BAD + total(1), 1), "b/0=failed"),
     ],
 )
 def test_a_cann_repos_build_script(output, cases):

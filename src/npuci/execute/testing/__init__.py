@@ -1,1 +1,1 @@
-"""The test step: running the tests, gathering what they proved, and judging it."""
+"""Runs a job's tests, gathers what they proved, and judges it."""

@@ -18,7 +18,6 @@ from npuci.execute.environments.base import Environment, Lease, Request
 from npuci.execute.environments.process import Ending
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control, TestSpec
-from npuci.execute.testing.known_failures import cut_short_by_known_failures
 from npuci.execute.testing.progress import PytestRecord, PytestSession
 from npuci.execute.testing.tally import Tally
 from npuci.execute.workspace import Workspace
@@ -37,7 +36,7 @@ _MAX_OUTPUT = 16_000  # bytes of each stream that a crashed test's result keeps
 
 @dataclass
 class Evidence:
-    """What a job's test command proved, and what speaks against it."""
+    """Holds what a job's test command proved, and what speaks against it."""
 
     cases: list[Case] = field(default_factory=list)
     profile: list[Timing] = field(default_factory=list)  # timings only; never proof of a pass
@@ -82,8 +81,9 @@ class TestRunner:
             for session_number, session in record.sessions.items():
                 for node, pid in sorted(session.running.items()):
                     message = f"The test process {how} during this test."
-                    tally.blame(session_number, node, message, unreported.get(pid, ""))
-                if problem := _session_problem(session, how):
+                    output = unreported.get(pid, "")
+                    tally.blame(session_number, node, message, output, hides_tests=node in session.ending_fixtures)
+                if problem := _session_problem(session, how, excuses=bool(self.spec.known_failures)):
                     evidence.problems.append(problem)
             if self.spec.stop_at_failure and tally.failed:
                 evidence.stopped_early = True
@@ -91,10 +91,9 @@ class TestRunner:
             hangs += evidence.ending.timed_out
             failures += record.running or record.failed
             remaining = len(tally.remaining)
-            # A fault that failed no test has cut the command short, and its later lines must still run.
-            goes_on = (record.running or record.poisoned) if remaining else (record.poisoned and not record.failed)
-            if not (goes_on or remaining):
-                goes_on = cut_short_by_known_failures(self.spec, record, tally.cases(), evidence.ending)
+            # A fault has cut the command short. If the job may yet pass, its later lines must still run.
+            may_pass = bool(self.spec.known_failures) or not (record.running or record.failed)
+            goes_on = (record.running or record.poisoned) and (remaining or may_pass)
             if not goes_on or hangs == MAX_HANGS or failures == MAX_FAILED_PROCESSES or number == MAX_PROCESSES:
                 break
             why = "met a device fault" if record.poisoned else how
@@ -117,6 +116,7 @@ class TestRunner:
             "only_benchmarks": only_benchmarks,
             "keyword": self.spec.keyword,
             "stop_at_failure": self.spec.stop_at_failure,
+            "has_known_failures": bool(self.spec.known_failures),
             "shard": self.spec.shard and self.spec.shard._asdict(),
         }
         (folder / "orders.json").write_text(json.dumps(orders))
@@ -177,14 +177,16 @@ class TestRunner:
         return replace(case, message=tidy(case.message), detail=tidy(case.detail), output=tidy(case.output))
 
 
-def _session_problem(session: PytestSession, how: str) -> str:
-    """What went wrong in a launch of pytest that no test accounts for. The command's exit status may well hide it."""
+def _session_problem(session: PytestSession, how: str, *, excuses: bool) -> str:
+    """Says what went wrong in a launch of pytest that no test accounts for. The command's exit status may hide it."""
     if not session.configured:
         return "pytest ended before it collected any test, as it does on a wrong option or a broken conftest."
     if session.running or session.poisoned or not session.began:
         return ""
     if session.status is None:
         return f"The test process {how} before pytest finished, outside any test."
-    if session.status in (0, NO_TESTS_COLLECTED) or any(case.bad for case in session.cases.values()):
+    if session.status in (0, NO_TESTS_COLLECTED):
         return ""
-    return f"pytest exited with status {session.status}, though none of its tests failed."
+    if not any(case.bad for case in session.cases.values()):
+        return f"pytest exited with status {session.status}, though none of its tests failed."
+    return f"pytest exited with status {session.status}, and not only for its failing tests." if excuses else ""

@@ -16,7 +16,7 @@ SHARED_LIBRARY = re.compile(r"\.so(?:\.\d+)*$")
 
 
 def built_libraries(artifacts: Manifest, store: Store) -> dict[str, set[str]]:
-    """File name -> digests, of the libraries and Python modules among the artifacts, and the libraries in wheels."""
+    """Returns by file name the digests of the artifacts' libraries and Python modules, and of libraries in wheels."""
     libraries = defaultdict(set)
     for path, entry in artifacts.items():
         if entry.kind != "file":
@@ -33,7 +33,7 @@ def built_libraries(artifacts: Manifest, store: Store) -> dict[str, set[str]]:
 
 
 def built_packages(artifacts: Manifest) -> list[str]:
-    """The top-level folders that built libraries lie in, which Python may import as packages."""
+    """Returns the top-level folders that built libraries lie in, which Python may import as packages."""
     return sorted({path.partition("/")[0] for path in artifacts if "/" in path and SHARED_LIBRARY.search(path)})
 
 

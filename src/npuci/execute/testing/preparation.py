@@ -1,4 +1,4 @@
-"""A test's `prepare` command, which installs packages and compiles test programs before any card is leased."""
+"""Runs a test's `prepare` command, which installs packages and compiles test programs before any card is leased."""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ _SEVERITY = list(Outcome).index
 
 @dataclass
 class PytestSession:
-    """One launch of pytest. Tests are keyed by node id."""
+    """Holds what one launch of pytest did. Tests are keyed by node id."""
 
     configured: bool = False  # it got past its conftests and options
     began: bool = False
@@ -31,11 +31,12 @@ class PytestSession:
     running: dict[str, int] = field(default_factory=dict)  # -> the id of the process that runs it
     cases: dict[str, Case] = field(default_factory=dict)
     hiding: set[str] = field(default_factory=set)  # skips that stand for an unknown number of tests
+    ending_fixtures: set[str] = field(default_factory=set)  # the tests in which a shared fixture was torn down
 
 
 @dataclass
 class PytestRecord:
-    """What pytest did in one run of the test command, which may launch it more than once."""
+    """Holds what pytest did in one run of the test command, which may launch it more than once."""
 
     sessions: dict[int, PytestSession] = field(default_factory=lambda: defaultdict(PytestSession))
     reports: set[str] = field(default_factory=set)  # the JUnit files that these sessions write
@@ -63,7 +64,7 @@ class PytestRecord:
 
     @property
     def running(self) -> bool:
-        """Whether a test began and never ended."""
+        """Tells whether a test began and never ended."""
         return any(session.running for session in self.sessions.values())
 
     @property
@@ -94,7 +95,7 @@ class PytestRecord:
 
 
 def worst(earlier: Case | None, later: Case) -> Case:
-    """Of two results of one test, the one that stands: a failure is never overwritten."""
+    """Returns which of two results of one test stands. A failure is never overwritten."""
     return earlier if earlier and _SEVERITY(earlier.outcome) > _SEVERITY(later.outcome) else later
 
 
@@ -112,10 +113,15 @@ def _apply_to_tests(session: PytestSession, entry: dict[str, Any]) -> None:
             session.hiding.update(entry["ids"])
         case "started":
             session.running[entry["id"]] = int(entry["pid"])
+        case "fixture ends":
+            session.ending_fixtures.add(entry["id"])
         case "case":
             node = entry["id"]
             session.running.pop(node, None)
-            session.cases[node] = worst(session.cases.get(node), with_measurements(_case(entry)))
+            case = with_measurements(_case(entry))
+            if case.outcome is Outcome.ERROR and node in session.ending_fixtures:
+                case = replace(case, hides_tests=True)  # the error may be the fixture's
+            session.cases[node] = worst(session.cases.get(node), case)
             if entry["hides_tests"]:
                 session.hiding.add(node)
 

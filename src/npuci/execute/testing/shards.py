@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from npuci.evidence.sorts import merge_all
 from npuci.execute.specs import ShardReport, StepResult, TestSpec
 from npuci.execute.testing.progress import worst
 from npuci.execute.testing.verdict import lacks_required, too_few_ran
+from npuci.kinds.transcript import numbered
 from npuci.results.model import Case, Outcome, Status
 
 _WORST_FIRST = (Status.FAILED, Status.ERROR, Status.CANCELLED, Status.UNTESTED, Status.PASSED)
@@ -21,7 +21,7 @@ _NOT_PYTEST = "Only pytest's tests can be split, so each shard ran all of these.
 
 
 def join_shards(spec: TestSpec, shards: Sequence[StepResult]) -> StepResult:
-    """The result that one process would have given. Its place and message are those of the worst shard."""
+    """Returns the result that one process would have given. Its place and message are those of the worst shard."""
     reports = [shard.shard or ShardReport() for shard in shards]
     notes = [note for shard in shards for note in shard.notes]
     whole = replace(
@@ -46,23 +46,17 @@ def join_shards(spec: TestSpec, shards: Sequence[StepResult]) -> StepResult:
 
 
 def _each_once(shards: Sequence[StepResult]) -> tuple[Case, ...]:
-    """The shards' cases. What they all report, such as a module that was skipped, is taken once."""
-    cases: dict[tuple[str, int], Case] = {}
+    """Returns the shards' cases. What they all report, such as a module that was skipped, is taken once."""
+    cases: dict[str, Case] = {}
     for shard in shards:
-        seen: dict[str, int] = defaultdict(int)  # one report may hold several tests of one name
-        for case in shard.cases:
-            seen[case.id] += 1
-            key = case.id, seen[case.id]
-            cases[key] = worst(cases.get(key), case)
+        for unique, case in zip(numbered(shard.cases), shard.cases, strict=True):  # several may have one name
+            cases[unique.id] = worst(cases.get(unique.id), case)
     return tuple(cases.values())
 
 
 def _collections_differ(reports: Sequence[ShardReport]) -> bool:
-    digests = defaultdict(set)
-    for report in reports:
-        for session, digest in report.collections:
-            digests[session].add(digest)
-    return any(len(found) > 1 for found in digests.values())
+    collections = {collection for report in reports for collection in report.collections}
+    return len(collections) > len({session for session, _ in collections})
 
 
 def _judged_as_one(spec: TestSpec, whole: StepResult, reports: Sequence[ShardReport]) -> StepResult:

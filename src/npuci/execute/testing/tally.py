@@ -35,10 +35,10 @@ class Tally:
             for node, case in session.cases.items():
                 self._finish(number, node, case)
 
-    def blame(self, session: int, node: str, message: str, output: str) -> None:
+    def blame(self, session: int, node: str, message: str, output: str, *, hides_tests: bool) -> None:
         """Make an error of a test that its process did not survive."""
-        classname, name = self._names.get(node, ("", node))
-        self._finish(session, node, Case(classname, name, Outcome.ERROR, message=message, output=output))
+        case = Case(*self._names.get(node, ("", node)), Outcome.ERROR, message=message, output=output)
+        self._finish(session, node, replace(case, hides_tests=hides_tests))
 
     @property
     def remaining(self) -> list[str]:
@@ -46,13 +46,13 @@ class Tally:
 
     @property
     def deselected(self) -> int:
-        """How many tests pytest's options left out of every session."""
+        """Counts the tests that pytest's options left out of every session."""
         left_out = {node for nodes in self._deselected.values() for node in nodes}
         return len(left_out - self._names.keys())
 
     @property
     def hiding(self) -> dict[str, str]:
-        """Node id -> case id, of the skips that stand for an unknown number of tests."""
+        """Maps node ids to case ids, for the skips that stand for an unknown number of tests."""
         return {node: self._cases[node].id for node in sorted(self._hiding) if node in self._cases}
 
     @property
@@ -60,7 +60,7 @@ class Tally:
         return any(case.bad for case in self._cases.values())
 
     def cases(self, *, stopped_early: bool = False) -> list[Case]:
-        """In the order in which they ran. A test that never reported is an error, unless a failure stopped them."""
+        """Lists the cases as they ran. A test that never reported is an error, unless a failure stopped them."""
         cases = dict(self._cases)
         for node in () if stopped_early else self.remaining:
             if node not in cases or not cases[node].bad:

@@ -1,4 +1,4 @@
-"""From the evidence of a test run to the job's status. A pass needs tests that ran, and nothing that disagrees."""
+"""Gives a job its status from the evidence of its tests. A pass needs tests that ran, and nothing that disagrees."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def judge(spec: TestSpec, evidence: Evidence, output: str, cut: bool, libraries:
         # A script that proved nothing hides how many tests it holds, unless `require` says what a pass prints.
         silent = {case.classname: case.id for case in scripts if case.outcome is Outcome.SKIPPED}
         if spec.require:
-            scripts = [_passed_if_skipped(case) for case in scripts]
+            scripts = [replace(c, outcome=Outcome.PASSED, message="") if c.classname in silent else c for c in scripts]
         else:
             evidence = replace(evidence, hiding=evidence.hiding | silent)
         cases = [*cases, *scripts]
@@ -49,7 +49,7 @@ def judge(spec: TestSpec, evidence: Evidence, output: str, cut: bool, libraries:
     if fault := _infrastructure_fault(evidence, output, cases, libraries):
         status, message = Status.ERROR, fault
     elif spec.device == "emulator" and (unsupported := _unsupported(bad, output, evidence)):
-        kept = tuple(map(_skipped_if_bad, cases))
+        kept = tuple(Case(c.classname, c.name, Outcome.SKIPPED, c.seconds, c.message) if c.bad else c for c in cases)
         return StepResult(status=Status.UNTESTED, message=unsupported, unsupported=True, cases=kept)
     elif bad:
         status, message = Status.FAILED, "\n".join([f"{bad[0].id}: {bad[0].message}", *problems])
@@ -73,16 +73,8 @@ def judge(spec: TestSpec, evidence: Evidence, output: str, cut: bool, libraries:
 
 
 def lacks_required(pattern: str) -> str:
-    """The message for output that does not match a pattern of `require`."""
+    """Returns the message for output that does not match a pattern of `require`."""
     return f"The output lacks '{pattern}', which a pass requires."
-
-
-def _passed_if_skipped(case: Case) -> Case:
-    return Case(case.classname, case.name, Outcome.PASSED) if case.outcome is Outcome.SKIPPED else case
-
-
-def _skipped_if_bad(case: Case) -> Case:
-    return Case(case.classname, case.name, Outcome.SKIPPED, case.seconds, case.message) if case.bad else case
 
 
 def _forbidden_output(spec: TestSpec, output: str) -> Iterator[str]:
@@ -111,7 +103,7 @@ def _infrastructure_fault(
 
 
 def _unsupported(bad: Sequence[Case], output: str, evidence: Evidence) -> str:
-    """The emulator's own words, if it is the only reason why the tests did not pass."""
+    """Returns the emulator's own words, if it is the only reason why the tests did not pass."""
     if not (bad or evidence.ending.status):
         return ""
     texts = (
@@ -133,7 +125,7 @@ def _ended_badly(evidence: Evidence, cases: Sequence[Case]) -> bool:
 
 
 def _hidden_tests(cases: Sequence[Case], hiding: Mapping[str, str], spec: TestSpec) -> str:
-    """The message for skips that hide an unknown number of tests and are not excused, or ""."""
+    """Returns the message for skips that hide an unknown number of tests and are not excused, or ""."""
     unexcused = [node for node in hiding if not _is_excused(node, spec.allow_skipped)]
     if unexcused:
         reasons = {case.id: case.message for case in cases}
@@ -146,10 +138,10 @@ def _hidden_tests(cases: Sequence[Case], hiding: Mapping[str, str], spec: TestSp
 
 
 def too_few_ran(cases: Sequence[Case], excused: Collection[str], max_skipped: float) -> str:
-    """Why tests of which none failed are no pass, or "". The `excused` skips do not count."""
+    """Says why tests of which none failed are no pass, or "". The `excused` skips and known failures do not count."""
     if not cases:
         return "No test ran: none was collected or reported. Check the op's tests and the builder's test command."
-    counted = [case for case in cases if case.id not in excused] or cases
+    counted = [case for case in cases if case.id not in excused and not case.known] or cases
     skipped = Counter(case.message or "no reason given" for case in counted if case.outcome is Outcome.SKIPPED)
     if skipped.total() < len(counted) and skipped.total() <= max_skipped * len(counted):
         return ""
@@ -158,7 +150,7 @@ def too_few_ran(cases: Sequence[Case], excused: Collection[str], max_skipped: fl
 
 
 def _is_excused(node: str, patterns: Sequence[str]) -> bool:
-    """Whether a pattern matches the test's id, or the function, class, file or folder that holds it."""
+    """Tells whether a pattern matches the test's id, or the function, class, file or folder that holds it."""
     names = [node, *(node[: boundary.start()] for boundary in re.finditer(r"/|::|\[", node))]
     patterns = [pattern.removeprefix("./").rstrip("/") for pattern in patterns]
     return any(name == pattern or fnmatchcase(name, pattern) for name in names for pattern in patterns)

@@ -1,6 +1,4 @@
-for package in "$NPUCI_PACKAGES"/*.run; do :; done
-chmod +x "$package"
-install_package "./$package"
+install_package "$NPUCI_PACKAGES"/*.run
 
 cann=${ASCEND_HOME_PATH:?is not set. Source set_env.sh of CANN, or give the target an image.}
 export CPATH="$CPATH:$cann/include:$cann/include/acl"

@@ -27,13 +27,10 @@ if [ "$NPUCI_EXAMPLE" != optional ]; then
         grep -Eq 'aclnn\w+ *\(|RunGraph' "$example" || echo "npuci: calls no op: $example"
     done
 fi
-ran_on_card=
 if has_example 'test_aclnn_*.cpp'; then
     marked examples build_sh {experimental} --run_example {op} eager cust --vendor_name=npuci --soc={soc}
-    ran_on_card=yes
 elif has_example 'test_geir_*.cpp'; then
     marked examples build_sh {experimental} --soc={soc} --run_example {op} graph
-    ran_on_card=yes
 fi
 if [ -d "$NPUCI_THIRD_PARTY/ops-test-kit/ttk" ]; then
     export PYTHONPATH="$PYTHONPATH:$NPUCI_THIRD_PARTY/ops-test-kit"
@@ -43,10 +40,6 @@ if [ -f ./{path}/tests/assets/golden.py ] &&
     for cases in {path}/tests/st/ttk_kernel_*.csv {path}/tests/st/{arch}/ttk_kernel_*.csv; do
         [ -f "$cases" ] || continue
         marked "$cases" system_test "$cases"
-        ran_on_card=yes
     done
-fi
-if [ -z "$ran_on_card" ] && [ "$NPUCI_EXAMPLE" != optional ]; then
-    marked 'no example' true
 fi
 exit "$failed"

@@ -1,6 +1,4 @@
 if [ -z "$NPUCI_EMULATED" ]; then
-    for package in "$root"/build_out/*.run; do :; done
-    chmod +x "$package"
-    install_package "./$package"
+    install_package "$root"/build_out/*.run
     copy_third_party
 fi

@@ -1,9 +1,11 @@
 set -e
 scratch={scratch}
 
-# Runs an installer. CANN's own vendors folder is shared by all jobs, so the package goes into the job's.
+# Runs the last of these installers. CANN's own vendors folder is shared by all jobs, so the package goes into the job's.
 install_package() {
-    "$@" --quiet --install-path="$scratch/opp"
+    for package; do :; done
+    chmod +x "$package"
+    "./$package" --quiet --install-path="$scratch/opp"
     use_package
 }
 

@@ -1,4 +1,4 @@
-"""A project that lies in a folder of the repo, of a kind whose defaults start at the project's build.sh."""
+"""Moves a kind's defaults to its project's build.sh, which may lie in a folder of the repo."""
 
 from __future__ import annotations
 
@@ -8,25 +8,35 @@ from dataclasses import replace
 
 from npuci.config.builder import Builder, StepSettings
 from npuci.kinds.base import Kind, Sources
+from npuci.kinds.defaults import with_defaults
 from npuci.repo.patterns import fixed_part, folders_above, join
 
 
-def defaults_for(given: Builder, kind: Kind, sources: Sources) -> Builder:
-    """The kind's defaults for this builder, moved to the folder of its project."""
-    root = _root_of(given, kind, sources) if kind.has_one_root else ""
-    default = kind.fitted(kind.defaults(replace(sources, root=root) if root else sources), given)
-    return _moved(default, root) if root else default
+class RootedKind(Kind):
+    """Starts its defaults at the folder of the project's build.sh. Only builders of such a kind take `root`."""
+
+    def complete(self, given: Builder, sources: Sources) -> Builder:
+        if not (root := self.root_of(given, sources)):
+            return super().complete(given, sources)
+        return with_defaults(given, _moved(self.defaults(replace(sources, root=root)), root))
+
+    def root_of(self, given: Builder, sources: Sources) -> str:
+        """Returns the project's folder. A build command of the user's own starts at the top, unless `root` is set."""
+        return "" if given.build.run and given.root is None else folder_of_build_script(given, sources)
 
 
-def _root_of(given: Builder, kind: Kind, sources: Sources) -> str:
-    """The builder's `root`, or else the outermost folder above all its ops that has a build.sh."""
+def folder_of_build_script(given: Builder, sources: Sources) -> str:
+    """Returns the builder's `root`, or else the outermost folder above all its ops that has a build.sh."""
     if given.root is not None:
         return "" if given.root == "." else given.root
-    if not given.ops or (given.build.run and not kind.finds_ops_from_root):
-        return ""
-    common = posixpath.commonpath([fixed_part(pattern.replace("{op}", "*")) for pattern in given.ops])
+    common = posixpath.commonpath([fixed_part(pattern.replace("{op}", "*")) for pattern in given.ops] or [""])
     folders = reversed([common, *folders_above(common)])
     return next((folder for folder in folders if join(folder, "build.sh") in sources.tree), "")
+
+
+def in_root(command: str, sources: Sources) -> str:
+    """Returns the command so that it runs in the project's folder."""
+    return f'cd "$NPUCI_ROOT" && {command}' if sources.root else command
 
 
 def _moved(default: Builder, root: str) -> Builder:

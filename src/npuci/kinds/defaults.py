@@ -10,8 +10,9 @@ AnyStep = TypeVar("AnyStep", bound=StepSettings)
 
 
 def with_defaults(given: Builder, default: Builder) -> Builder:
-    """The builder as it applies. A kind's `prepare` and `host_test` go with its test command, and are replaced too."""
+    """Returns the builder as it applies. A `test.run` of its own also replaces the kind's `prepare` and `host_test`."""
     test, host_test = default.test, default.host_test
+    kept = test.model_dump(include={"sources"}, exclude_unset=True)  # a kind sets it if its tests read the sources
     if "run" in given.test.model_fields_set:
         test = test.model_copy(update={"prepare": ""})
         if "host_test" not in given.model_fields_set:
@@ -24,13 +25,13 @@ def with_defaults(given: Builder, default: Builder) -> Builder:
     steps = {
         "build": _merge(default.build, given.build),
         "host_test": host_test.model_copy(update={"inputs": host_test.inputs + _shared_places(host_test)}),
-        "test": _merge(test, given.test).model_copy(update={"prepare": prepare}),
+        "test": _merge(test, given.test).model_copy(update={"prepare": prepare, **kept}),
     }
     return default.model_copy(update={key: getattr(given, key) for key in given.model_fields_set} | steps)
 
 
 def _shared_places(host_test: HostTest) -> tuple[str, ...]:
-    """Those that are the same for every op, such as the unit tests' framework."""
+    """Returns the places of host tests that are the same for every op, such as the unit tests' framework."""
     return tuple(place for place in host_test.tests if "{" not in place)
 
 
