@@ -135,6 +135,8 @@ class Draft:
         yield from self._targets.lines()
         yield "builders:"
         yield from (line for proposal in proposals for line in proposal.lines())
+        if ".pre-commit-config.yaml" in self._sources.tree:
+            yield from ("steps:", "  pre-commit: {run: pre-commit run --all-files}")
         yield from ("precision:", "  small_values: true # judges values near zero by their absolute error")
         yield "ignore:"
         yield from (f"  - {inline(pattern)}" for pattern in self._ignores)

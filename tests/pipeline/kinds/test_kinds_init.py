@@ -116,3 +116,9 @@ def test_a_tbe_op_is_selected_by_its_imports_alone(root):
 def test_a_lone_tbe_module_is_an_op(root):
     repo = make(root, {"kernels/add.py": "import tbe\n\ndef add():\n    return tbe.build(None)\n"})
     assert jobs(repo) == {("add", "atlas-a2")}
+
+
+def test_pre_commit_becomes_a_step_where_the_repo_has_it(root):
+    assert "steps" not in make(root / "without", top="tbe").pipeline
+    repo = make(root / "with", {".pre-commit-config.yaml": "repos: []\n"}, top="tbe")
+    assert repo.pipeline["steps"] == {"pre-commit": {"run": "pre-commit run --all-files"}}
