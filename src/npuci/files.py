@@ -6,11 +6,13 @@ import fcntl
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from npuci.errors import UsageError
+
+_IGNORE_ALL = "# npuci writes this folder.\n*\n"
 
 
 @contextmanager
@@ -73,4 +75,11 @@ def is_plain_relative(path: str) -> bool:
 def ignore_in_git(folder: Path) -> None:
     """Create an output folder that leaves a surrounding checkout clean."""
     if not folder.is_dir():
-        write_atomic(folder / ".gitignore", "*\n")
+        write_atomic(folder / ".gitignore", _IGNORE_ALL)
+
+
+def is_output_folder(folder: Path) -> bool:
+    """Return whether `ignore_in_git` made the folder."""
+    with suppress(OSError, ValueError):
+        return (folder / ".gitignore").read_text() == _IGNORE_ALL
+    return False

@@ -41,7 +41,7 @@ def check_images(checkup: Checkup, targets: Sequence[tuple[Target, LocalPool]], 
 
 
 def _check_image(checkup: Checkup, daemon: Daemon, image: str, site: LocalPool) -> bool:
-    list(pool_mounts(site.pool.container))
+    list(pool_mounts(site.pool))
     if images.find(daemon, image, platform.machine()):
         identity = site.environment_for(image).identity(Control())
         cann = f"CANN {identity.cann}" if identity.cann else "no CANN found in it"

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from npuci.errors import UsageError
-from npuci.execute.cache.store import Entry, Store
+from npuci.execute.cache.store import FileEntry, Store
 from npuci.execute.workspace import Workspace
 from npuci.repo.patterns import fixed_part, matcher
 
 
-def collect(workspace: Workspace, pattern: str, store: Store) -> dict[str, Entry]:
+def collect(workspace: Workspace, pattern: str, store: Store) -> dict[str, FileEntry]:
     """Store all that matches the pattern.
 
     A link within the workspace gives way to what it leads to, which need not be an artifact itself. A link that leads
@@ -30,9 +30,9 @@ def collect(workspace: Workspace, pattern: str, store: Store) -> dict[str, Entry
     return entries
 
 
-def laid_together(artifacts: Sequence[str], store: Store) -> dict[str, Entry]:
+def laid_together(artifacts: Sequence[str], store: Store) -> dict[str, FileEntry]:
     """Join the artifacts of several steps. Raises UsageError where one would overwrite another."""
-    joined: dict[str, Entry] = {}
+    joined: dict[str, FileEntry] = {}
     for digest in artifacts:
         for path, entry in store.manifest(digest).items():
             if joined.setdefault(path, entry) != entry:
@@ -52,13 +52,13 @@ def _leaves(path: Path, workspace: Workspace, above: frozenset[Path]) -> Iterato
         yield path
 
 
-def _entry(path: Path, workspace: Workspace, store: Store) -> Entry | None:
+def _entry(path: Path, workspace: Workspace, store: Store) -> FileEntry | None:
     if workspace.holds(path):
         with path.open("rb") as stream:
-            return Entry(store.put_stream(stream), os.access(path, os.X_OK))
+            return FileEntry(store.put_stream(stream), os.access(path, os.X_OK))
     if path.is_symlink():
         target = path.readlink()
         if target.is_relative_to(workspace.work):  # the tests' workspace lies elsewhere
             target = Path(os.path.relpath(target, path.parent))
-        return Entry(store.put(os.fsencode(target)), kind="link")
-    return Entry(store.put(b""), kind="folder") if path.is_dir() else None
+        return FileEntry(store.put(os.fsencode(target)), kind="link")
+    return FileEntry(store.put(b""), kind="folder") if path.is_dir() else None

@@ -15,7 +15,7 @@ from npuci.evidence.sorts import Remains, read_all
 from npuci.execute.artifacts import collect, laid_together
 from npuci.execute.cache.footprint import Trace
 from npuci.execute.cache.store import key_of
-from npuci.execute.environments.base import Lease, Request
+from npuci.execute.environments.base import Lease, CommandRequest
 from npuci.execute.environments.emulator import is_unsupported
 from npuci.execute.environments.process import Ending
 from npuci.execute.local_pool import LocalPool
@@ -66,7 +66,7 @@ class CommandWork:
     def _run(self, workspace: Workspace, lease: Lease | None) -> StepResult:
         spec = self.spec
         log = Log(lambda text: self.control.show(workspace.tidy(text)))
-        request = replace(Request.of(spec, workspace, workspace.root, {}), lease=lease, trace=self.trace)
+        request = replace(CommandRequest.of(spec, workspace, workspace.root, {}), lease=lease, trace=self.trace)
         ending = self.pool.environment(spec).run(request, log, self.control)
         output = workspace.tidy(log.text())
         result = self._judge(workspace, ending, output)

@@ -15,7 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from npuci.execute.cache.store import Entry, Store, digest_of, key_of
+from npuci.execute.cache.code import CODE
+from npuci.execute.cache.store import FileEntry, Store, digest_of, key_of
 
 _ZIP = (".whl", ".zip")
 _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -36,7 +37,7 @@ Member = tuple[str, int, str]  # name, mode, and the digest of a file's content 
 
 def contents_digest(artifacts: str, store: Store) -> str:
     """A digest that two lists of artifacts share if they hold the same. It is worked out once for each list."""
-    key = key_of("contents", artifacts)
+    key = key_of(CODE, "contents", artifacts)
     if known := store.recall(key):
         return known.decode()
     digest = key_of({path: _unpacked(path, entry, store) for path, entry in store.manifest(artifacts).items()})
@@ -52,7 +53,7 @@ def differing(first: str, second: str, store: Store) -> list[str]:
     return sorted(unlike | ours.keys() ^ theirs.keys())
 
 
-def _unpacked(path: str, entry: Entry, store: Store) -> Entry:
+def _unpacked(path: str, entry: FileEntry, store: Store) -> FileEntry:
     """The entry, with the digest of its members if it is an archive that can be read."""
     if entry.kind != "file" or not path.endswith((*_ZIP, *_TAR, _INSTALLER)):
         return entry

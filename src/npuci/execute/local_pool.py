@@ -35,7 +35,7 @@ class LocalPool:
         self._environments: dict[tuple[str, str, bool], Environment] = {}
         self._device: Device | None = None
         self._lock = threading.Lock()
-        self._check_footprint = lru_cache(_FOOTPRINTS)(self._footprint_holds)
+        self._check_footprint = lru_cache(_FOOTPRINTS)(footprint_holds)
 
     @property
     def device(self) -> Device:
@@ -56,10 +56,7 @@ class LocalPool:
 
     def footprint_holds(self, spec: StepSpec, session: Path, digest: str) -> bool:
         """Whether a stored pass would use the same here now. A run checks each footprint once, for all its jobs."""
-        return self._check_footprint(self.environment(spec), session, digest)
-
-    def _footprint_holds(self, environment: Environment, _session: Path, digest: str) -> bool:
-        return footprint_holds(digest, self.store, environment.find_program)
+        return self._check_footprint(digest, self.store, session)
 
     def _open_device(self) -> Device:
         if self.pool.device == "ascend":

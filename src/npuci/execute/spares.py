@@ -15,7 +15,7 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from npuci.execute.cache.store import Entry, Manifest
+from npuci.execute.cache.store import FileEntry, Manifest
 
 MIN_FILES = 1000  # a smaller workspace is written in no time
 _SPARES = "spares"  # in the run's folder
@@ -81,6 +81,6 @@ def prune(work: Path, stamps: Stamps, manifest: Manifest, folders: Container[str
     return files, left
 
 
-def _stamp(entry: Entry, status: os.stat_result) -> str:
+def _stamp(entry: FileEntry, status: os.stat_result) -> str:
     """Changes with what should be at a path, and with any write to the file that is."""
     return f"{entry.digest} {entry.executable} {entry.kind} {status.st_ino} {status.st_ctime_ns}"

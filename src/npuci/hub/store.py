@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from npuci.errors import InfrastructureError
-from npuci.execute.cache.store import Entry, MissingBlobError, Store
+from npuci.execute.cache.store import FileEntry, MissingBlobError, Store
 from npuci.files import replacing
 from npuci.hub.files import CONNECTIONS, MAX_DOCUMENT_BYTES, Files, location
 from npuci.hub.protocol import Parcel
@@ -39,7 +39,7 @@ class SharedStore(Store):
             self._fetch(digest)
         return self.path(digest)
 
-    def manifest(self, digest: str) -> dict[str, Entry]:
+    def manifest(self, digest: str) -> dict[str, FileEntry]:
         """Read a manifest, and fetch its files side by side: a lab's link has a long round trip."""
         try:
             manifest = self.listing(digest)
@@ -50,7 +50,7 @@ class SharedStore(Store):
             list(_TRANSFERS.map(self._fetch, absent))
         return manifest
 
-    def listing(self, digest: str) -> dict[str, Entry]:
+    def listing(self, digest: str) -> dict[str, FileEntry]:
         """Read a manifest without fetching its files."""
         return super().manifest(digest)
 

@@ -15,7 +15,7 @@ from typing import Any
 from npuci.config.builder import HostTest, JudgedStep, StepSettings
 from npuci.engine.base import Placement
 from npuci.errors import InfrastructureError
-from npuci.execute.cache.store import Entry, Store, key_of
+from npuci.execute.cache.store import FileEntry, Store, key_of
 from npuci.execute.specs import CommandSpec, TestSpec
 from npuci.execute.testing.evidence import PLUGIN
 from npuci.kinds import KINDS
@@ -49,7 +49,7 @@ class Stager:
         self._whole_tree = whole_tree
         self.inputs = Inputs(project)
         self._store = store
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, FileEntry] = {}
         self._manifest = lru_cache(maxsize=6)(self._store_manifest)  # jobs that get the whole tree share theirs
         self._all_paths = frozenset(project.tree.entries)
 
@@ -159,14 +159,14 @@ class Stager:
         tree = self.project.tree
         files = list(filter(tree.is_file, paths))
         for path, stream in open_all(tree, sorted(path for path in files if path not in self._entries)):
-            self._entries[path] = Entry(self._store.put_stream(stream), tree.is_program(path))
+            self._entries[path] = FileEntry(self._store.put_stream(stream), tree.is_program(path))
         manifest = {path: self._entries[path] for path in files}
         for link in paths.intersection(tree.bare_links).difference(tree.gaps):
-            manifest[link] = Entry(self._store.put(os.fsencode(tree.bare_links[link])), kind="link")
+            manifest[link] = FileEntry(self._store.put(os.fsencode(tree.bare_links[link])), kind="link")
         return self._store.put_manifest(manifest | self._plugin if with_plugin else manifest)
 
     @cached_property
-    def _plugin(self) -> dict[str, Entry]:
+    def _plugin(self) -> dict[str, FileEntry]:
         """The pytest plugin as a zip file. It travels with the tests, since npuci is not installed where they run."""
         package = find_spec("npuci_pytest")
         assert package and package.origin  # noqa: PT018
@@ -174,4 +174,4 @@ class Stager:
         with zipfile.ZipFile(content, "w") as archive:
             for file in sorted(Path(package.origin).parent.glob("*.py")):
                 archive.writestr(zipfile.ZipInfo(f"npuci_pytest/{file.name}"), file.read_bytes())  # with no date
-        return {PLUGIN: Entry(self._store.put(content.getvalue()))}
+        return {PLUGIN: FileEntry(self._store.put(content.getvalue()))}

@@ -18,7 +18,7 @@ from npuci.errors import UsageError
 from npuci.execute.cache.footprint import Trace
 from npuci.execute.cache.session import cache_cap, session
 from npuci.execute.cache.store import Manifest
-from npuci.execute.environments.base import Lease, Request
+from npuci.execute.environments.base import CommandRequest, Lease
 from npuci.execute.local_pool import LocalPool, effective_pool
 from npuci.execute.specs import Control, NotPreparedError, StepSpec
 from npuci.execute.step import run_step
@@ -91,7 +91,7 @@ def _enter(
     spec: StepSpec, workspace: Workspace, local_pool: LocalPool, lease: Lease | None, command: Sequence[str]
 ) -> int:
     control, environment = Control(_listen), local_pool.environment(spec)
-    request = Request.of(spec, workspace, workspace.root, {})
+    request = CommandRequest.of(spec, workspace, workspace.root, {})
     env = {**request.env, "NPUCI_COMMAND": request.command}
     if lease:
         env["PYTEST_PLUGINS"] = ",".join(filter(None, ["npuci_pytest", env.get("PYTEST_PLUGINS")]))

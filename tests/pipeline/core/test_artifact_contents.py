@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from npuci.execute.cache.store import Entry, Store
+from npuci.execute.cache.store import FileEntry, Store
 from npuci.execute.contents import contents_digest, differing
 
 FILES = {"pkg/lib.so": b"kernel", "pkg/配置.json": b"{}", "pkg/run": b"#!/bin/sh\n"}
@@ -56,7 +56,7 @@ def store(tmp_path):
 
 
 def listed(store, name, data):
-    return store.put_manifest({name: Entry(store.put(data))})
+    return store.put_manifest({name: FileEntry(store.put(data))})
 
 
 @pytest.mark.parametrize(("name", "pack"), [("a.whl", zipped), ("a.tar.gz", tarred), ("a.run", installer)])

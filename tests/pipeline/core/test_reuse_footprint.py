@@ -1,6 +1,8 @@
 """A build or a pass is reused only while all that it used outside its workspace is unchanged."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,6 +11,8 @@ from pathlib import Path
 import pytest
 from support import require
 from support.repo import Repo, wait_until
+
+import npuci
 
 
 def replace_quietly(path, old, new):
@@ -37,10 +41,9 @@ def quick(tmp_path):
     return Repo.create(tmp_path / "repo", {"add": ["arch22"]})
 
 
-@pytest.mark.parametrize("trace", ["1", "0"], ids=["traced", "untraced"])
-def test_the_program_that_a_variable_names_is_replaced(quick, tmp_path, trace):
+def test_the_program_that_a_variable_names_is_replaced(quick, tmp_path):
     compiler = program(tmp_path / "tools/odd-cc", "#!/bin/sh\necho right\n")
-    quick.env |= {"CC": str(compiler), "NPUCI_TRACE": trace}
+    quick.env |= {"CC": str(compiler)}
     quick.set_step("build", run='mkdir out; "$CC" > out/lib{op}.so')
     assert [is_reused(quick), is_reused(quick)] == [False, True]
     replace_quietly(compiler, "right", "WRONG")
@@ -102,3 +105,39 @@ def test_a_program_that_is_replaced_while_the_step_runs_is_not_credited_with_its
     (tmp_path / "go").touch()
     quick.finish(process).expect(0)
     quick.npuci("ci").expect(1)
+
+
+def test_a_link_that_is_turned_after_the_step_has_followed_it_is_not_credited_with_its_pass(quick, tmp_path):
+    for version, word in {"1": "right", "2": "WRONG"}.items():
+        program(tmp_path / f"cann-{version}/cc", f"#!/bin/sh\necho {word}\n")
+    (tmp_path / "latest").symlink_to("cann-1")
+    wait = f"touch {tmp_path}/ran; until [ -e {tmp_path}/go ]; do sleep 0.02; done; rm {tmp_path}/ran {tmp_path}/go"
+    quick.set_step("build", run=f'mkdir out; "$(readlink -f {tmp_path}/latest)/cc" > out/lib{{op}}.so; {wait}')
+    for status in (0, 1):
+        process = quick.start("ci")
+        wait_until((tmp_path / "ran").exists)
+        subprocess.run(["ln", "-sfn", "cann-2", tmp_path / "latest"], check=True)
+        (tmp_path / "go").touch()
+        quick.finish(process).expect(status)
+
+
+def test_a_pass_of_another_npuci_is_not_reused(quick, tmp_path):
+    for package in ("npuci", "npuci_pytest"):
+        source = Path(npuci.__file__).parent.with_name(package)
+        shutil.copytree(source, tmp_path / "src" / package)
+
+    def reused_by_the_copy():
+        start = f"import sys; sys.path.insert(0, '{tmp_path}/src'); from npuci.cli import main; main()"
+        subprocess.run([sys.executable, "-c", start, "ci"], cwd=quick.root, env=quick.env, check=True)
+        return json.loads((quick.root / "reports/latest/summary.json").read_text())["jobs"][0]["reused"]
+
+    quick.npuci("ci").expect(0)
+    assert reused_by_the_copy()
+    for module in ("npuci/execute/logs.py", "npuci_pytest/progress.py"):
+        Repo(tmp_path / "src").append(module, "# stricter")
+        assert not reused_by_the_copy()
+
+
+def test_a_checkout_that_python_imports_from_is_not_changed_by_its_reports(quick):
+    quick.env["PYTHONPATH"] = str(quick.root)
+    assert [is_reused(quick), is_reused(quick)] == [False, True]

@@ -8,7 +8,7 @@ import subprocess
 from support.repo import Repo
 
 from npuci.execute import spares
-from npuci.execute.cache.store import Entry, Store
+from npuci.execute.cache.store import FileEntry, Store
 from npuci.execute.workspace import fresh_workspace
 
 MISCHIEF = [
@@ -43,9 +43,9 @@ def some_manifest(store, chance):
         path: path[0] if "one" in path else path
         for path in ("a/one", "a/two", "b/one", "b/two", "b/c/three", "d/e/four")
     }
-    manifest = {path: Entry(store.put(text.encode())) for path, text in files.items()}
-    manifest |= {"link": Entry(store.put(b"a"), kind="link"), "empty": Entry(store.put(b""), kind="folder")}
-    other = chance.choice([Entry(store.put(b"other")), manifest["d/e/four"]._replace(executable=True), None])
+    manifest = {path: FileEntry(store.put(text.encode())) for path, text in files.items()}
+    manifest |= {"link": FileEntry(store.put(b"a"), kind="link"), "empty": FileEntry(store.put(b""), kind="folder")}
+    other = chance.choice([FileEntry(store.put(b"other")), manifest["d/e/four"]._replace(executable=True), None])
     del manifest["d/e/four"]
     return manifest | ({chance.choice(["d/e/four", "d/e", "d"]): other} if other else {})
 

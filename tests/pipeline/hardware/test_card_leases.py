@@ -211,6 +211,12 @@ def test_22_a_killed_runs_processes_are_gone_before_its_card_is_reused(make_host
     repo = make_repo(f"setsid sh -c 'echo $$ > {pid}; exec sleep 600' & sleep 600", host=host)
     run = repo.start("ci")
     stray = int(wait_until(lambda: pid.exists() and pid.read_text()))
+    supervisor = stray
+    while b"supervisor.py" not in Path(f"/proc/{supervisor}/cmdline").read_bytes():
+        supervisor = int(Path(f"/proc/{supervisor}/stat").read_text().rpartition(")")[2].split()[1])
+    run.send_signal(signal.SIGSTOP)  # each of the two ends the stray process when the other dies
+    os.waitid(os.P_PID, run.pid, os.WSTOPPED)
+    os.kill(supervisor, signal.SIGKILL)
     run.send_signal(signal.SIGKILL)
     repo.finish(run)
     assert is_running(stray)

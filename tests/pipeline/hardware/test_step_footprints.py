@@ -1,10 +1,11 @@
-"""The finer points of what a step is seen to use. test_reuse_footprint.py has whole runs."""
+"""The finer points of what a step can reach. test_reuse_footprint.py has whole runs."""
 
 import subprocess
 import tracemalloc
 
 import pytest
 from hardware_steps import Steps
+from support.repo import Repo
 
 
 @pytest.mark.parametrize(
@@ -19,13 +20,22 @@ from hardware_steps import Steps
         ("echo {host}/*", "touch new"),
         ("cd {host}/bin; cat ../old", "echo more >> old"),
         ("ln -s {host} link; cat link/old", "echo more >> old"),
+        ("cat '{host}/my data/table'", "mkdir 'my data'"),
+        ("version=2; cat {host}/cann-$version/table", "mkdir cann-2; touch cann-2/table"),
+        ("cat {host}/数据/table", "mkdir 数据; touch 数据/table"),
+        ("echo -I{host}/include", "mkdir include"),
+        ("tiler", "echo more >> share/tiler.conf"),
+        ("{host}/opt/bin/cc", "touch opt/libexec/cc1"),
     ],
 )
 def test_a_change_to_what_a_step_read_or_looked_for_ends_its_reuse(tmp_path, monkeypatch, command, change):
     host = tmp_path / "host"
-    (host / "bin").mkdir(parents=True)
-    (host / "old").touch()
-    monkeypatch.setenv("PATH", f"{host}/bin", prepend=":")
+    tiler = '#!/bin/sh\ncat "$(dirname "$0")/../share/tiler.conf"\n'
+    files = {"old": "", "tools/tiler": tiler, "share/tiler.conf": "", "opt/bin/cc": b"\0", "opt/libexec/cc1": ""}
+    Repo(host).write(files)
+    (host / "bin").mkdir()
+    (host / "tools/tiler").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{host}/bin:{host}/tools", prepend=":")
     steps = Steps.on(tmp_path, device="none")
 
     def is_reused():
@@ -36,12 +46,27 @@ def test_a_change_to_what_a_step_read_or_looked_for_ends_its_reuse(tmp_path, mon
     assert not is_reused()
 
 
-def test_what_a_step_writes_for_itself_does_not_count(tmp_path):
+def test_a_file_that_a_step_only_writes_does_not_count_and_one_that_it_also_reads_does(tmp_path):
     stats, steps = tmp_path / "stats", Steps.on(tmp_path, device="none")
-    command = f"cat {stats} || true; date +%N > {stats}.new; mv {stats}.new {stats}"
-    steps.build(command, reuse=True)
-    stats.write_text("another job's")
-    assert steps.build(command, reuse=True).reused
+    for command, reused in {f"date >> {stats}": True, f"cat {stats}; date >> {stats}": False}.items():
+        steps.build(command, reuse=True)
+        assert steps.build(command, reuse=True).reused is reused
+
+
+def test_a_step_runs_under_no_filter_and_signals_do_not_make_its_calls_fail(tmp_path):
+    steps = Steps.on(tmp_path, device="none")
+    result = steps.test(
+        """
+        grep -E '^(Seccomp|NoNewPrivs|TracerPid)' /proc/self/status
+        for round in $(seq 100); do
+            true & true &
+            for look in 1 2 3 4 5 6 7 8 9 10; do [ -f /bin/sh ] || exit 1; done
+        done
+        """
+    )
+    assert result.status == "passed"
+    by_hand = subprocess.getoutput("grep -E '^(Seccomp|NoNewPrivs|TracerPid)' /proc/self/status")
+    assert steps.log(result).strip() == by_hand
 
 
 def test_large_artifacts_and_host_files_are_never_held_in_memory(tmp_path):

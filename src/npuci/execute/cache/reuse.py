@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from npuci import __version__
-from npuci.execute.cache.footprint import Trace, record_footprint
+from npuci.execute.cache.code import CODE
+from npuci.execute.cache.footprint import Trace
 from npuci.execute.cache.store import MissingBlobError, Store, key_of
 from npuci.execute.specs import StepResult, StepSpec, TestSpec
 from npuci.results.model import Status
@@ -22,7 +22,7 @@ def step_key(spec: StepSpec, *identities: str) -> str:
     """
     by_contents = isinstance(spec, TestSpec) and spec.by_contents
     left_out = (*_NOT_IN_KEY, "artifacts") if by_contents else _NOT_IN_KEY
-    return key_of(__version__, {name: value for name, value in vars(spec).items() if name not in left_out}, identities)
+    return key_of(CODE, {name: value for name, value in vars(spec).items() if name not in left_out}, identities)
 
 
 def recall(store: Store, key: str, still_holds: Callable[[str], bool]) -> StepResult | None:
@@ -44,7 +44,7 @@ def recall(store: Store, key: str, still_holds: Callable[[str], bool]) -> StepRe
 def settle(store: Store, key: str, result: StepResult, trace: Trace) -> StepResult:
     """Remember a pass with what it used. Anything else withdraws an earlier pass, which does not hold every time."""
     if result.status is Status.PASSED:
-        result = replace(result, footprint=record_footprint(trace, store))
+        result = replace(result, footprint=trace.save(store))
         store.remember(key, dump(result))
     elif result.status is not Status.ERROR:
         store.forget(key)

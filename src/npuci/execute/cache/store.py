@@ -32,7 +32,7 @@ class MissingBlobError(InfrastructureError):
         super().__init__(f"The cache entry {digest[:12]} was removed or damaged during the run. Run again.")
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     """One path of a workspace."""
 
     digest: str  # of a file's content, or a link's target
@@ -40,7 +40,7 @@ class Entry(NamedTuple):
     kind: Literal["file", "link", "folder"] = "file"  # only an empty folder has an entry
 
 
-Manifest = Mapping[str, Entry]  # by relative path
+Manifest = Mapping[str, FileEntry]  # by relative path
 
 
 def digest_of(data: bytes) -> str:
@@ -101,8 +101,8 @@ class Store:
     def put_manifest(self, manifest: Manifest) -> str:
         return self.put(json.dumps(manifest, sort_keys=True).encode())
 
-    def manifest(self, digest: str) -> dict[str, Entry]:
-        manifest = {path: Entry(*entry) for path, entry in json.loads(self.get(digest)).items()}
+    def manifest(self, digest: str) -> dict[str, FileEntry]:
+        manifest = {path: FileEntry(*entry) for path, entry in json.loads(self.get(digest)).items()}
         for path in manifest:
             if not is_plain_relative(path):
                 raise InfrastructureError(f"Refused the file {path!r}, which would lie outside the workspace.")

@@ -71,7 +71,7 @@ class Leases:
     def lease(self, job: str, soc: str, avoid: Collection[str], control: Control, count: int = 1) -> Iterator[Lease]:
         """Wait for `count` cards and hold them. `avoid` names runners to pass over, unless too few others are fit."""
         self.require(soc, count)
-        search = _Search(soc, count, {name for runner in avoid for name in single_runners(runner)})
+        search = _CardSearch(soc, count, {name for runner in avoid for name in single_runners(runner)})
         with ExitStack() as locks, self._held(self._wait(search, control, locks), job) as lease:
             yield lease
 
@@ -111,7 +111,7 @@ class Leases:
         parts = tuple(self._lease_of([card], job) for card in cards) if len(cards) > 1 else ()
         return Lease(place, Grant(logical_ids, access, occupy), parts)
 
-    def _wait(self, search: _Search, control: Control, locks: ExitStack) -> list[Card]:
+    def _wait(self, search: _CardSearch, control: Control, locks: ExitStack) -> list[Card]:
         """No card is held while others are awaited, so jobs cannot deadlock. The waiter keeps later ones off them."""
         deadline = time.monotonic() + self._settings.wait
         what = "a card" if search.count == 1 else f"{search.count} cards"
@@ -134,7 +134,7 @@ class Leases:
                     told = activity
                 control.cancel.wait(_TICK)
 
-    def _wanted(self, search: _Search) -> list[Card]:
+    def _wanted(self, search: _CardSearch) -> list[Card]:
         """The cards that are worth waiting for, the best first. Notes in the search why the others are not."""
         for _ in range(2):
             problems = {card: unfit(card, self._settings, self.ledger) for card in self.cards(search.soc)}
@@ -152,7 +152,7 @@ class Leases:
             f"({search.why_not}). {remedy}"
         )
 
-    def _take(self, wanted: list[Card], search: _Search, promised: Collection[str], locks: ExitStack) -> list[Card]:
+    def _take(self, wanted: list[Card], search: _CardSearch, promised: Collection[str], locks: ExitStack) -> list[Card]:
         """Lock as many free cards as the search needs, or none."""
         numbers: list[int] = []
         with ExitStack() as taken:
@@ -177,7 +177,7 @@ class Leases:
             locks.push(taken.pop_all())
             return cards
 
-    def _if_free(self, number: int, inventory: Inventory, search: _Search) -> Card | None:
+    def _if_free(self, number: int, inventory: Inventory, search: _CardSearch) -> Card | None:
         """With its lock held: the card if it is free. Else the search is told why not."""
         if card := inventory.card(number):
             user = card.user(self._settings.idle_memory)
@@ -199,7 +199,7 @@ class Leases:
 
 
 @dataclass
-class _Search:
+class _CardSearch:
     """What one job looks for, and what it has seen of the cards."""
 
     soc: str

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npuci.config.pool import CardSettings
-from npuci.execute.environments.base import Environment, Lease, Request
+from npuci.execute.environments.base import CommandRequest, Environment, Lease
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control
 from npuci.execute.workspace import fresh_workspace
@@ -45,7 +45,7 @@ def probe(environment: Environment, session: Path, lease: Lease, settings: CardS
     command = settings.probe or f"python -c {shlex.quote(_SCRIPT)}"
     log = Log()
     with fresh_workspace(session) as workspace:
-        ending = environment.run(Request(command, workspace, {}, settings.probe_timeout, lease), log, control)
+        ending = environment.run(CommandRequest(command, workspace, {}, settings.probe_timeout, lease), log, control)
     output = log.text()
     said = output.strip().rpartition("\n")[2][:200]
     if not ending.status and not ending.timed_out:

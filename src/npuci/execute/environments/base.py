@@ -54,7 +54,7 @@ class Lease:
 
 
 @dataclass(frozen=True)
-class Request:
+class CommandRequest:
     """A command to run, with its workspace and variables."""
 
     command: str
@@ -63,10 +63,10 @@ class Request:
     timeout: float
     lease: Lease | None = None  # None for what needs no card: a build, a host test, a preparation
     python_path: tuple[Path, ...] = ()  # goes in front of the environment's own
-    trace: Trace | None = None  # takes what the command uses outside its workspace
+    trace: Trace | None = None  # takes what the command can reach outside its workspace
 
     @classmethod
-    def of(cls, spec: StepSpec, workspace: Workspace, output: Path, env: Mapping[str, str]) -> Request:
+    def of(cls, spec: StepSpec, workspace: Workspace, output: Path, env: Mapping[str, str]) -> CommandRequest:
         """The step's command. `output` is an existing folder of the workspace, for `{junit}` and `{profile}`."""
         paths = {"junit": output / "junit.xml", "profile": output / "profile", "scratch": workspace.scratch}
         values = {**spec.values, **{name: [str(path)] for name, path in paths.items()}}
@@ -117,16 +117,13 @@ class Identity:
 class Environment(Hashable, Protocol):
     """Where commands run."""
 
-    def find_program(self, name: str) -> str:
-        """The path of the host's program that a step gets by that name, or ""."""
-
     def identity(self, control: Control) -> Identity:
         """Identify it, quickly after the first call. Raises InfrastructureError if it cannot be used."""
 
-    def run(self, request: Request, log: Log, control: Control) -> Ending:
+    def run(self, request: CommandRequest, log: Log, control: Control) -> Ending:
         """Run the command. Nothing that it started is left when this returns or raises."""
 
-    def interact(self, request: Request, control: Control) -> int:
+    def interact(self, request: CommandRequest, control: Control) -> int:
         """Like `run`, but on this process's terminal and without a timeout. Returns the exit status."""
 
 

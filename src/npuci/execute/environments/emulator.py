@@ -14,7 +14,7 @@ from npuci.config.load import cache_folder
 from npuci.config.pool import Pool
 from npuci.errors import InfrastructureError
 from npuci.execute.cache.store import key_of
-from npuci.execute.environments.base import Identity, Request
+from npuci.execute.environments.base import CommandRequest, Identity
 from npuci.execute.environments.host import Host
 from npuci.execute.specs import Control
 from npuci.results.events import Phase
@@ -28,7 +28,6 @@ class EmulatedHost(Host):
 
     def __init__(self, pool: Pool, *, torch: bool) -> None:
         super().__init__(pool)
-        self.in_key = (_toolchains_folder(),)
         self._torch = torch
         self._toolchain: Toolchain | None = None
         self._lock = threading.Lock()
@@ -36,7 +35,7 @@ class EmulatedHost(Host):
     def identity(self, control: Control) -> Identity:
         return self._emulated_identity
 
-    def base_environ(self, request: Request, control: Control) -> Mapping[str, str]:
+    def base_environ(self, request: CommandRequest, control: Control) -> Mapping[str, str]:
         """The host's variables with the toolchain's. It is set up only once a step really runs."""
         with self._lock:
             control.check()

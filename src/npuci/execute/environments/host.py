@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import platform
 import re
@@ -16,12 +17,13 @@ from pathlib import Path
 
 from npuci.config.pool import Pool
 from npuci.execute.cache.footprint import Trace
+from npuci.execute.cache.stamps import Stamps
 from npuci.execute.cache.store import key_of
 from npuci.execute.environments import third_party
-from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, Identity, Request, excluding, matching
+from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, CommandRequest, Identity, excluding, matching
 from npuci.execute.environments.marks import MARK, kill_marked
-from npuci.execute.environments.process import Command, Ending, run_process, start_supervisors
-from npuci.execute.environments.traces import add_to_trace
+from npuci.execute.environments.process import Ending, run_process, start_supervisors
+from npuci.execute.environments.reach import SYSTEM, Reach
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control
 
@@ -29,9 +31,10 @@ from npuci.execute.specs import Control
 _TOOLCHAIN_VARIABLES = (
     *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH"),
     *("CMAKE_PREFIX_PATH", "PYTHONPATH", "ASC_DIR", "ASCEND_*", "ATB_*", "TOOLCHAIN_HOME", "NPUEMU_WARN"),
-    *("NPUEMU_CASES", "NPUEMU_SEED", "PYENV_VERSION"),
+    *("NPUEMU_CASES", "NPUEMU_SEED", "PYENV_VERSION", "PATH", "LANG", "LC_*", "TZ"),
 )
-_OTHER_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_*", "TZ", "CCACHE_*", "SSL_CERT_*", "PYENV_*")
+_OTHER_VARIABLES = ("HOME", "USER", "LOGNAME", "CCACHE_*", "SSL_CERT_*", "PYENV_*")
+_WRITTEN_TO = ("*CACHE*", "ASCEND_PROCESS_LOG_PATH", "ASCEND_WORK_PATH")  # their folders change with every step
 _NEVER = ("*TOKEN*", "*SECRET*", "*PASSWORD*", "NPUCI_HUB", "NPUCI_WEBHOOK*", *DEVICE_VARIABLES)
 _IDENTITY_LIFE = 60  # seconds; a runner outlives upgrades of its host
 CANN_VERSION_FILES = ("version.cfg", "version.info", "*-linux/ascend_toolkit_install.info", "compiler/version.info")
@@ -42,7 +45,7 @@ class Host:
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
-        self.in_key: tuple[Path, ...] = ()  # folders that the identity covers, which footprints leave out
+        self._python_path: list[str] = []
         self._known: tuple[float, Identity] | None = None
 
     @cached_property
@@ -56,10 +59,7 @@ class Host:
     def identity(self, control: Control) -> Identity:
         return self._identity
 
-    def find_program(self, name: str) -> str:
-        return shutil.which(name, path=self.variables["PATH"]) or ""
-
-    def environ(self, request: Request, control: Control) -> dict[str, str]:
+    def environ(self, request: CommandRequest, control: Control) -> dict[str, str]:
         building = self.pool.device == "ascend" and not request.lease
         env = {**(DRIVERLESS if building else {}), **self.base_environ(request, control), **request.variables()}
         if request.card:
@@ -67,37 +67,22 @@ class Host:
         if request.python_path:
             own = [env["PYTHONPATH"]] if env.get("PYTHONPATH") else []
             env["PYTHONPATH"] = os.pathsep.join([*map(str, request.python_path), *own])
-        return env
+        return env | {MARK: request.workspace.mark}
 
-    def base_environ(self, request: Request, control: Control) -> Mapping[str, str]:
+    def base_environ(self, request: CommandRequest, control: Control) -> Mapping[str, str]:
         return self.variables
 
-    def run(self, request: Request, log: Log, control: Control) -> Ending:
-        workspace = request.workspace
+    def run(self, request: CommandRequest, log: Log, control: Control) -> Ending:
         env = self.environ(request, control)
+        if request.trace:
+            self._record_reach(request, request.trace)
         if request.card:
-            request.card.occupy(workspace.mark, "")
-        traced = request.trace is not None and os.environ.get("NPUCI_TRACE") != "0"
-        command = Command(request.command, workspace.work, env, workspace.mark, request.timeout, traced)
-        ending, seen = run_process(command, log, control)
-        if request.trace and seen:
-            add_to_trace(request.trace, seen, workspace, self.in_key, self.variables["PATH"])
-        elif request.trace:
-            self._add_all_within_reach(request.trace, request.env)
-        return ending
+            request.card.occupy(request.workspace.mark, "")
+        return run_process(request.command, request.workspace.work, env, request.timeout, log, control)
 
-    def _add_all_within_reach(self, trace: Trace, step_variables: Mapping[str, str]) -> None:
-        """For a command that could not be traced: the folders of programs and Python code, and what variables name."""
-        named = matching(self.variables, ("PATH", *_TOOLCHAIN_VARIABLES, *self.pool.pass_env, *self.pool.env))
-        own = excluding(step_variables, ("NPUCI_*", "TMPDIR", "GIT_CEILING_DIRECTORIES"))
-        words = {word for value in (*named.values(), *own.values()) for word in re.split(r"[\s:]", value)}
-        trace.trees.update(word for word in words if word.startswith("/") and word != "/")
-        trace.trees.update(self._python_path())
-        trace.programs |= {name: self.find_program(name) for name in _programs_on(self.variables["PATH"])}
-
-    def interact(self, request: Request, control: Control) -> int:
+    def interact(self, request: CommandRequest, control: Control) -> int:
         workspace = request.workspace
-        env = {**passable(("TERM",)), **self.environ(request, control), MARK: workspace.mark}
+        env = passable(("TERM",)) | self.environ(request, control)
         if request.card:
             request.card.occupy(workspace.mark, "")
         try:
@@ -105,6 +90,24 @@ class Host:
         finally:
             kill_marked(f"{workspace.mark}\0")
         return status if status >= 0 else 128 - status
+
+    def _record_reach(self, request: CommandRequest, trace: Trace) -> None:
+        """Add to the trace all that the command could use outside its workspace."""
+        workspace = request.workspace
+        trace.add([*SYSTEM, *map(glob.escape, self._python_path)], Stamps.recent(workspace.session))
+        reach = Reach(self.variables["PATH"], self.variables.get("HOME", ""), workspace.root)
+        values = excluding(self._settings | dict(request.env), _WRITTEN_TO).values()
+        reach.search(os.fsencode("\n".join([request.command, *values])))
+        if workspace.work not in trace.searched:
+            trace.searched.add(workspace.work)
+            reach.search_files(workspace.work)
+        trace.add(reach.patterns, Stamps.of_session(workspace.session))
+
+    @property
+    def _settings(self) -> dict[str, str]:
+        """Return the variables that can change a result."""
+        names = (*_TOOLCHAIN_VARIABLES, *self.pool.pass_env, third_party.VARIABLE)
+        return matching(self.variables, names) | self.pool.env
 
     @property
     def _identity(self) -> Identity:
@@ -114,19 +117,20 @@ class Host:
         return self._known[1]
 
     def _identify(self) -> Identity:
-        """Programs and libraries are not part of it. Which of them a step uses is recorded as it runs."""
+        """Identify the host by its settings. Its programs and libraries are in each step's footprint."""
         cann = cann_version(self.variables)
-        settings = matching(self.variables, (*_TOOLCHAIN_VARIABLES, *self.pool.pass_env)) | self.pool.env
-        build = key_of(platform.machine(), cann, settings, third_party.variables(self.pool))
-        packages = sorted(path.name for folder in self._python_path() for path in Path(folder).glob("*-info"))
+        build = key_of(platform.machine(), cann, self._settings)
+        self._python_path = _python_path(self.variables)
+        packages = sorted(path.name for folder in self._python_path for path in Path(folder).glob("*-info"))
         return Identity(build, key_of(build, packages), cann, programs=key_of(_programs_on(self.variables["PATH"])))
 
-    def _python_path(self) -> list[str]:
-        """The folders from which the steps' `python` imports."""
-        if not (python := self.find_program("python")):
-            return []
-        ask = [python, "-c", "import sys; print(*sys.path[1:], sep='\\n')"]
-        return os.fsdecode(subprocess.run(ask, env=self.variables, capture_output=True).stdout).splitlines()
+
+def _python_path(variables: Mapping[str, str]) -> list[str]:
+    """Return the folders from which the steps' `python` imports."""
+    if not (python := shutil.which("python", path=variables["PATH"])):
+        return []
+    ask = [python, "-c", "import sys; print(*sys.path[1:], sep='\\n')"]
+    return os.fsdecode(subprocess.run(ask, env=variables, cwd="/", capture_output=True).stdout).splitlines()
 
 
 def passable(patterns: tuple[str, ...]) -> dict[str, str]:

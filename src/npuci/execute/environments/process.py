@@ -16,9 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import npuci
 from npuci.errors import InfrastructureError
-from npuci.execute.environments import supervisor
 from npuci.execute.environments.marks import KILL_WAIT, MARK, kill_marked
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control
@@ -26,8 +24,6 @@ from npuci.execute.specs import Control
 _TICK = 0.05
 _DRAIN = 1  # seconds to go on reading output, in case the pipe was handed to a process outside the step
 _PIECE = 1 << 16
-
-Seen = Mapping[str, list[str]]  # absolute paths, by whether they were read, executed, written or only sought
 
 
 @dataclass(frozen=True)
@@ -45,42 +41,27 @@ class Ending:
         return f"exited with status {self.status}"
 
 
-@dataclass(frozen=True)
-class Command:
-    """A command for `sh`, and all that it is given."""
-
-    text: str
-    cwd: Path
-    env: Mapping[str, str]
-    mark: str
-    timeout: float
-    trace: bool  # whether to see which files it uses
-
-
-def run_process(command: Command, log: Log, control: Control) -> tuple[Ending, Seen | None]:
-    """Returns how it ended, and the files that it used if they could be seen."""
+def run_process(command: str, cwd: Path, env: Mapping[str, str], timeout: float, log: Log, control: Control) -> Ending:
+    """Run a command with `sh`. Its variables must include the step's mark."""
     control.check()
-    env = {**command.env, MARK: command.mark}
-    order = {"command": command.text, "cwd": str(command.cwd), "env": env, "trace": command.trace}
+    order = {"command": command, "cwd": str(cwd), "env": env}
     with _Supervised(log) as process:
         process.line.sendall(json.dumps(order).encode() + b"\n")
         try:
-            timed_out = not process.wait(command.timeout, control.check)
+            timed_out = not process.wait(timeout, control.check)
         finally:
             process.line.shutdown(socket.SHUT_WR)
             ended = process.wait(KILL_WAIT, lambda: None)
             if not process.answer:
-                kill_marked(f"{command.mark}\0")
+                kill_marked(f"{env[MARK]}\0")
             if not ended:
                 raise InfrastructureError("A process of a step survives SIGKILL. Check the host and its driver.")
         process.drain()
-    try:
-        answer = json.loads(process.answer)
-    except ValueError:
+    if not process.answer:
         raise InfrastructureError(
             "The process that supervises the step was killed. Look for a lack of memory, or a `kill` in the step."
-        ) from None
-    return Ending(answer["status"], timed_out), answer["seen"]
+        )
+    return Ending(int(process.answer), timed_out)
 
 
 def start_supervisors() -> None:
@@ -162,10 +143,15 @@ class _Server:
         ours, theirs = socket.socketpair()
         # It gets no variable that could hold a secret, and encodes file names as npuci does.
         env = {name: os.environ[name] for name in _INTERPRETER_VARIABLES if name in os.environ}
-        env["PYTHONPATH"] = str(Path(npuci.__file__).parents[1])
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-S", "-P", f"-Xutf8={sys.flags.utf8_mode}", "-m", f"{supervisor.__name__}.server"],
+                [
+                    sys.executable,
+                    "-S",
+                    "-P",
+                    f"-Xutf8={sys.flags.utf8_mode}",
+                    Path(__file__).with_name("supervisor.py"),
+                ],
                 env=env,
                 cwd="/",
                 stdin=theirs.fileno(),

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from npuci.errors import ReportError
 from npuci.execute.cache.footprint import Trace
-from npuci.execute.environments.base import Environment, Lease, Request
+from npuci.execute.environments.base import CommandRequest, Environment, Lease
 from npuci.execute.environments.process import Ending
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control, TestSpec
@@ -131,7 +131,7 @@ class TestRunner:
             "PYTEST_PLUGINS": ",".join(filter(None, ["npuci_pytest", self.spec.env.get("PYTEST_PLUGINS")])),
             "PYTHONFAULTHANDLER": "1",
         }
-        request = Request.of(self.spec, self.workspace, folder, env)
+        request = CommandRequest.of(self.spec, self.workspace, folder, env)
         request = replace(request, lease=self.lease, python_path=(work / PLUGIN,), trace=self.trace)
         return self.environment.run(request, log, self.control)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from npuci.execute.cache.footprint import Trace
 from npuci.execute.command import DISK_FULL
-from npuci.execute.environments.base import Request
+from npuci.execute.environments.base import CommandRequest
 from npuci.execute.environments.emulator import is_unsupported
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log, excerpt
@@ -24,7 +24,7 @@ def run_preparation(spec: TestSpec, pool: LocalPool, workspace: Workspace, trace
         return ()
     control.say(Phase.PREPARING, "preparing the tests")
     log = Log(lambda text: control.show(workspace.tidy(text)))
-    request = Request.of(replace(spec, command=spec.prepare), workspace, workspace.root, {})
+    request = CommandRequest.of(replace(spec, command=spec.prepare), workspace, workspace.root, {})
     ending = pool.environment(spec).run(replace(request, trace=trace), log, control)
     output = workspace.tidy(log.text())
     logs = (("prepare", pool.store.put(output.encode())),) if output else ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import shutil
 import socket
@@ -18,9 +19,9 @@ from docker.utils.socket import SocketError, frames_iter
 
 from npuci.config.pool import Pool
 from npuci.errors import InfrastructureError
+from npuci.execute.cache.stamps import Stamps
 from npuci.execute.cache.store import Store, key_of
-from npuci.execute.environments import third_party
-from npuci.execute.environments.base import Identity, Request
+from npuci.execute.environments.base import CommandRequest, Identity
 from npuci.execute.environments.containers import accounts, images, script
 from npuci.execute.environments.containers.daemon import Daemon, connect, reporting
 from npuci.execute.environments.containers.options import options, pool_mounts, pool_variables
@@ -61,19 +62,14 @@ class Container:
         finally:
             self._lock.release()
         settings = self._pool.container
-        key = key_of(
-            image, pool_variables(self._pool), settings.setup, settings.mounts, third_party.fingerprint(self._pool)
-        )
+        key = key_of(image, pool_variables(self._pool), settings.setup, settings.mounts)
         return Identity(key, key, cann, image)
 
-    def find_program(self, name: str) -> str:
-        return ""  # a container has its image's, and the image is in the key
-
-    def run(self, request: Request, log: Log, control: Control) -> Ending:
+    def run(self, request: CommandRequest, log: Log, control: Control) -> Ending:
         control.check()
         if request.trace:
-            mounts = pool_mounts(self._pool.container)
-            request.trace.trees.update(mount["Source"] for mount in mounts if mount["ReadOnly"])
+            read_only = [glob.escape(mount["Source"]) for mount in pool_mounts(self._pool) if mount["ReadOnly"]]
+            request.trace.add(read_only, Stamps.of_session(request.workspace.session))
         api = self._daemon.api
         with self._created(request, interactive=False) as container, self._attached(container, log) as reader:
             api.start(container)
@@ -94,7 +90,7 @@ class Container:
             log.note(f"error: the step {cause}. The pool's 'container.memory' is {limit}.")
         return Ending(status)
 
-    def interact(self, request: Request, control: Control) -> int:
+    def interact(self, request: CommandRequest, control: Control) -> int:
         client = shutil.which("docker")
         if not client:
             raise InfrastructureError("A shell in a container needs the `docker` command. Install Docker's client.")
@@ -148,7 +144,7 @@ class Container:
         log, self._step.accounts = Log(), {}
         with self._open_session() as folder, fresh_workspace(folder) as workspace:
             command = accounts.COPY_FILES + script.PRINT_CANN_VERSION
-            if self.run(Request(command, workspace, {}, 120), log, control).status:
+            if self.run(CommandRequest(command, workspace, {}, 120), log, control).status:
                 return version_in(log.text()), {}
             files = {name: (workspace.work / name).read_text("utf-8", "replace") for name in accounts.FILES}
         version = version_in(log.text())
@@ -156,7 +152,7 @@ class Container:
         return version, files
 
     @contextmanager
-    def _created(self, request: Request, *, interactive: bool) -> Iterator[str]:
+    def _created(self, request: CommandRequest, *, interactive: bool) -> Iterator[str]:
         daemon = self._daemon
         settings = options(daemon, self._pool, request, self._step.accounts)
         if tty := interactive and sys.stdin.isatty() and sys.stdout.isatty():

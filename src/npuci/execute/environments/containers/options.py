@@ -12,7 +12,7 @@ from docker.types import LogConfig, Mount
 from npuci.config.pool import ContainerSettings, Pool
 from npuci.errors import InfrastructureError
 from npuci.execute.environments import third_party
-from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, Access, Request, excluding
+from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, Access, CommandRequest, excluding
 from npuci.execute.environments.containers import accounts
 from npuci.execute.environments.containers.daemon import Daemon, labels
 from npuci.execute.environments.host import passable
@@ -27,8 +27,10 @@ def pool_variables(pool: Pool) -> dict[str, str]:
     return excluding(passed | third_party.variables(pool) | pool.env, DEVICE_VARIABLES)
 
 
-def pool_mounts(settings: ContainerSettings) -> Iterator[Mount]:
-    for mount in settings.mounts:
+def pool_mounts(pool: Pool) -> Iterator[Mount]:
+    for path in third_party.variables(pool).values():
+        yield Mount(path, path, "bind", read_only=True)
+    for mount in pool.container.mounts:
         source, _, target = mount.removesuffix(":rw").removesuffix(":ro").partition(":")
         if not Path(source).exists():
             raise InfrastructureError(f"{source} does not exist. Create it, or correct the pool's 'container.mounts'.")
@@ -41,7 +43,7 @@ def compilers(settings: ContainerSettings) -> int:
     return max(1, min(len(os.sched_getaffinity(0)), fitting))
 
 
-def options(daemon: Daemon, pool: Pool, request: Request, image_accounts: Mapping[str, str]) -> dict[str, Any]:
+def options(daemon: Daemon, pool: Pool, request: CommandRequest, image_accounts: Mapping[str, str]) -> dict[str, Any]:
     """The keyword arguments for `create_container`."""
     settings, root = pool.container, request.workspace.root
     access = request.card.access() if request.card else Access({}, {})
@@ -57,7 +59,7 @@ def options(daemon: Daemon, pool: Pool, request: Request, image_accounts: Mappin
         **pool_variables(pool),
         "ASCEND_VISIBLE_DEVICES": "",  # or Ascend's Docker runtime adds the cards that the image asks for
     }
-    own_mounts = list(pool_mounts(settings))
+    own_mounts = list(pool_mounts(pool))
     for mount in own_mounts:  # a pool may bring the host's /etc/passwd
         completed.pop(mount["Target"], None)
     host_config = daemon.api.create_host_config(
@@ -78,7 +80,6 @@ def options(daemon: Daemon, pool: Pool, request: Request, image_accounts: Mappin
             *(Mount(path, str(source), "bind", read_only=True) for path, source in completed.items()),
             *(Mount(path, str(source), "bind", read_only=True) for path, source in access.mounts.items()),
             *own_mounts,
-            *(Mount(path, path, "bind", read_only=True) for path in third_party.variables(pool).values()),
         ],
     )
     return {

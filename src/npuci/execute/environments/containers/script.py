@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from npuci.execute.environments.base import Request
+from npuci.execute.environments.base import CommandRequest
 from npuci.execute.environments.host import CANN_VERSION_FILES
 
 STARTED, ENDED = "started", "ended"
@@ -32,7 +32,7 @@ echo "version=${{PWD##*/cann-}}"
 """
 
 
-def arguments(request: Request, setup: Sequence[str], *, interactive: bool) -> list[str]:
+def arguments(request: CommandRequest, setup: Sequence[str], *, interactive: bool) -> list[str]:
     """The arguments for `sh`. It leaves STARTED in the workspace before the step's command, and ENDED after it.
 
     The job's variables are set here, inside the container, because a container runtime acts on those that it is given.

@@ -1,7 +1,10 @@
-"""Forks a supervisor for each command, which is much quicker than starting an interpreter for each.
+"""The program that starts each command on the host, and ends all that the command leaves.
+
+It runs beside npuci in a bare interpreter, so that it outlives a kill of npuci. Import only the standard library here.
+It forks a supervisor for each command, which is much quicker than starting an interpreter for each.
 
 Standard input is a socket on which npuci sends two descriptors a command: a line, and the pipe for its output. The line
-carries an order and then an answer, both JSON. When npuci closes its side of it, or dies, the command is ended.
+carries an order in JSON, and then the exit status. When npuci closes its side, or dies, the command is ended.
 """
 
 from __future__ import annotations
@@ -15,8 +18,6 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
-
-from npuci.execute.environments.supervisor.tracer import Tracer, install_filter
 
 _PR_SET_CHILD_SUBREAPER = 36
 _CANNOT_RUN = 126  # the shell's exit status for that
@@ -45,22 +46,18 @@ def _supervise(line: socket.socket, output: int) -> None:
     child_ended, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    ours, theirs = socket.socketpair()
     shell = os.fork()
     if shell == 0:
-        _become_shell(order, output, theirs)
+        _become_shell(order, output)
     try:
-        theirs.close()
         os.close(output)
-        listeners = socket.recv_fds(ours, 1, 1)[1]
-        tracer = Tracer(listeners[0]) if listeners else None
-        status = _wait(shell, line.fileno(), child_ended, tracer)
+        status = _wait(shell, line.fileno(), child_ended)
     finally:
         _end_descendants(shell)
-    line.sendall(json.dumps({"status": status, "seen": tracer.seen() if tracer else None}).encode())
+    line.sendall(str(status).encode())
 
 
-def _become_shell(order: dict[str, Any], output: int, supervisor: socket.socket) -> NoReturn:
+def _become_shell(order: dict[str, Any], output: int) -> NoReturn:
     try:
         os.setsid()
         os.dup2(output, 1)
@@ -68,8 +65,6 @@ def _become_shell(order: dict[str, Any], output: int, supervisor: socket.socket)
         os.chdir(order["cwd"])
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
             signal.signal(number, signal.SIG_DFL)
-        if order["trace"] and (listener := install_filter()) is not None:
-            socket.send_fds(supervisor, [b"."], [listener])
         os.execve("/bin/sh", ["/bin/sh", "-c", order["command"]], order["env"])
     except (OSError, ValueError) as error:
         os.write(2, f"npuci: error: the command could not be started: {error}\n".encode(errors="replace"))
@@ -77,23 +72,13 @@ def _become_shell(order: dict[str, Any], output: int, supervisor: socket.socket)
         os._exit(_CANNOT_RUN)
 
 
-def _wait(shell: int, line: int, child_ended: int, tracer: Tracer | None) -> int:
-    """Serve the tracer until the shell ends or npuci hangs up. Returns the exit status as a shell reports it."""
-    poll = select.poll()
-    for descriptor in (line, child_ended, *([tracer.listener] if tracer else [])):
-        poll.register(descriptor, select.POLLIN)
-    while True:
-        for descriptor, events in poll.poll():
-            if descriptor == line:
-                return 128 + signal.SIGKILL
-            if descriptor == child_ended:
-                os.read(child_ended, 4096)
-                if (status := _reap(shell)) is not None:
-                    return status
-            elif tracer and events & select.POLLIN:
-                tracer.answer()
-            else:
-                poll.unregister(descriptor)  # no process is left under the filter
+def _wait(shell: int, line: int, child_ended: int) -> int:
+    """Wait until the shell ends or npuci hangs up. Returns the exit status as a shell reports it."""
+    while line not in select.select([line, child_ended], [], [])[0]:
+        os.read(child_ended, 4096)
+        if (status := _reap(shell)) is not None:
+            return status
+    return 128 + signal.SIGKILL
 
 
 def _reap(shell: int) -> int | None:

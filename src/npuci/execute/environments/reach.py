@@ -1,0 +1,100 @@
+"""Works out which files of the host a step can reach, without watching it. Where in doubt, a file counts.
+
+A step reaches the installed software, and each path that its command, variables or files name. A script that is named,
+by its path or as a program on PATH, is searched in turn. Paths are given as globs.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+# The system's headers and libraries. The package manager's own list speaks for all else that it installs.
+SYSTEM = (
+    *("/usr/include", "/usr/local/include", "/usr/local/lib*", "/usr/lib*/*.so*", "/usr/lib/*-linux-gnu"),
+    *("/etc/ld.so.cache", "/etc/localtime", "/var/lib/dpkg/status", "/lib/apk/db/installed", "/var/lib/pacman/local"),
+    *("/var/lib/rpm/Packages*", "/var/lib/rpm/rpmdb.sqlite"),
+)
+_OF_THE_SYSTEM = re.compile(r"/usr/(?!local/)|/s?bin/")
+_BESIDE_BIN = ("lib", "lib64", "libexec", "include", "etc")
+_LONGEST_TEXT = 1 << 20  # bytes of a file that are searched
+_SEPARATORS = bytes.maketrans(b"\"'`=:;,|&<>()[]\\!", b" " * 17)
+_ONLY_WRITTEN = re.compile(rb">(?<=[\s\d&>]>)\s*/[^\s;|&)]*")
+_HOME = re.compile(r"(~|\$HOME|\$\{HOME\})(?=/)")
+_ABSOLUTE = re.compile(r"(?:-\w*|//)?(/\w[\w.-]*)(/.*)?")  # also as -I/opt/include, or after file:
+_COMPUTED = re.compile(r"\$?\{[^}]*\}?|\$\w*|%\w|[*?]+")
+
+
+class Reach:
+    """Collects the paths that a step's texts name."""
+
+    def __init__(self, search_path: str, home: str, own: Path) -> None:
+        """Paths in the folder `own`, which is the step's workspace, are left out."""
+        self.patterns: set[str] = set()
+        self._home = home
+        self._own = f"{own}/"
+        self._programs: dict[bytes, str] = {}
+        for folder in filter(os.path.isabs, reversed(search_path.split(os.pathsep))):
+            self.patterns.add(glob.escape(folder))
+            with suppress(OSError):
+                self._programs |= dict.fromkeys(os.listdir(os.fsencode(folder)), folder)
+
+    def search_files(self, top: Path) -> None:
+        for folder, _, names in os.walk(top):
+            for name in names:
+                self.search(_text_of(Path(folder, name)))
+
+    def search(self, text: bytes, folder: Path | None = None) -> None:
+        """Add all that the text names. A script may also name files relative to its own `folder`."""
+        words = set(_ONLY_WRITTEN.sub(b"", text).translate(_SEPARATORS).split())
+        paths = [os.fsdecode(word) for word in words if b"/" in word or word == b".."]
+        named = [pattern for path in paths if (pattern := self._pattern_of(path))]
+        climbing = [path for path in paths if path.startswith("..")]
+        self._add([*named, *(f"{base}/{path}" for base in named for path in climbing if Path(base, path).exists())])
+        self._add(glob.escape(f"{self._programs[w]}/{os.fsdecode(w)}") for w in words & self._programs.keys())
+        if folder:
+            tails = {_COMPUTED.split(path)[-1].strip("/") for path in paths} - {"", "."}
+            self._add(glob.escape(f"{folder}/{tail}") for tail in tails if os.path.lexists(f"{folder}/{tail}"))
+
+    def _pattern_of(self, word: str) -> str:
+        """Return the glob for a word that is an absolute path, or ""."""
+        if home := _HOME.match(word):
+            word = self._home + word[home.end() :]
+        found = _ABSOLUTE.fullmatch(word)
+        if not found or not (found[2] or os.path.lexists(found[1])):
+            return ""
+        path = _COMPUTED.sub("*", found[1] + (found[2] or ""))
+        if path.endswith(("/", "/*")) or os.path.lexists(path):
+            return re.sub(r"(/\**)+$", "", path)
+        return f"{path}*"  # it may appear, or go on after a space
+
+    def _add(self, patterns: Iterable[str]) -> None:
+        for pattern in patterns:
+            if pattern not in self.patterns and not f"{pattern}/".startswith(self._own):
+                self.patterns.add(pattern)
+                for path in map(Path, glob.glob(pattern)):  # noqa: PTH207 - a Path takes no absolute pattern
+                    if os.path.isfile(path) and not _OF_THE_SYSTEM.match(real := os.path.realpath(path)):  # noqa: PTH113
+                        self.patterns.update(_installed_with(path, Path(real)))
+                        if (text := _text_of(path)).startswith(b"#!") or path.suffix in (".sh", ".py", ".cmake"):
+                            self.search(text, Path(real).parent)
+
+
+def _installed_with(named: Path, real: Path) -> Iterator[str]:
+    """Yield the folders beside the `bin` that a program is in, where it keeps its own files."""
+    program = named if (named.parent.parent / "pyvenv.cfg").exists() else real
+    if program.parent.name == "bin":
+        yield from (glob.escape(str(program.parent.parent / name)) for name in _BESIDE_BIN)
+
+
+def _text_of(path: Path) -> bytes:
+    """Return the start of a file, or nothing if it is not text."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                start = stream.read(4096)
+                return b"" if b"\0" in start else start + stream.read(_LONGEST_TEXT)
+    return b""
