@@ -1,4 +1,4 @@
-"""The ways to time a call. Each gives one sample at a time, in microseconds."""
+"""Times a call in several ways. Each gives one sample at a time, in microseconds."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Queue:
         self._products = math.ceil(min(2 * whole_us * (self.calls + 1), _LONGEST_DELAY) / busy_us)
 
     def sample(self) -> float:
-        """The card's time for one call. Raises NotQueuedError if the card keeps catching up with the host."""
+        """Return the card's time for one call. Raises NotQueuedError if the card keeps catching up with the host."""
         for _ in range(_TRIES):
             start, end = self._npu.Event(enable_timing=True), self._npu.Event(enable_timing=True)
             for _ in range(self._products):
@@ -73,7 +73,7 @@ class Queue:
 
 
 def _busywork(torch: Any) -> tuple[Call, float]:
-    """A call that keeps the card busy for far longer than it takes to launch, and for how many microseconds."""
+    """Return a call that keeps the card busy for far longer than it takes to launch, and for how many microseconds."""
     try:
         factor, product = (torch.zeros(_SIDE, _SIDE, dtype=torch.float16, device="npu") for _ in range(2))
 

@@ -15,7 +15,7 @@ from npuci.evidence.sorts import Remains, read_all
 from npuci.execute.artifacts import collect, laid_together
 from npuci.execute.cache.footprint import Trace
 from npuci.execute.cache.store import key_of
-from npuci.execute.environments.base import Lease, CommandRequest
+from npuci.execute.environments.base import CommandRequest, Lease
 from npuci.execute.environments.emulator import is_unsupported
 from npuci.execute.environments.process import Ending
 from npuci.execute.local_pool import LocalPool

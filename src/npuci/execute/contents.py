@@ -1,4 +1,4 @@
-"""What a build's artifacts hold, apart from how they were packed.
+"""Works out what a build's artifacts hold, apart from how they were packed.
 
 Wheels, tar files and CANN's `.run` installers record times, owners and an order, so no two builds give the same bytes.
 """
@@ -36,7 +36,7 @@ Member = tuple[str, int, str]  # name, mode, and the digest of a file's content 
 
 
 def contents_digest(artifacts: str, store: Store) -> str:
-    """A digest that two lists of artifacts share if they hold the same. It is worked out once for each list."""
+    """Return a digest that two lists of artifacts share if they hold the same. It is worked out once for each list."""
     key = key_of(CODE, "contents", artifacts)
     if known := store.recall(key):
         return known.decode()
@@ -46,7 +46,7 @@ def contents_digest(artifacts: str, store: Store) -> str:
 
 
 def differing(first: str, second: str, store: Store) -> list[str]:
-    """The paths at which two lists of artifacts hold something different."""
+    """Return the paths at which two lists of artifacts hold something different."""
     ours, theirs = store.manifest(first), store.manifest(second)
     changed = (path for path in ours.keys() & theirs.keys() if ours[path] != theirs[path])
     unlike = {path for path in changed if _unpacked(path, ours[path], store) != _unpacked(path, theirs[path], store)}
@@ -54,7 +54,7 @@ def differing(first: str, second: str, store: Store) -> list[str]:
 
 
 def _unpacked(path: str, entry: FileEntry, store: Store) -> FileEntry:
-    """The entry, with the digest of its members if it is an archive that can be read."""
+    """Return the entry, with the digest of its members if it is an archive that can be read."""
     if entry.kind != "file" or not path.endswith((*_ZIP, *_TAR, _INSTALLER)):
         return entry
     blob = store.require(entry.digest)

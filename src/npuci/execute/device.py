@@ -1,4 +1,4 @@
-"""The seam between a test step and what it runs on."""
+"""Defines the seam between a test step and what it runs on."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ Turn = Callable[[], AbstractContextManager[None]]  # waits until the engine lets
 
 @dataclass(frozen=True)
 class Attempt:
-    """A job's tests, which a device may run on any slot or card that it has leased."""
+    """Holds a job's tests, which a device may run on any slot or card that it has leased."""
 
     prepare: Callable[[], AbstractContextManager[Tests]]  # does all that needs no card, in a fresh workspace
     turn: Turn
@@ -34,17 +34,17 @@ class Attempt:
 
 
 class Device(Protocol):
-    """What a pool's tests run on: its CPU slots or its cards."""
+    """Gives a pool's tests what they run on: its CPU slots or its cards."""
 
     @property
     def slots(self) -> int:
-        """How many tests can run at once."""
+        """Return how many tests can run at once."""
 
     def require_cards(self, soc: str, count: int) -> None:
         """Raise InfrastructureError if a job of that many cards could never run here."""
 
     def identity(self) -> str:
-        """What a passed test depends on, such as the chip and driver. A result is reused only while it holds."""
+        """Return what a passed test depends on, such as the chip and driver. It is part of the cache key."""
 
     def lease(self, spec: StepSpec, control: Control) -> AbstractContextManager[Lease]:
         """Wait for a slot or card that suits the job, and hold it."""
@@ -54,7 +54,7 @@ class Device(Protocol):
 
 
 class Cpu:
-    """No device, or the emulator. Slots are only counted: the engine never asks for more than there are."""
+    """Serves a pool with no device or the emulator. It only counts slots: the engine never asks for too many."""
 
     def __init__(self, name: str, pool: Pool) -> None:
         self._name = name
@@ -80,7 +80,7 @@ class Cpu:
 
 
 class Seats:
-    """Numbers for things that run side by side, so that each has a row in the waterfall."""
+    """Numbers the things that run side by side, so that each has a row in the waterfall."""
 
     def __init__(self) -> None:
         self._taken: set[int] = set()

@@ -22,7 +22,6 @@ from npuci.execute.specs import StepSpec
 from npuci.kinds import KINDS
 from npuci.kinds.base import Prerequisite
 
-_FOOTPRINTS = 256
 
 
 class LocalPool:
@@ -35,7 +34,6 @@ class LocalPool:
         self._environments: dict[tuple[str, str, bool], Environment] = {}
         self._device: Device | None = None
         self._lock = threading.Lock()
-        self._check_footprint = lru_cache(_FOOTPRINTS)(footprint_holds)
 
     @property
     def device(self) -> Device:
@@ -53,10 +51,6 @@ class LocalPool:
             if key not in self._environments:
                 self._environments[key] = self._open_environment(*key)
             return self._environments[key]
-
-    def footprint_holds(self, spec: StepSpec, session: Path, digest: str) -> bool:
-        """Whether a stored pass would use the same here now. A run checks each footprint once, for all its jobs."""
-        return self._check_footprint(digest, self.store, session)
 
     def _open_device(self) -> Device:
         if self.pool.device == "ascend":

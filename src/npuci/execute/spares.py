@@ -25,7 +25,7 @@ Stamps = dict[str, str]  # by path: what was laid there, and how it stood then
 
 
 def stamp_files(work: Path, manifest: Manifest, paths: Iterable[str]) -> Stamps:
-    """The stamps of files that were just laid. Returns once the file system's clock has moved past them."""
+    """Return the stamps of files that were just laid. Returns once the file system's clock has moved past them."""
     statuses = {path: os.lstat(f"{work}/{path}") for path in paths if manifest[path].kind == "file"}
     newest = max((status.st_ctime_ns for status in statuses.values()), default=0)
     # Until then, a write could leave a file's change time as it is.
@@ -82,5 +82,5 @@ def prune(work: Path, stamps: Stamps, manifest: Manifest, folders: Container[str
 
 
 def _stamp(entry: FileEntry, status: os.stat_result) -> str:
-    """Changes with what should be at a path, and with any write to the file that is."""
+    """Return a text that changes with what should be at a path, and with any write to the file that is."""
     return f"{entry.digest} {entry.executable} {entry.kind} {status.st_ino} {status.st_ctime_ns}"

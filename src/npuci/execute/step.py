@@ -55,7 +55,7 @@ def run_step(spec: AnySpec, pool: LocalPool, session: Path, control: Control, tu
     toolchain = identity.toolchain(_environment_digest(spec, identity))
     place = replace(result.place, cann=identity.cann, image=identity.image, toolchain=toolchain)
     # Where a stored pass could have been reused, there is none.
-    earlier = _stored(key, spec, pool, session) if result.artifacts and not spec.reuse else None
+    earlier = recall(pool.store, key, session) if result.artifacts and not spec.reuse else None
     settled = settle(pool.store, key, replace(result, place=place, base_cases=(), base_profile=()), trace)
     result = replace(settled, base_cases=result.base_cases, base_profile=result.base_profile)
     if earlier and (unlike := differing(earlier.artifacts, result.artifacts, pool.store)):
@@ -67,11 +67,7 @@ def recall_step(spec: AnySpec, pool: LocalPool, session: Path, control: Control)
     """Return the stored pass that may stand in for this step, if there is one."""
     if not spec.may_be_reused:
         return None
-    return _stored(_key(spec, pool, _identify(spec, pool, control)), spec, pool, session)
-
-
-def _stored(key: str, spec: AnySpec, pool: LocalPool, session: Path) -> StepResult | None:
-    return recall(pool.store, key, partial(pool.footprint_holds, spec, session))
+    return recall(pool.store, _key(spec, pool, _identify(spec, pool, control)), session)
 
 
 def _identify(spec: AnySpec, pool: LocalPool, control: Control) -> Identity:

@@ -1,4 +1,4 @@
-"""The fresh folder that a step runs in."""
+"""Makes the fresh folder that a step runs in, and removes it afterwards."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _BUILDS = "builds"  # in the cache folder
 
 @dataclass(frozen=True)
 class Workspace:
-    """The folders of one step."""
+    """Names the folders of one step, and fills them."""
 
     root: Path  # all that a container needs mounted
     session: Path  # the folder of the run that it belongs to
@@ -29,17 +29,17 @@ class Workspace:
 
     @property
     def work(self) -> Path:
-        """The step's inputs, laid out as in the repo."""
+        """Return the folder with the step's inputs, laid out as in the repo."""
         return self.root / "work"
 
     @property
     def scratch(self) -> Path:
-        """For the step's own use: `{scratch}` and TMPDIR."""
+        """Return the folder for the step's own use, which is `{scratch}` and TMPDIR."""
         return self.root / "tmp"
 
     @property
     def mark(self) -> str:
-        """`<session>/<workspace>`: names the step's processes and containers."""
+        """Return `<session>/<workspace>`, which names the step's processes and containers."""
         return f"{self.session.name}/{self.root.name}"
 
     def lay(self, manifest: Manifest, store: Store) -> None:
@@ -64,7 +64,7 @@ class Workspace:
             self.stamps.update(kept | spares.stamp_files(self.work, manifest, missing))
 
     def find(self, folder: Path, pattern: str) -> list[Path]:
-        """Plain files that the step left. A link that leads out of the workspace does not count."""
+        """Return the plain files that the step left. A link that leads out of the workspace does not count."""
         return sorted(path for path in folder.glob(pattern) if self.holds(path))
 
     def left(self, pattern: str) -> list[Path]:
@@ -72,11 +72,11 @@ class Workspace:
         return self.find(self.work, pattern) + self.find(self.scratch, pattern)
 
     def holds(self, path: Path) -> bool:
-        """Whether it is a file in the workspace, or a link to one."""
+        """Return whether it is a file in the workspace, or a link to one."""
         return path.is_file() and path.resolve().is_relative_to(self.root)
 
     def tidy(self, text: str) -> str:
-        """The text with paths as they are in the repo, so that editors and forges can follow them."""
+        """Return the text with paths as they are in the repo, so that editors and forges can follow them."""
         return text.replace(f"{self.work}/", "")
 
     def _start_from_spare(self, manifest: Manifest, folders: set[str]) -> tuple[spares.Stamps, set[str]]:
@@ -95,7 +95,7 @@ def fresh_workspace(session: Path) -> AbstractContextManager[Workspace]:
 
 @contextmanager
 def named_workspace(session: Path, store: Store, name: str) -> Iterator[Workspace]:
-    """A fresh workspace at the same path each time, since builds embed their paths. If that is in use, any other."""
+    """Yield a fresh workspace at the same path each time, since builds embed it; another if that is in use."""
     root = store.folder / _BUILDS / name
     with locked(root.with_suffix(".lock"), wait=False) as free:
         if free:
@@ -105,7 +105,7 @@ def named_workspace(session: Path, store: Store, name: str) -> Iterator[Workspac
 
 
 def clear_named_workspaces(cache: Path) -> None:
-    """Delete those that killed runs left."""
+    """Delete the named workspaces that killed runs left."""
     for root in filter(Path.is_dir, cache.glob(f"{_BUILDS}/*")):
         with locked(root.with_suffix(".lock"), wait=False) as unused:
             if unused:

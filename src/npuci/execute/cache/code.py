@@ -1,4 +1,4 @@
-"""A digest of npuci's own code. It is in every cache key, so that no pass of a more lenient npuci is reused."""
+"""Hashes npuci's own code for the cache keys, so that no pass of a more lenient npuci is reused."""
 
 from __future__ import annotations
 

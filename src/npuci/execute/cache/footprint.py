@@ -1,10 +1,11 @@
-"""What a step could use outside its workspace: stamped before it runs, and checked before its pass is reused."""
+"""Records what a step could use outside its workspace, and checks that before the step's pass is reused."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from npuci.execute.cache.stamps import Stamps
@@ -13,7 +14,7 @@ from npuci.execute.cache.store import Store
 
 @dataclass
 class Trace:
-    """The paths within a step's reach, each as it was before the first command that could use it."""
+    """Collects the paths within a step's reach, each as it was before the first command that could use it."""
 
     stamps: dict[str, str] = field(default_factory=dict)  # by glob
     searched: set[Path] = field(default_factory=set)  # the workspaces whose files were searched for paths
@@ -26,6 +27,7 @@ class Trace:
         return store.put(json.dumps(self.stamps, sort_keys=True).encode())
 
 
+@lru_cache(maxsize=256)  # a run checks each footprint once, for all its jobs
 def footprint_holds(digest: str, store: Store, session: Path) -> bool:
     """Return whether a step would meet the same files now. Raises ValueError if the blob is no footprint."""
     footprint = json.loads(store.get(digest))

@@ -1,12 +1,13 @@
-"""The cache of steps that passed. Nothing else is ever stored, so a failure always runs again."""
+"""Stores and finds the steps that passed. Nothing else is ever stored, so a failure always runs again."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from npuci.execute.cache.code import CODE
-from npuci.execute.cache.footprint import Trace
+from npuci.execute.cache.footprint import Trace, footprint_holds
 from npuci.execute.cache.store import MissingBlobError, Store, key_of
 from npuci.execute.specs import StepResult, StepSpec, TestSpec
 from npuci.results.model import Status
@@ -16,7 +17,7 @@ _NOT_IN_KEY = ("reuse", "avoid", "comparison", "stop_at_failure")
 
 
 def step_key(spec: StepSpec, *identities: str) -> str:
-    """The cache key: content, relative paths, command, SoC and environment, but no absolute path and no time.
+    """Return the cache key: content, relative paths, command, SoC and environment, but no absolute path and no time.
 
     For tests that go by their artifacts' contents, the digest of those must be one of the `identities`.
     """
@@ -25,14 +26,14 @@ def step_key(spec: StepSpec, *identities: str) -> str:
     return key_of(CODE, {name: value for name, value in vars(spec).items() if name not in left_out}, identities)
 
 
-def recall(store: Store, key: str, still_holds: Callable[[str], bool]) -> StepResult | None:
-    """The stored pass, if its footprint still holds and all that it refers to is whole."""
+def recall(store: Store, key: str, session: Path) -> StepResult | None:
+    """Return the stored pass, if its footprint still holds and all that it refers to is whole."""
     record = store.recall(key)
     if record is None:
         return None
     try:
         result = load(StepResult, record)
-        if result.status is not Status.PASSED or not result.footprint or not still_holds(result.footprint):
+        if result.status is not Status.PASSED or not footprint_holds(result.footprint, store, session):
             return None
         for digest in blobs_of(result, store):
             store.require(digest)
@@ -52,7 +53,7 @@ def settle(store: Store, key: str, result: StepResult, trace: Trace) -> StepResu
 
 
 def blobs_of(result: StepResult, store: Store) -> list[str]:
-    """The digests of all that the result refers to."""
+    """Return the digests of all that the result refers to."""
     digests = [digest for _, digest in result.logs]
     if result.footprint:
         digests.append(result.footprint)

@@ -1,4 +1,4 @@
-"""One run's use of the cache folder: a place for workspaces, clearing up after killed runs, and the size cap."""
+"""Gives a run a place for its workspaces, clears up after killed runs, and keeps the cache under its size cap."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _CLOCK_SLACK = 0.05  # file times lag the clock by a tick
 
 
 def cache_cap(configured: int) -> int:
-    """The cache's size limit in bytes. NPUCI_CACHE_SIZE overrides pipeline.yaml, since the disk is the host's."""
+    """Return the cache's size limit in bytes. NPUCI_CACHE_SIZE overrides pipeline.yaml, as the disk is the host's."""
     size = os.environ.get("NPUCI_CACHE_SIZE")
     try:
         return TypeAdapter(ByteSize).validate_python(size) if size else configured
@@ -33,7 +33,7 @@ def cache_cap(configured: int) -> int:
 
 @contextmanager
 def session(store: Store, max_bytes: int) -> Iterator[Path]:
-    """A folder for workspaces. Nothing that is used while any session lives is evicted."""
+    """Yield a folder for workspaces. Nothing that is used while any session lives is evicted."""
     work = store.folder / "work"
     ignore_in_git(store.folder)
     folder = work / uuid.uuid4().hex[:10]

@@ -1,4 +1,4 @@
-"""Content by its SHA-256, and the records of finished steps by their keys.
+"""Stores content by its SHA-256, and the records of finished steps by their keys.
 
 Every write is a rename and every read is verified, so runs need no lock, and a damaged entry is a miss.
 """
@@ -33,7 +33,7 @@ class MissingBlobError(InfrastructureError):
 
 
 class FileEntry(NamedTuple):
-    """One path of a workspace."""
+    """Says what lies at one path of a workspace."""
 
     digest: str  # of a file's content, or a link's target
     executable: bool = False
@@ -52,7 +52,7 @@ def key_of(*parts: object) -> str:
 
 
 class Store:
-    """The blobs and records of one cache folder."""
+    """Reads and writes the blobs and records of one cache folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -63,7 +63,7 @@ class Store:
         return Path(self._place(digest, area))
 
     def has(self, digest: str) -> bool:
-        """Whether the blob is here and whole. Asking counts as a use, which puts off its eviction."""
+        """Return whether the blob is here and whole. Asking counts as a use, which puts off its eviction."""
         return self._read_verified(digest, lambda _piece: None)
 
     def copy(self, digest: str, destination: str) -> None:
@@ -90,7 +90,7 @@ class Store:
         return digest
 
     def require(self, digest: str) -> Path:
-        """The verified blob's path. A store with a remote side fetches it here."""
+        """Return the verified blob's path. A store with a remote side fetches it here."""
         if not self.has(digest):
             raise MissingBlobError(digest)
         return self.path(digest)

@@ -1,1 +1,1 @@
-"""Ascend cards: finding them, leasing them, and telling their faults from an op's."""
+"""Finds Ascend cards, leases them, and tells their faults from an op's."""

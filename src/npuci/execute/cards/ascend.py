@@ -29,7 +29,7 @@ Checks = Sequence[tuple[Lease, Probe]]  # each card of a lease, and its probe
 
 
 class Ascend:
-    """The device of a pool of Ascend cards."""
+    """Serves as the device of a pool of Ascend cards."""
 
     def __init__(self, name: str, pool: Pool, store: Store) -> None:
         self.pool = pool
@@ -75,7 +75,7 @@ class Ascend:
 
 @dataclass
 class _Attempts:
-    """One job's attempts."""
+    """Makes one job's attempts, and decides after each whether the op or a card is to blame."""
 
     device: Ascend
     spec: StepSpec
@@ -96,7 +96,7 @@ class _Attempts:
         return result
 
     def _attempt(self, tests: Tests, lease: Lease) -> tuple[StepResult, bool]:
-        """The result on these cards, and whether another attempt is due."""
+        """Return the result on these cards, and whether another attempt is due."""
         # A card that passes before a retry and fails after it was broken by the op, which must not break them all.
         before = self._probe(lease) if self.count > 1 else []
         if faulty := [(card, check) for card, check in before if check.failed]:
@@ -185,7 +185,7 @@ class _Attempts:
         self.notes.append(f"Card {card} of {host} is now in quarantine; `npuci cards --release {card}` there ends it.")
 
     def _neighbour(self, lease: Lease) -> tuple[Lease, str] | None:
-        """A card with another's process on it, and that process. The job's own are gone, if not yet their memory."""
+        """Return a card with another's process on it, and that process. The job's own processes are gone by now."""
         try:
             inventory = self.device.leases.smi.fresh()
         except InfrastructureError:
@@ -210,7 +210,7 @@ class _Attempts:
 
 
 def _card_of(fault: Fault, lease: Lease) -> Lease | None:
-    """The card that the fault is on, if the lease has only one or the error names it."""
+    """Return the card that the fault is on, if the lease has only one or the error names it."""
     if not lease.parts:
         return lease
     if fault.device is None or not lease.card or fault.device >= len(lease.card.logical_ids):
@@ -220,7 +220,7 @@ def _card_of(fault: Fault, lease: Lease) -> Lease | None:
 
 
 def _most_suspect(lease: Lease, checks: Checks, fault: Fault | None) -> tuple[Lease, Probe]:
-    """A card whose probe failed, else the one that the fault is on, else the whole lease; and the probe's result."""
+    """Return a card whose probe failed, else the one with the fault, else the whole lease; and its probe."""
     named = _card_of(fault, lease) if fault else None
     card, check = max(checks, key=lambda pair: (pair[1].failed, pair[0] is named, not pair[1].passed))
     return card if check.failed or card is named else lease, check

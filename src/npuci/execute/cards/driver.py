@@ -1,4 +1,4 @@
-"""The driver's files on this host, and which of them each chip needs in a container."""
+"""Finds the driver's files on this host, and knows which of them each chip needs in a container."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _MOUNTS = (_LIBRARIES, _VERSION_FILE, "/usr/local/dcmi", "/usr/local/bin/npu-smi
 
 @dataclass(frozen=True)
 class Family:
-    """Chips that need the same device nodes and mounts."""
+    """Describes chips that need the same device nodes and mounts."""
 
     name: str
     socs: str  # regular expressions for the start of a target's SoC,
@@ -62,13 +62,13 @@ def in_pool(card: Card, settings: CardSettings) -> bool:
 
 
 def suits(card: Card, soc: str, settings: CardSettings) -> bool:
-    """A kernel for another chip fails as a broken card does. A chip or SoC that npuci does not know suits any."""
+    """Return whether the card runs kernels for the SoC. A chip or SoC that npuci does not know suits any."""
     wanted = next((one for one in _FAMILIES if re.match(one.socs, soc.lower())), None)
     return in_pool(card, settings) and (bool(settings.chips) or not wanted or family(card) in (wanted, _UNKNOWN))
 
 
 def root() -> Path:
-    """NPUCI_DRIVER_ROOT stands in for `/`, on a host whose driver and device nodes lie elsewhere."""
+    """Return `/`, or NPUCI_DRIVER_ROOT on a host whose driver and device nodes lie elsewhere."""
     return Path(os.environ.get("NPUCI_DRIVER_ROOT") or "/").absolute()
 
 
@@ -89,7 +89,7 @@ def installed_version() -> str:
 
 
 def access(card: Card, settings: CardSettings) -> Access:
-    """What a container needs to use the card. All that the pool names must exist; some defaults need not."""
+    """Return what a container needs to use the card. All that the pool names must exist; some defaults need not."""
     kind = family(card)
     own = [f"/dev/davinci{chip.physical_id}" for chip in card.chips]
     shared = kind.nodes if settings.nodes is None else settings.nodes
@@ -110,7 +110,7 @@ def access(card: Card, settings: CardSettings) -> Access:
 
 
 def lacks_libraries(settings: CardSettings) -> str:
-    """The path of the driver's libraries, if containers would not get them."""
+    """Return the path of the driver's libraries, if containers would not get them."""
     return _LIBRARIES if settings.mounts is None and not _found([_LIBRARIES]) else ""
 
 

@@ -1,4 +1,4 @@
-"""Whose fault a failure on a card is. One error brings on others, so only the earliest says."""
+"""Decides whose fault a failure on a card is. One error brings on others, so only the earliest says."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from npuci.results.model import Case
 
 
 class Blame(Enum):
-    """What a device fault is due to."""
+    """Says what a device fault is due to."""
 
     KERNEL = auto()  # the op's, whatever state it leaves the card in
     UNCLEAR = auto()  # a wedged card gives the same signs as a faulty op
@@ -24,7 +24,7 @@ class Blame(Enum):
 
 @dataclass(frozen=True)
 class Fault:
-    """One sign of a device fault in a job's output."""
+    """Describes one sign of a device fault in a job's output."""
 
     cause: Blame
     sign: str
@@ -86,7 +86,7 @@ _DIED = "The test process "  # how the message of a test that crashed or hung be
 
 @dataclass(frozen=True)
 class FaultSigns:
-    """The signs of device faults in one failed attempt."""
+    """Holds the signs of device faults in one attempt."""
 
     earliest: Fault | None = None  # None where the failure is an ordinary one, such as a wrong result
     later: tuple[Fault, ...] = ()
@@ -115,7 +115,7 @@ def diagnose(message: str, cases: Sequence[Case], output: str, plog: str) -> Fau
 
 
 def faults_in(text: str) -> Iterator[Fault]:
-    """The faults that the text names, in order and each once."""
+    """Yield the faults that the text names, in order and each once."""
     seen = set()
     for match in _SIGN.finditer(text):
         if match["code"]:
@@ -132,7 +132,7 @@ def faults_in(text: str) -> Iterator[Fault]:
 
 
 def _errors_by_time(plog: str) -> str:
-    """CANN's error lines from all processes, by time. Each loses its prefix, whose process id may look like a code."""
+    """Return CANN's error lines by time, without their prefixes, whose process ids may look like codes."""
     errors = [(line, _STAMP.search(line)) for line in plog.splitlines() if line.startswith("[ERROR]")]
     errors.sort(key=lambda error: error[1][0] if error[1] else "")
     return "\n".join(line[stamp.end() :] if stamp else line for line, stamp in errors)

@@ -1,4 +1,4 @@
-"""What npu-smi's output says. It has no format for programs, and its tables differ by chip and driver."""
+"""Reads npu-smi's output. It has no format for programs, and its tables differ by chip and driver."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Address = tuple[int, int]  # NPU ID, and chip on that card
 
 @dataclass(frozen=True)
 class Process:
-    """A process that uses a chip."""
+    """Describes a process that uses a chip."""
 
     pid: int
     name: str
@@ -25,7 +25,7 @@ class Process:
 
 @dataclass(frozen=True)
 class Chip:
-    """One chip or die of a card, as npu-smi lists it."""
+    """Describes one chip or die of a card, as npu-smi lists it."""
 
     card: int
     number: int
@@ -40,7 +40,7 @@ class Chip:
 
 @dataclass(frozen=True)
 class Card:
-    """What is leased. The dies of an A3 card, like the chips of a 310P Duo, go together."""
+    """Groups the chips that are leased together, such as the dies of an A3 card or the chips of a 310P Duo."""
 
     id: int
     chips: tuple[Chip, ...]
@@ -55,7 +55,7 @@ class Card:
         return max(states, key=lambda state: _HEALTH.index(state) if state in _HEALTH else len(_HEALTH))
 
     def user(self, idle_bytes: int) -> str:
-        """Who else is on the card, or "". Processes of other containers may be unlisted, but their memory shows."""
+        """Return who else is on the card, or "". Processes of other containers may show only by their memory."""
         for chip in self.chips:
             for process in chip.processes:
                 return f"process {process.pid} {process.name}".strip()
@@ -66,7 +66,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Inventory:
-    """A host's cards and the version of their driver."""
+    """Lists a host's cards, with the version of their driver."""
 
     cards: tuple[Card, ...]
     driver: str
@@ -77,14 +77,14 @@ class Inventory:
 
 @dataclass(frozen=True)
 class Ids:
-    """One row of `npu-smi info -m`, whose columns depend on the chip."""
+    """Holds one row of `npu-smi info -m`, whose columns depend on the chip."""
 
     physical: int | None
     logical: int | None
 
 
 def parse_info(text: str, ids: Mapping[Address, Ids] | None = None) -> Inventory:
-    """Raises ValueError unless the text holds a whole table of chips. An error message is not an empty inventory."""
+    """Read `npu-smi info`. Raises ValueError unless the text holds a whole table of chips."""
     lines = [line.strip() for line in text.splitlines()]
     rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines if line.startswith("|")]
     if not any("Health" in row for row in rows) or not any(line.startswith("+=") for line in lines):
@@ -102,7 +102,7 @@ def parse_info(text: str, ids: Mapping[Address, Ids] | None = None) -> Inventory
 
 
 def parse_map(text: str) -> dict[Address, Ids]:
-    """Of `npu-smi info -m`. Empty if the text is anything else."""
+    """Read `npu-smi info -m`. Any other text gives no rows."""
     ids = {}
     columns: list[str] = []
     for line in text.splitlines():
@@ -115,7 +115,7 @@ def parse_map(text: str) -> dict[Address, Ids]:
 
 
 def parse_health(text: str) -> list[str]:
-    """The codes and messages of `npu-smi info -t health`. A line without a key continues the one above."""
+    """Return the codes and messages of `npu-smi info -t health`. A line without a key continues the one above."""
     found, key = [], ""
     for name, colon, value in (line.partition(":") for line in text.splitlines()):
         key = name.strip() or key
@@ -125,7 +125,7 @@ def parse_health(text: str) -> list[str]:
 
 
 def _chips(rows: Sequence[Row]) -> Iterator[Chip]:
-    """Each chip takes two rows. The last three cells are alike everywhere; what precedes them is one cell or two."""
+    """Yield a chip for each two rows. Their last three cells are alike everywhere, and follow one cell or two."""
     body = [row for row in rows if len(row) >= 3 and "Health" not in row and "Bus-Id" not in row]
     for first, second in zip(body[::2], body[1::2], strict=True):
         card, _, name = " ".join(first[:-2]).partition(" ")
@@ -145,7 +145,7 @@ def _processes(rows: Sequence[Row]) -> dict[Address, list[Process]]:
 
 
 def _numbered(chips: Sequence[Chip], ids: Mapping[Address, Ids]) -> Iterator[Chip]:
-    """The chips with their ids. Where the map has none, logical ids count from 0 in the order of physical ones."""
+    """Yield the chips with their ids. Where the map has none, logical ids count up in the order of physical ones."""
     known = [(chip, ids.get((chip.card, chip.number), Ids(None, None))) for chip in chips]
     placed = [(chip.physical_id if row.physical is None else row.physical, chip, row) for chip, row in known]
     for rank, (physical, chip, row) in enumerate(sorted(placed, key=lambda entry: entry[0])):

@@ -1,4 +1,4 @@
-"""One job per card at a time, across all npuci processes of the host."""
+"""Gives each card to one job at a time, across all npuci processes of the host."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Leases:
         self._settings = settings
 
     def cards(self, soc: str = "") -> list[Card]:
-        """The pool's cards that can run kernels for the SoC. There is at least one."""
+        """Return the pool's cards that can run kernels for the SoC. There is at least one."""
         every = self.smi.recent(_RECOUNT).cards
         if cards := [card for card in every if driver.suits(card, soc, self._settings)]:
             return cards
@@ -64,7 +64,7 @@ class Leases:
             )
 
     def runner(self, *cards: Card) -> str:
-        """The name of these cards in results, such as `host/pool/card0,1`."""
+        """Return the name of these cards in results, such as `host/pool/card0,1`."""
         return f"{socket.gethostname()}/{self._pool}/card{_ids(cards)}"
 
     @contextmanager
@@ -112,7 +112,7 @@ class Leases:
         return Lease(place, Grant(logical_ids, access, occupy), parts)
 
     def _wait(self, search: _CardSearch, control: Control, locks: ExitStack) -> list[Card]:
-        """No card is held while others are awaited, so jobs cannot deadlock. The waiter keeps later ones off them."""
+        """Wait until enough cards are free at once. None is held meanwhile, so jobs cannot deadlock."""
         deadline = time.monotonic() + self._settings.wait
         what = "a card" if search.count == 1 else f"{search.count} cards"
         told = ""
@@ -135,7 +135,7 @@ class Leases:
                 control.cancel.wait(_TICK)
 
     def _wanted(self, search: _CardSearch) -> list[Card]:
-        """The cards that are worth waiting for, the best first. Notes in the search why the others are not."""
+        """Return the cards that are worth waiting for, the best first. Notes in the search why the others are not."""
         for _ in range(2):
             problems = {card: unfit(card, self._settings, self.ledger) for card in self.cards(search.soc)}
             search.reasons |= {card.id: problem for card, problem in problems.items() if problem}
@@ -178,7 +178,7 @@ class Leases:
             return cards
 
     def _if_free(self, number: int, inventory: Inventory, search: _CardSearch) -> Card | None:
-        """With its lock held: the card if it is free. Else the search is told why not."""
+        """Return the card, whose lock is held, if it is free. Otherwise note in the search why it is not."""
         if card := inventory.card(number):
             user = card.user(self._settings.idle_memory)
             problem = unfit(card, self._settings, self.ledger) or (user and f"in use by {user}")
@@ -188,7 +188,7 @@ class Leases:
         return None if problem else card
 
     def _clear(self, number: int) -> str:
-        """With its lock held: end what an earlier lease left. Returns why that cannot be done, or ""."""
+        """End what an earlier lease left on a card whose lock is held. Returns why that cannot be done, or ""."""
         if holder := self.ledger.holder(number):
             try:
                 evict(holder)
@@ -200,7 +200,7 @@ class Leases:
 
 @dataclass
 class _CardSearch:
-    """What one job looks for, and what it has seen of the cards."""
+    """Holds what one job looks for, and what it has seen of the cards."""
 
     soc: str
     count: int
@@ -224,14 +224,14 @@ class _CardSearch:
             self._out_since.setdefault(card, time.monotonic())
 
     def worth_reserving(self, wanted: list[int]) -> list[int]:
-        """The cards to keep later jobs off. While other programs stand in the way, the rest would only be idle."""
+        """Return the cards to keep later jobs off. While other programs stand in the way, the rest would be idle."""
         now = time.monotonic()
         out = [card for card in wanted if now - self._out_since.get(card, now) > _PASSING]
         return wanted if len(wanted) - len(out) >= self.count else out
 
 
 def single_runners(runner: str) -> list[str]:
-    """The name of each card in the name of a lease: `a/b/card0,1` gives `a/b/card0` and `a/b/card1`."""
+    """Return the name of each card in the name of a lease: `a/b/card0,1` gives `a/b/card0` and `a/b/card1`."""
     pool, word, ids = runner.rpartition("/card")
     return [f"{pool}{word}{number}" for number in ids.split(",")]
 

@@ -1,4 +1,4 @@
-"""What all npuci processes of a host know of its cards, whatever their user and cache.
+"""Keeps what all npuci processes of a host know of its cards, whatever their user and cache.
 
 For card N, `N.lock` is held with flock during a lease, so the lease ends with its holder. `N.holder` says what the
 lease may have left on the card, and outlives a holder that dies. `N.quarantine` stays until someone releases the card.
@@ -24,7 +24,7 @@ _WAITER_LIFE = 3  # seconds; a waiter that died or froze loses its place after t
 
 @dataclass(frozen=True)
 class Holder:
-    """The job that has leased a card, with enough to end what it leaves behind."""
+    """Names the job that has leased a card, with enough to end what it leaves behind."""
 
     job: str = ""
     pid: int = 0
@@ -33,12 +33,12 @@ class Holder:
 
 
 def state_folder() -> Path:
-    """The folder of this host's shared state. Only /var/tmp is open to every user and survives a reboot."""
+    """Return the folder of this host's shared state. Only /var/tmp is open to every user and survives a reboot."""
     return Path(os.environ.get("NPUCI_STATE") or "/var/tmp/npuci").expanduser().absolute()
 
 
 class Ledger:
-    """The host's records of its cards, which all npuci processes share."""
+    """Reads and writes the host's records of its cards, which all npuci processes share."""
 
     def __init__(self) -> None:
         self.folder = state_folder() / "cards"
@@ -56,7 +56,7 @@ class Ledger:
             )
 
     def lock(self, card: int) -> AbstractContextManager[bool]:
-        """Yields False if another has the card."""
+        """Hold the card's lock and yield True, or yield False if another has the card."""
         path = self.folder / f"{card}.lock"
         if not path.exists():
             self.open()
@@ -78,7 +78,7 @@ class Ledger:
         (self.folder / f"{card}.holder").unlink(missing_ok=True)
 
     def quarantined(self, card: int) -> str:
-        """Since when and why, or ""."""
+        """Return since when and why the card is in quarantine, or ""."""
         record = self._read(f"{card}.quarantine")
         return "" if record is None else f"{record.get('since', 'some time ago')}: {record.get('reason', 'unknown')}"
 
@@ -113,7 +113,7 @@ class Ledger:
 
 
 class Waiter:
-    """A place in the queue for cards. Without one, a run that hands its card from job to job would starve the rest.
+    """Holds a place in the queue for cards, or a run that hands its card from job to job would starve the rest.
 
     It is an empty file, `<arrival>-<id>.<cards wanted>.waiting`. It only orders waiters; the locks exclude.
     """
@@ -131,7 +131,7 @@ class Waiter:
             self._path = path
 
     def promised(self) -> set[str]:
-        """The ids of the cards that earlier arrivals wait for."""
+        """Return the ids of the cards that earlier arrivals wait for."""
         cards = set()
         for path in self._folder.glob("*.*.waiting"):
             name, wanted, *_ = path.name.split(".")

@@ -1,4 +1,4 @@
-"""A small computation on a card. npu-smi can show OK for a card that no longer runs anything."""
+"""Runs a small computation on a card, since npu-smi can show OK for one that no longer runs anything."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ for index in range(max(torch.npu.device_count(), 1)):
 
 @dataclass(frozen=True)
 class Probe:
-    """The result of a quick check that a card works."""
+    """Holds the result of a quick check that a card works."""
 
     passed: bool
     failed: bool  # neither: it could not run, which says nothing of the card

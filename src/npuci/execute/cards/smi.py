@@ -1,4 +1,4 @@
-"""Asking npu-smi, which may be slow, fail, or never return."""
+"""Asks npu-smi, which may be slow, fail, or never return."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _HELD = "Another container probably holds the cards: find it with `docker ps`, a
 
 
 class Smi:
-    """One caller's answer serves the others that wait for it."""
+    """Runs npu-smi. One caller's answer serves the others that wait for it."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -32,7 +32,7 @@ class Smi:
         self._mapped: list[int] = []
 
     def fresh(self, since: float | None = None) -> Inventory:
-        """An answer that was asked for after `since` on the monotonic clock, or after now."""
+        """Return an answer that was asked for after `since` on the monotonic clock, or after now."""
         since = since or time.monotonic()
         with self._lock:
             return self._latest if self._latest and self._asked >= since else self._ask()
@@ -42,7 +42,7 @@ class Smi:
             return self._latest if self._latest and time.monotonic() - self._answered < seconds else self._ask()
 
     def alarms(self, card: Card) -> list[str]:
-        """What the card's unhealthy chips complain of."""
+        """Return what the card's unhealthy chips complain of."""
         found = []
         for chip in (chip for chip in card.chips if chip.health != "OK"):
             which = () if driver.family(card).name == "Ascend 950" else ("-c", str(chip.number))  # 950 refuses -c
@@ -111,7 +111,7 @@ class Smi:
 
 
 def has_cards(timeout: float) -> bool:
-    """False only where it is certain. An npu-smi that fails or hangs is a sign of cards in trouble."""
+    """Return False only where it is certain. An npu-smi that fails or hangs is a sign of cards in trouble."""
     if driver.has_nodes():
         return True
     try:

@@ -1,4 +1,4 @@
-"""The state of each card, as npu-smi and the ledger give it together."""
+"""Works out the state of each card from npu-smi and the ledger together."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from npuci.execute.environments.marks import kill_marked
 
 @dataclass(frozen=True)
 class CardState:
-    """One card, as `cards` and `doctor` show it."""
+    """Describes one card, as `cards` and `doctor` show it."""
 
     id: int
     chip: str
@@ -31,7 +31,7 @@ class CardState:
 
 
 def survey(settings: CardSettings, smi: Smi | None = None) -> list[CardState]:
-    """The state of each of the pool's cards. It changes nothing."""
+    """Return the state of each of the pool's cards. It changes nothing."""
     if not (driver.has_nodes() or driver.find_smi()):
         return []
     ledger = Ledger()
@@ -40,7 +40,7 @@ def survey(settings: CardSettings, smi: Smi | None = None) -> list[CardState]:
 
 
 def unfit(card: Card, settings: CardSettings, ledger: Ledger) -> str:
-    """Why the card is of no use until someone sees to it, or ""."""
+    """Return why the card is of no use until someone sees to it, or ""."""
     if quarantine := ledger.quarantined(card.id):
         return f"quarantined since {quarantine}"
     return f"unhealthy ({card.health})" if any(chip.health not in settings.health for chip in card.chips) else ""

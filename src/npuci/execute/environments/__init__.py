@@ -1,1 +1,1 @@
-"""Where a step's command runs: on the host, on the host with the emulator, or in a container."""
+"""Runs a step's command: on the host, on the host with the emulator, or in a container."""

@@ -1,8 +1,8 @@
-"""The seam between a step and where its command runs: a request in, an ending out."""
+"""Defines the seam between a step and where its command runs: a request goes in, and an ending comes out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -24,7 +24,7 @@ DRIVERLESS = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}  # for builds: `import torch
 
 @dataclass(frozen=True)
 class Access:
-    """What a container needs of the host to use a card. Both map a path inside the container to one of the host."""
+    """Lists what a container needs to use a card. Both fields map a path inside it to one of the host."""
 
     nodes: Mapping[str, Path]
     mounts: Mapping[str, Path]
@@ -32,7 +32,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Grant:
-    """How a step reaches its card."""
+    """Tells a step's environment how to reach its card."""
 
     logical_ids: tuple[int, ...]  # as CANN counts on the host
     access: Callable[[], Access]
@@ -42,7 +42,7 @@ class Grant:
 
 @dataclass(frozen=True)
 class Lease:
-    """The use of one slot, one card, or several cards together."""
+    """Stands for the use of one slot, one card, or several cards together."""
 
     place: Place
     card: Grant | None = None
@@ -55,7 +55,7 @@ class Lease:
 
 @dataclass(frozen=True)
 class CommandRequest:
-    """A command to run, with its workspace and variables."""
+    """Asks for a command to be run, and gives its workspace and variables."""
 
     command: str
     workspace: Workspace
@@ -67,7 +67,7 @@ class CommandRequest:
 
     @classmethod
     def of(cls, spec: StepSpec, workspace: Workspace, output: Path, env: Mapping[str, str]) -> CommandRequest:
-        """The step's command. `output` is an existing folder of the workspace, for `{junit}` and `{profile}`."""
+        """Make the step's request. `output` is an existing folder of the workspace, for `{junit}` and `{profile}`."""
         paths = {"junit": output / "junit.xml", "profile": output / "profile", "scratch": workspace.scratch}
         values = {**spec.values, **{name: [str(path)] for name, path in paths.items()}}
         standard = {
@@ -91,7 +91,7 @@ class CommandRequest:
         return self.lease.card if self.lease else None
 
     def variables(self) -> dict[str, str]:
-        """`env` without what would choose a card, and with a place for CANN's logs."""
+        """Return `env` without what would choose a card, and with a place for CANN's logs."""
         variables = excluding(self.env, DEVICE_VARIABLES)
         if self.card:
             plog_folder(self.workspace).mkdir(exist_ok=True)
@@ -101,7 +101,7 @@ class CommandRequest:
 
 @dataclass(frozen=True)
 class Identity:
-    """What is known of an environment before a step runs in it."""
+    """Holds what is known of an environment before a step runs in it."""
 
     build: str  # digests, for the cache keys
     test: str
@@ -110,12 +110,12 @@ class Identity:
     programs: str = ""  # digest of the names and sizes of all that is on PATH; in no key
 
     def toolchain(self, step: str) -> str:
-        """A digest by which history tells a changed host from a flaky test. `step` is `build` or `test` above."""
+        """Return a digest by which history tells a changed host from a flaky test. `step` is `build` or `test`."""
         return key_of(step, self.programs) if self.programs else step
 
 
-class Environment(Hashable, Protocol):
-    """Where commands run."""
+class Environment(Protocol):
+    """Runs commands in one place, such as the host or an image."""
 
     def identity(self, control: Control) -> Identity:
         """Identify it, quickly after the first call. Raises InfrastructureError if it cannot be used."""
@@ -124,7 +124,7 @@ class Environment(Hashable, Protocol):
         """Run the command. Nothing that it started is left when this returns or raises."""
 
     def interact(self, request: CommandRequest, control: Control) -> int:
-        """Like `run`, but on this process's terminal and without a timeout. Returns the exit status."""
+        """Run the command on this process's terminal, without a timeout. Returns the exit status."""
 
 
 def plog_folder(workspace: Workspace) -> Path:

@@ -1,4 +1,4 @@
-"""The host with the emulator's toolchain in place of CANN's."""
+"""Runs steps on the host, with the emulator's toolchain in place of CANN's."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class EmulatedHost(Host):
         return self._emulated_identity
 
     def base_environ(self, request: CommandRequest, control: Control) -> Mapping[str, str]:
-        """The host's variables with the toolchain's. It is set up only once a step really runs."""
+        """Return the host's variables with the toolchain's. It is set up only once a step really runs."""
         with self._lock:
             control.check()
             self._toolchain = self._toolchain or prepare(

@@ -1,4 +1,4 @@
-"""Steps as processes of this host. They see only the variables that are passed on purpose."""
+"""Runs steps as processes of this host. They see only the variables that are passed on purpose."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ CANN_VERSION_FILES = ("version.cfg", "version.info", "*-linux/ascend_toolkit_ins
 
 
 class Host:
-    """The environment of steps that have no image."""
+    """Runs the steps that have no image."""
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
@@ -134,12 +134,12 @@ def _python_path(variables: Mapping[str, str]) -> list[str]:
 
 
 def passable(patterns: tuple[str, ...]) -> dict[str, str]:
-    """npuci's own variables that match, apart from credentials."""
+    """Return npuci's own variables that match, apart from credentials."""
     return excluding(matching(os.environ, patterns), _NEVER)
 
 
 def version_in(text: str) -> str:
-    """The version number in one of CANN's or the driver's version files."""
+    """Return the version number in one of CANN's or the driver's version files."""
     found = re.search(r"(?i)version=\[?(?:[\w.]+:)?(\d[\w.-]*)", text)
     return found[1] if found else ""
 
@@ -156,7 +156,7 @@ def cann_version(variables: Mapping[str, str]) -> str:
 
 
 def _programs_on(search_path: str) -> dict[str, int]:
-    """Name -> size, of the first program of each name."""
+    """Return the size of the first program of each name."""
     programs: dict[str, int] = {}
     for folder in search_path.split(os.pathsep):
         with suppress(OSError), os.scandir(folder) as entries:

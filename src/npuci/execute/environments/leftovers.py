@@ -1,4 +1,4 @@
-"""Ending the steps of a session from outside it."""
+"""Ends the steps of a session from outside it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ HAS_CONTAINERS = "has-containers"  # a file in the session's folder; without it,
 
 
 def stop_steps(session: Path) -> None:
-    """Returns once the session's processes and containers are gone. Raises InfrastructureError if they may not be."""
+    """End the session's processes and containers. Raises InfrastructureError if they may not be gone."""
     kill_marked(f"{session.name}/")
     if (session / HAS_CONTAINERS).exists():
         from npuci.execute.environments.containers.daemon import connect

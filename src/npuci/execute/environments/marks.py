@@ -15,7 +15,7 @@ KILL_WAIT = 10  # seconds
 
 
 def marked(prefix: str) -> list[int]:
-    """The live processes whose mark starts with `prefix`."""
+    """Return the live processes whose mark starts with `prefix`."""
     wanted = f"\0{MARK}={prefix}".encode()
     found = []
     for process in Path("/proc").glob("[0-9]*"):

@@ -24,11 +24,12 @@ from npuci.execute.specs import Control
 _TICK = 0.05
 _DRAIN = 1  # seconds to go on reading output, in case the pipe was handed to a process outside the step
 _PIECE = 1 << 16
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
 
 @dataclass(frozen=True)
 class Ending:
-    """How a command ended."""
+    """Says how a command ended."""
 
     status: int  # as a shell reports it: 128 + n after signal n
     timed_out: bool = False
@@ -70,7 +71,7 @@ def start_supervisors() -> None:
 
 
 class _Supervised:
-    """The line to a new supervisor, and the pipe on which its command's output arrives."""
+    """Holds the line to a new supervisor, and the pipe on which its command's output arrives."""
 
     def __init__(self, log: Log) -> None:
         self.answer = bytearray()
@@ -122,7 +123,7 @@ class _Supervised:
 
 
 class _Server:
-    """The one process that forks the supervisors. It starts on first use, and ends when npuci does."""
+    """Keeps the one process that forks the supervisors. It starts on first use, and ends when npuci does."""
 
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
@@ -150,7 +151,7 @@ class _Server:
                     "-S",
                     "-P",
                     f"-Xutf8={sys.flags.utf8_mode}",
-                    Path(__file__).with_name("supervisor.py"),
+                    _SUPERVISOR,
                 ],
                 env=env,
                 cwd="/",

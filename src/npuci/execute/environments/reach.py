@@ -33,7 +33,7 @@ class Reach:
     """Collects the paths that a step's texts name."""
 
     def __init__(self, search_path: str, home: str, own: Path) -> None:
-        """Paths in the folder `own`, which is the step's workspace, are left out."""
+        """Start with the folders of PATH. Paths in `own`, which is the step's workspace, are left out."""
         self.patterns: set[str] = set()
         self._home = home
         self._own = f"{own}/"
@@ -41,7 +41,7 @@ class Reach:
         for folder in filter(os.path.isabs, reversed(search_path.split(os.pathsep))):
             self.patterns.add(glob.escape(folder))
             with suppress(OSError):
-                self._programs |= dict.fromkeys(os.listdir(os.fsencode(folder)), folder)
+                self._programs |= dict.fromkeys(os.listdir(os.fsencode(folder)), folder)  # noqa: PTH208
 
     def search_files(self, top: Path) -> None:
         for folder, _, names in os.walk(top):

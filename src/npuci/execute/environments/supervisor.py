@@ -1,4 +1,4 @@
-"""The program that starts each command on the host, and ends all that the command leaves.
+"""Starts each command on the host, and ends all that the command leaves.
 
 It runs beside npuci in a bare interpreter, so that it outlives a kill of npuci. Import only the standard library here.
 It forks a supervisor for each command, which is much quicker than starting an interpreter for each.

@@ -1,4 +1,4 @@
-"""The folder that holds what CANN's op repos otherwise download. It belongs to the host that runs the step."""
+"""Finds the folder that holds what CANN's op repos otherwise download, on the host that runs the step."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ VARIABLE = "NPUCI_THIRD_PARTY"  # read from the host, and set for each step
 
 
 def folder(pool: Pool) -> Path | None:
-    """The pool's folder, or else the one that the host's variable names."""
+    """Return the pool's folder, or else the one that the host's variable names."""
     named = pool.third_party or os.environ.get(VARIABLE)
     if not named:
         return None
@@ -24,6 +24,6 @@ def folder(pool: Pool) -> Path | None:
 
 
 def variables(pool: Pool) -> dict[str, str]:
-    """How a step learns of the folder. A container sees it at the same path."""
+    """Return the variable that tells a step of the folder. A container sees it at the same path."""
     path = folder(pool)
     return {VARIABLE: str(path)} if path else {}

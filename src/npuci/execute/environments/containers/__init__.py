@@ -1,1 +1,1 @@
-"""Steps in Docker containers."""
+"""Runs steps in Docker containers."""

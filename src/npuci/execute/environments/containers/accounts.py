@@ -1,4 +1,4 @@
-"""A name for the container's user and group. HCCL and CANN's installers fail for a user whom /etc/passwd lacks."""
+"""Names the container's user and group. HCCL and CANN's installers fail for a user whom /etc/passwd lacks."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ done
 
 
 def user_and_group(daemon: Daemon) -> tuple[int, int]:
-    """The ids that a step runs under. A rootless daemon's root is this user."""
+    """Return the ids that a step runs under. A rootless daemon's root is this user."""
     return (0, 0) if daemon.rootless else (os.getuid(), os.getgid())
 
 

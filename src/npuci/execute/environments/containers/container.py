@@ -1,4 +1,4 @@
-"""Each command in a container of its own, which is removed however the command ends."""
+"""Runs each command in a container of its own, which is removed however the command ends."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _KILLED = 137
 
 
 class Container:
-    """The environment of steps that run in one image. `open_session` gives a folder for a workspace of its own."""
+    """Runs steps in one image. `open_session` gives it a folder for a workspace of its own."""
 
     def __init__(
         self, pool: Pool, image: str, cpu: str, store: Store, open_session: Callable[[], AbstractContextManager[Path]]
@@ -99,7 +99,7 @@ class Container:
 
     @property
     def _daemon(self) -> Daemon:
-        """The connection to Docker. Its first use clears up after runs that were killed."""
+        """Return the connection to Docker. Its first use clears up after runs that were killed."""
         if not self._connected:
             daemon = connect()
             for container in daemon.orphans(self._store.folder / "work"):
@@ -136,7 +136,7 @@ class Container:
         return images.find(daemon, self._image, self._cpu)
 
     def _examine(self, image: str, control: Control) -> tuple[str, dict[str, str]]:
-        """The image's version of CANN and its account files. It is asked once, which shows that it can run a step."""
+        """Return the image's version of CANN and its account files. Asking also shows that it can run a step."""
         key = key_of("cann version and accounts", image, self._pool.container.setup)
         if (known := self._store.recall(key)) is not None:
             version, files = json.loads(known)

@@ -1,4 +1,4 @@
-"""The Docker daemon that DOCKER_HOST names, and the containers that npuci has made there."""
+"""Talks to the Docker daemon that DOCKER_HOST names, and finds the containers that npuci has made there."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _CONNECTIONS = 64
 
 
 class Daemon:
-    """A connection to Docker, and what is known of that daemon."""
+    """Holds a connection to Docker, and what is known of that daemon."""
 
     def __init__(self, api: docker.APIClient) -> None:
         self.api = api
@@ -39,7 +39,7 @@ class Daemon:
         self.enforces_limits = bool(info.get("MemoryLimit") and info.get("PidsLimit"))
 
     def remove(self, container: str) -> None:
-        """Returns once it is gone, also if another process is removing it."""
+        """Remove the container, and return once it is gone, also if another process is removing it."""
         deadline = time.monotonic() + _REMOVAL
         with reporting(f"remove container {container[:12]}"), suppress(NotFound):
             while True:
@@ -59,12 +59,12 @@ class Daemon:
             self.remove(container)
 
     def orphans(self, work: Path) -> list[str]:
-        """The containers of this cache's sessions that are over. Those of other owners cannot be judged from here."""
+        """Return the containers of this cache's sessions that are over. Other owners' cannot be judged from here."""
         containers = self._labelled(OWNER, _owner(work))
         return [container for container, session in containers.items() if not _is_alive(work, session)]
 
     def _labelled(self, label: str, value: str) -> dict[str, str]:
-        """Id -> session. Docker matches a label's whole value, unlike a name."""
+        """Return the session of each container with that label. Docker matches a label's whole value, unlike a name."""
         with reporting("list containers"):
             found = self.api.containers(all=True, filters={"label": f"{label}={value}"})
         return {container["Id"]: container["Labels"].get(SESSION, "") for container in found}

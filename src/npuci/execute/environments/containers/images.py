@@ -1,4 +1,4 @@
-"""From an image's name to its id."""
+"""Finds an image's id by its name, and pulls the image where that is safe."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def find(daemon: Daemon, name: str, cpu: str) -> str:
-    """The image's id, or "" if the daemon does not have it."""
+    """Return the image's id, or "" if the daemon does not have it."""
     with reporting(f"look up the image '{name}'", "Check the target's 'image'."):
         try:
             image = daemon.api.inspect_image(name)  # type: ignore[no-untyped-call]
@@ -33,7 +33,7 @@ def find(daemon: Daemon, name: str, cpu: str) -> str:
 
 
 def names_registry(name: str) -> bool:
-    """Whether the name begins with a registry. No other is pulled: anyone could publish it on Docker Hub."""
+    """Return whether the name begins with a registry. Anyone could publish any other name on Docker Hub."""
     return bool(re.match(r"(localhost|[^/]*[.:][^/]*)/", name))
 
 

@@ -1,4 +1,4 @@
-"""What a step's container may see and do. Only the pool and the lease have a say; the job has none."""
+"""Decides what a step's container may see and do. Only the pool and the lease have a say; the job has none."""
 
 from __future__ import annotations
 
@@ -38,13 +38,13 @@ def pool_mounts(pool: Pool) -> Iterator[Mount]:
 
 
 def compilers(settings: ContainerSettings) -> int:
-    """How many compilers fit a container at once. Build scripts would start one for each of the host's cores."""
+    """Return how many compilers fit a container at once. Build scripts would start one for each of the host's cores."""
     fitting = min(int(settings.memory) // _MEMORY_PER_COMPILER, settings.processes // _PROCESSES_PER_COMPILER)
     return max(1, min(len(os.sched_getaffinity(0)), fitting))
 
 
 def options(daemon: Daemon, pool: Pool, request: CommandRequest, image_accounts: Mapping[str, str]) -> dict[str, Any]:
-    """The keyword arguments for `create_container`."""
+    """Return the keyword arguments for `create_container`."""
     settings, root = pool.container, request.workspace.root
     access = request.card.access() if request.card else Access({}, {})
     home = root / "home"

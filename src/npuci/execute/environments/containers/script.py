@@ -1,4 +1,4 @@
-"""What a container's shell runs. It uses nothing but the shell's own commands."""
+"""Writes the script that a container's shell runs. It uses nothing but the shell's own commands."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ echo "version=${{PWD##*/cann-}}"
 
 
 def arguments(request: CommandRequest, setup: Sequence[str], *, interactive: bool) -> list[str]:
-    """The arguments for `sh`. It leaves STARTED in the workspace before the step's command, and ENDED after it.
+    """Return the arguments for `sh`. It leaves STARTED in the workspace before the step's command, and ENDED after it.
 
     The job's variables are set here, inside the container, because a container runtime acts on those that it is given.
     """
