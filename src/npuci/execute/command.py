@@ -13,7 +13,7 @@ from pathlib import Path
 from npuci.errors import ReportError, UsageError
 from npuci.evidence.sorts import Remains, read_all
 from npuci.execute.artifacts import collect, laid_together
-from npuci.execute.cache.footprint import Trace
+from npuci.execute.cache.footprint import Footprint
 from npuci.execute.cache.store import key_of
 from npuci.execute.environments.base import CommandRequest, Lease
 from npuci.execute.environments.emulator import is_unsupported
@@ -42,7 +42,7 @@ class CommandWork:
     pool: LocalPool
     session: Path
     control: Control
-    trace: Trace
+    footprint: Footprint
 
     @contextmanager
     def prepare(self) -> Iterator[Callable[[Lease | None], StepResult]]:
@@ -66,7 +66,7 @@ class CommandWork:
     def _run(self, workspace: Workspace, lease: Lease | None) -> StepResult:
         spec = self.spec
         log = Log(lambda text: self.control.show(workspace.tidy(text)))
-        request = replace(CommandRequest.of(spec, workspace, workspace.root, {}), lease=lease, trace=self.trace)
+        request = replace(CommandRequest.of(spec, workspace, workspace.root, {}), lease=lease, footprint=self.footprint)
         ending = self.pool.environment(spec).run(request, log, self.control)
         output = workspace.tidy(log.text())
         result = self._judge(workspace, ending, output)

@@ -6,12 +6,10 @@ import os
 import platform
 import sys
 import threading
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import partial
 
 from npuci.config.pool import Pool
 from npuci.errors import InfrastructureError
-from npuci.execute.cache.footprint import footprint_holds
 from npuci.execute.cache.session import session
 from npuci.execute.cache.store import Store
 from npuci.execute.device import Cpu, Device
@@ -21,7 +19,6 @@ from npuci.execute.environments.host import Host
 from npuci.execute.specs import StepSpec
 from npuci.kinds import KINDS
 from npuci.kinds.base import Prerequisite
-
 
 
 class LocalPool:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from npuci.errors import InfrastructureError
-from npuci.execute.cache.footprint import Trace
+from npuci.execute.cache.footprint import Footprint
 from npuci.execute.cache.reuse import recall, settle, step_key
 from npuci.execute.command import CommandWork
 from npuci.execute.contents import contents_digest, differing
@@ -38,12 +38,12 @@ def run_step(spec: AnySpec, pool: LocalPool, session: Path, control: Control, tu
     """
     if reused := recall_step(spec, pool, session, control):
         return reused
-    identity, trace = _identify(spec, pool, control), Trace()
+    identity, footprint = _identify(spec, pool, control), Footprint()
     key = _key(spec, pool, identity)
     if isinstance(spec, TestSpec):
-        prepare = TestWork(spec, pool, session, control, trace).prepare
+        prepare = TestWork(spec, pool, session, control, footprint).prepare
     else:
-        prepare = CommandWork(spec, pool, session, control, trace).prepare
+        prepare = CommandWork(spec, pool, session, control, footprint).prepare
     try:
         if spec.cards:
             result = pool.device.test(spec, Attempt(prepare, turn, pool.environment(spec), session), control)
@@ -52,11 +52,10 @@ def run_step(spec: AnySpec, pool: LocalPool, session: Path, control: Control, tu
                 result = timed(spec.activity, seat, control, partial(run, None))
     except NotPreparedError as error:
         result = error.result
-    toolchain = identity.toolchain(_environment_digest(spec, identity))
-    place = replace(result.place, cann=identity.cann, image=identity.image, toolchain=toolchain)
+    place = replace(result.place, cann=identity.cann, image=identity.image, toolchain=identity.toolchain)
     # Where a stored pass could have been reused, there is none.
     earlier = recall(pool.store, key, session) if result.artifacts and not spec.reuse else None
-    settled = settle(pool.store, key, replace(result, place=place, base_cases=(), base_profile=()), trace)
+    settled = settle(pool.store, key, replace(result, place=place, base_cases=(), base_profile=()), footprint)
     result = replace(settled, base_cases=result.base_cases, base_profile=result.base_profile)
     if earlier and (unlike := differing(earlier.artifacts, result.artifacts, pool.store)):
         return replace(result, notes=(*result.notes, _NOT_REPRODUCIBLE.format(", ".join(unlike[:_PATHS_SHOWN]))))
@@ -84,11 +83,7 @@ def _key(spec: AnySpec, pool: LocalPool, identity: Identity) -> str:
     device = (pool.name, pool.device.identity()) if spec.cards else ()
     by_contents = isinstance(spec, TestSpec) and spec.by_contents
     contents = [contents_digest(digest, pool.store) for digest in spec.artifacts if by_contents]
-    return step_key(spec, _environment_digest(spec, identity), *device, *contents)
-
-
-def _environment_digest(spec: AnySpec, identity: Identity) -> str:
-    return identity.test if spec.activity == "test" else identity.build
+    return step_key(spec, identity.key, *device, *contents)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from npuci.config.load import load_config
 from npuci.engine.base import Route
 from npuci.engine.choose import open_store
 from npuci.errors import UsageError
-from npuci.execute.cache.footprint import Trace
+from npuci.execute.cache.footprint import Footprint
 from npuci.execute.cache.session import cache_cap, session
 from npuci.execute.cache.store import Manifest
 from npuci.execute.environments.base import CommandRequest, Lease
@@ -63,7 +63,7 @@ def shell(op: str, target: str, command: Sequence[str], *, build: bool) -> int:
             artifacts = local_pool.store.manifest(built.artifacts)
         with _workspace(staged.test, artifacts, local_pool, folder) as workspace:
             try:
-                run_preparation(staged.test, local_pool, workspace, Trace(), control)
+                run_preparation(staged.test, local_pool, workspace, Footprint(), control)
             except NotPreparedError as error:
                 _say(str(error))  # which may be what the person came to look into
             with local_pool.device.lease(staged.test, control) as lease:

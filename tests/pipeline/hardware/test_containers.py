@@ -19,7 +19,7 @@ from npuci.config.pool import CardSettings, Pool
 from npuci.errors import CancelledError, InfrastructureError
 from npuci.execute.cards.survey import survey
 from npuci.execute.environments.containers.daemon import OWNER, SESSION, STEP, connect
-from npuci.execute.environments.leftovers import stop_steps
+from npuci.execute.environments.marks import stop_steps
 from npuci.execute.specs import Control
 from npuci.results.events import Activity
 from npuci.results.model import Status

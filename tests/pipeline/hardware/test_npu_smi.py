@@ -8,7 +8,7 @@ from support.repo import is_running
 from npuci.config.pool import CardSettings, Pool
 from npuci.errors import InfrastructureError
 from npuci.execute.cards import driver
-from npuci.execute.cards.inventory import Ids, Process, parse_health, parse_info, parse_map
+from npuci.execute.cards.inventory import Ids, parse_health, parse_info, parse_map
 from npuci.execute.cards.smi import Smi
 from npuci.execute.cards.survey import survey
 from npuci.execute.local_pool import effective_pool
@@ -51,9 +51,9 @@ def test_captured_processes_belong_to_their_chips():
         chips = (chip for card in parse_info(sample(name)).cards for chip in card.chips)
         return {chip.physical_id: chip.processes for chip in chips if chip.processes}
 
-    assert processes("a3-25.2.0-one-die-busy") == {3: (Process(990711, "python", 7746),)}
-    assert processes("310p3-25.0.rc1-busy") == {1: (Process(293029, "python3.11", 6612),)}
-    assert processes("a3-25.3.rc1-16-dies-half-busy")[7] == (Process(166924, "", 56327),)
+    assert processes("a3-25.2.0-one-die-busy") == {3: ("990711 python",)}
+    assert processes("310p3-25.0.rc1-busy") == {1: ("293029 python3.11",)}
+    assert processes("a3-25.3.rc1-16-dies-half-busy")[7] == ("166924",)
 
 
 def test_captured_maps_and_alarms():

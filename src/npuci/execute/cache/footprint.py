@@ -13,7 +13,7 @@ from npuci.execute.cache.store import Store
 
 
 @dataclass
-class Trace:
+class Footprint:
     """Collects the paths within a step's reach, each as it was before the first command that could use it."""
 
     stamps: dict[str, str] = field(default_factory=dict)  # by glob

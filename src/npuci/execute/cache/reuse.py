@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from npuci.execute.cache.code import CODE
-from npuci.execute.cache.footprint import Trace, footprint_holds
+from npuci.execute.cache.footprint import Footprint, footprint_holds
 from npuci.execute.cache.store import MissingBlobError, Store, key_of
 from npuci.execute.specs import StepResult, StepSpec, TestSpec
 from npuci.results.model import Status
@@ -42,10 +41,10 @@ def recall(store: Store, key: str, session: Path) -> StepResult | None:
     return replace(result, reused=True)
 
 
-def settle(store: Store, key: str, result: StepResult, trace: Trace) -> StepResult:
+def settle(store: Store, key: str, result: StepResult, footprint: Footprint) -> StepResult:
     """Remember a pass with what it used. Anything else withdraws an earlier pass, which does not hold every time."""
     if result.status is Status.PASSED:
-        result = replace(result, footprint=trace.save(store))
+        result = replace(result, footprint=footprint.save(store))
         store.remember(key, dump(result))
     elif result.status is not Status.ERROR:
         store.forget(key)

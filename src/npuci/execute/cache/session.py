@@ -13,7 +13,7 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from npuci.errors import InfrastructureError, UsageError
 from npuci.execute.cache.store import Store
-from npuci.execute.environments.leftovers import stop_steps
+from npuci.execute.environments.marks import stop_steps
 from npuci.execute.workspace import clear_named_workspaces, remove_tree
 from npuci.files import ignore_in_git, locked, write_atomic
 

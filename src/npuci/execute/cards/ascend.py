@@ -191,9 +191,8 @@ class _Attempts:
         except InfrastructureError:
             return None  # the probe decides
         for part in lease.each_card:
-            card = inventory.card(int(part.place.card))
-            for process in (process for chip in card.chips for process in chip.processes) if card else ():
-                return part, f"process {process.pid} {process.name}".strip()
+            if (card := inventory.card(int(part.place.card))) and card.process:
+                return part, card.process
         return None
 
     def _probe(self, lease: Lease) -> Checks:

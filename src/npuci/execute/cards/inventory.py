@@ -15,15 +15,6 @@ Address = tuple[int, int]  # NPU ID, and chip on that card
 
 
 @dataclass(frozen=True)
-class Process:
-    """Describes a process that uses a chip."""
-
-    pid: int
-    name: str
-    megabytes: int
-
-
-@dataclass(frozen=True)
 class Chip:
     """Describes one chip or die of a card, as npu-smi lists it."""
 
@@ -32,10 +23,9 @@ class Chip:
     name: str
     health: str
     used: int  # MB
-    total: int
     physical_id: int  # the N of /dev/davinciN
     logical_id: int = 0  # as ASCEND_RT_VISIBLE_DEVICES counts
-    processes: tuple[Process, ...] = ()
+    processes: tuple[str, ...] = ()  # each as its id and name
 
 
 @dataclass(frozen=True)
@@ -54,14 +44,15 @@ class Card:
         states = (chip.health for chip in self.chips)
         return max(states, key=lambda state: _HEALTH.index(state) if state in _HEALTH else len(_HEALTH))
 
+    @property
+    def process(self) -> str:
+        """Name a process that npu-smi lists on the card, or return ""."""
+        return next((f"process {process}" for chip in self.chips for process in chip.processes), "")
+
     def user(self, idle_bytes: int) -> str:
         """Return who else is on the card, or "". Processes of other containers may show only by their memory."""
-        for chip in self.chips:
-            for process in chip.processes:
-                return f"process {process.pid} {process.name}".strip()
-            if chip.used << 20 > idle_bytes:
-                return f"an unlisted process with {chip.used} MB"
-        return ""
+        used = max(chip.used for chip in self.chips)
+        return self.process or (f"an unlisted process with {used} MB" if used << 20 > idle_bytes else "")
 
 
 @dataclass(frozen=True)
@@ -130,17 +121,17 @@ def _chips(rows: Sequence[Row]) -> Iterator[Chip]:
     for first, second in zip(body[::2], body[1::2], strict=True):
         card, _, name = " ".join(first[:-2]).partition(" ")
         numbers = [int(word) for word in " ".join(second[:-2]).split()]  # none, the chip, or the chip and its device
-        *_, (used, total) = _USAGE.findall(second[-1])
+        *_, (used, _) = _USAGE.findall(second[-1])
         physical = numbers[1] if len(numbers) > 1 else int(card)
-        yield Chip(int(card), numbers[0] if numbers else 0, name.strip(), first[-2], int(used), int(total), physical)
+        yield Chip(int(card), numbers[0] if numbers else 0, name.strip(), first[-2], int(used), physical)
 
 
-def _processes(rows: Sequence[Row]) -> dict[Address, list[Process]]:
-    processes: dict[Address, list[Process]] = defaultdict(list)
+def _processes(rows: Sequence[Row]) -> dict[Address, list[str]]:
+    processes: dict[Address, list[str]] = defaultdict(list)
     for row in rows:
         if len(row) >= 4 and row[0][:1].isdecimal():
             card, chip, *_ = (*map(int, row[0].split()), 0)
-            processes[card, chip].append(Process(int(row[1]), row[2], int(row[3]) if row[3].isdecimal() else 0))
+            processes[card, chip].append(f"{int(row[1])} {row[2]}".strip())
     return processes
 
 

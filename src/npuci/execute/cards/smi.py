@@ -31,9 +31,9 @@ class Smi:
         self._ids: dict[Address, Ids] = {}
         self._mapped: list[int] = []
 
-    def fresh(self, since: float | None = None) -> Inventory:
-        """Return an answer that was asked for after `since` on the monotonic clock, or after now."""
-        since = since or time.monotonic()
+    def fresh(self) -> Inventory:
+        """Return an answer that was asked for after this call began."""
+        since = time.monotonic()
         with self._lock:
             return self._latest if self._latest and self._asked >= since else self._ask()
 

@@ -8,8 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Protocol
 
-from npuci.execute.cache.footprint import Trace
-from npuci.execute.cache.store import key_of
+from npuci.execute.cache.footprint import Footprint
 from npuci.execute.environments.process import Ending
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control, StepSpec
@@ -63,7 +62,7 @@ class CommandRequest:
     timeout: float
     lease: Lease | None = None  # None for what needs no card: a build, a host test, a preparation
     python_path: tuple[Path, ...] = ()  # goes in front of the environment's own
-    trace: Trace | None = None  # takes what the command can reach outside its workspace
+    footprint: Footprint | None = None  # takes what the command can reach outside its workspace
 
     @classmethod
     def of(cls, spec: StepSpec, workspace: Workspace, output: Path, env: Mapping[str, str]) -> CommandRequest:
@@ -103,15 +102,10 @@ class CommandRequest:
 class Identity:
     """Holds what is known of an environment before a step runs in it."""
 
-    build: str  # digests, for the cache keys
-    test: str
+    key: str  # a digest, for the cache keys
+    toolchain: str  # a digest of that and the software, by which history tells a changed host from a flaky test
     cann: str = ""
     image: str = ""
-    programs: str = ""  # digest of the names and sizes of all that is on PATH; in no key
-
-    def toolchain(self, step: str) -> str:
-        """Return a digest by which history tells a changed host from a flaky test. `step` is `build` or `test`."""
-        return key_of(step, self.programs) if self.programs else step
 
 
 class Environment(Protocol):

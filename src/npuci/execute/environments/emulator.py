@@ -55,7 +55,7 @@ class EmulatedHost(Host):
         except toolchain.SetupError as error:
             raise InfrastructureError(str(error)) from None
         host = self._identity
-        return Identity(key_of(host.build, emulator), key_of(host.test, emulator), programs=host.programs)
+        return Identity(key_of(host.key, emulator), key_of(host.toolchain, emulator))
 
 
 def has_torch() -> bool:

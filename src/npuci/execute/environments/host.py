@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 
 from npuci.config.pool import Pool
-from npuci.execute.cache.footprint import Trace
+from npuci.execute.cache.footprint import Footprint
 from npuci.execute.cache.stamps import Stamps
 from npuci.execute.cache.store import key_of
 from npuci.execute.environments import third_party
@@ -27,11 +27,12 @@ from npuci.execute.environments.reach import SYSTEM, Reach
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control
 
+EMULATOR_VARIABLES = ("NPUEMU_WARN", "NPUEMU_CASES", "NPUEMU_SEED")
 # These can change a result, so they are part of the cache keys.
 _TOOLCHAIN_VARIABLES = (
     *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH"),
-    *("CMAKE_PREFIX_PATH", "PYTHONPATH", "ASC_DIR", "ASCEND_*", "ATB_*", "TOOLCHAIN_HOME", "NPUEMU_WARN"),
-    *("NPUEMU_CASES", "NPUEMU_SEED", "PYENV_VERSION", "PATH", "LANG", "LC_*", "TZ"),
+    *("CMAKE_PREFIX_PATH", "PYTHONPATH", "ASC_DIR", "ASCEND_*", "ATB_*", "TOOLCHAIN_HOME"),
+    *(*EMULATOR_VARIABLES, "PYENV_VERSION", "PATH", "LANG", "LC_*", "TZ"),
 )
 _OTHER_VARIABLES = ("HOME", "USER", "LOGNAME", "CCACHE_*", "SSL_CERT_*", "PYENV_*")
 _WRITTEN_TO = ("*CACHE*", "ASCEND_PROCESS_LOG_PATH", "ASCEND_WORK_PATH")  # their folders change with every step
@@ -74,8 +75,8 @@ class Host:
 
     def run(self, request: CommandRequest, log: Log, control: Control) -> Ending:
         env = self.environ(request, control)
-        if request.trace:
-            self._record_reach(request, request.trace)
+        if request.footprint:
+            self._record_reach(request, request.footprint)
         if request.card:
             request.card.occupy(request.workspace.mark, "")
         return run_process(request.command, request.workspace.work, env, request.timeout, log, control)
@@ -91,17 +92,17 @@ class Host:
             kill_marked(f"{workspace.mark}\0")
         return status if status >= 0 else 128 - status
 
-    def _record_reach(self, request: CommandRequest, trace: Trace) -> None:
-        """Add to the trace all that the command could use outside its workspace."""
+    def _record_reach(self, request: CommandRequest, footprint: Footprint) -> None:
+        """Add to the footprint all that the command could use outside its workspace."""
         workspace = request.workspace
-        trace.add([*SYSTEM, *map(glob.escape, self._python_path)], Stamps.recent(workspace.session))
+        footprint.add([*SYSTEM, *map(glob.escape, self._python_path)], Stamps.recent(workspace.session))
         reach = Reach(self.variables["PATH"], self.variables.get("HOME", ""), workspace.root)
         values = excluding(self._settings | dict(request.env), _WRITTEN_TO).values()
         reach.search(os.fsencode("\n".join([request.command, *values])))
-        if workspace.work not in trace.searched:
-            trace.searched.add(workspace.work)
+        if workspace.work not in footprint.searched:
+            footprint.searched.add(workspace.work)
             reach.search_files(workspace.work)
-        trace.add(reach.patterns, Stamps.of_session(workspace.session))
+        footprint.add(reach.patterns, Stamps.of_session(workspace.session))
 
     @property
     def _settings(self) -> dict[str, str]:
@@ -119,10 +120,10 @@ class Host:
     def _identify(self) -> Identity:
         """Identify the host by its settings. Its programs and libraries are in each step's footprint."""
         cann = cann_version(self.variables)
-        build = key_of(platform.machine(), cann, self._settings)
+        key = key_of(platform.machine(), cann, self._settings)
         self._python_path = _python_path(self.variables)
         packages = sorted(path.name for folder in self._python_path for path in Path(folder).glob("*-info"))
-        return Identity(build, key_of(build, packages), cann, programs=key_of(_programs_on(self.variables["PATH"])))
+        return Identity(key, key_of(key, packages, _programs_on(self.variables["PATH"])), cann)
 
 
 def _python_path(variables: Mapping[str, str]) -> list[str]:

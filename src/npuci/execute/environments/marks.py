@@ -1,4 +1,4 @@
-"""Finds and kills a step's processes from outside, by a variable that they all inherit."""
+"""Ends steps from outside: their processes by a variable that they all inherit, and their containers by a label."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from pathlib import Path
 from npuci.errors import InfrastructureError
 
 MARK = "NPUCI_STEP"
+HAS_CONTAINERS = "has-containers"  # a file in the session's folder; without it, Docker is not asked
 KILL_WAIT = 10  # seconds
 
 
-def marked(prefix: str) -> list[int]:
+def _marked(prefix: str) -> list[int]:
     """Return the live processes whose mark starts with `prefix`."""
     wanted = f"\0{MARK}={prefix}".encode()
     found = []
@@ -28,10 +29,19 @@ def marked(prefix: str) -> list[int]:
 def kill_marked(prefix: str) -> None:
     """Kill those processes, and return once they are gone."""
     deadline = time.monotonic() + KILL_WAIT
-    while pids := marked(prefix):
+    while pids := _marked(prefix):
         if time.monotonic() > deadline:
             raise InfrastructureError(f"Process {pids[0]} of a step survives SIGKILL. Check the host and its driver.")
         for pid in pids:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.001)
+
+
+def stop_steps(session: Path) -> None:
+    """End the session's processes and containers. Raises InfrastructureError if they may not be gone."""
+    kill_marked(f"{session.name}/")
+    if (session / HAS_CONTAINERS).exists():
+        from npuci.execute.environments.containers.daemon import connect
+
+        connect().remove_session(session.name)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npuci.errors import ReportError
-from npuci.execute.cache.footprint import Trace
+from npuci.execute.cache.footprint import Footprint
 from npuci.execute.environments.base import CommandRequest, Environment, Lease
 from npuci.execute.environments.process import Ending
 from npuci.execute.logs import Log
@@ -62,7 +62,7 @@ class TestRunner:
     lease: Lease | None  # None for a host test
     libraries: Mapping[str, set[str]]  # file name -> this build's digests
     packages: Sequence[str]
-    trace: Trace
+    footprint: Footprint
     control: Control
 
     def gather(self, log: Log, *, only_benchmarks: bool = False) -> Evidence:
@@ -132,7 +132,7 @@ class TestRunner:
             "PYTHONFAULTHANDLER": "1",
         }
         request = CommandRequest.of(self.spec, self.workspace, folder, env)
-        request = replace(request, lease=self.lease, python_path=(work / PLUGIN,), trace=self.trace)
+        request = replace(request, lease=self.lease, python_path=(work / PLUGIN,), footprint=self.footprint)
         return self.environment.run(request, log, self.control)
 
     def _read(self, folder: Path, evidence: Evidence) -> PytestRecord:

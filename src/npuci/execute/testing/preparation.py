@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from npuci.execute.cache.footprint import Trace
+from npuci.execute.cache.footprint import Footprint
 from npuci.execute.command import DISK_FULL
 from npuci.execute.environments.base import CommandRequest
 from npuci.execute.environments.emulator import is_unsupported
@@ -18,14 +18,16 @@ from npuci.results.model import Status
 Logs = tuple[tuple[str, str], ...]  # as in a step's result
 
 
-def run_preparation(spec: TestSpec, pool: LocalPool, workspace: Workspace, trace: Trace, control: Control) -> Logs:
+def run_preparation(
+    spec: TestSpec, pool: LocalPool, workspace: Workspace, footprint: Footprint, control: Control
+) -> Logs:
     """Run the command, if there is one, in the tests' own workspace. Returns its log."""
     if not spec.prepare:
         return ()
     control.say(Phase.PREPARING, "preparing the tests")
     log = Log(lambda text: control.show(workspace.tidy(text)))
     request = CommandRequest.of(replace(spec, command=spec.prepare), workspace, workspace.root, {})
-    ending = pool.environment(spec).run(replace(request, trace=trace), log, control)
+    ending = pool.environment(spec).run(replace(request, footprint=footprint), log, control)
     output = workspace.tidy(log.text())
     logs = (("prepare", pool.store.put(output.encode())),) if output else ()
     if not ending.status and not ending.timed_out:

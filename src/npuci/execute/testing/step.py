@@ -11,7 +11,7 @@ from pathlib import Path
 
 from npuci.evidence.sorts import Remains, read_all
 from npuci.execute.artifacts import laid_together
-from npuci.execute.cache.footprint import Trace
+from npuci.execute.cache.footprint import Footprint
 from npuci.execute.environments.base import Lease, plog_folder
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log
@@ -34,7 +34,7 @@ class TestWork:
     pool: LocalPool
     session: Path
     control: Control
-    trace: Trace
+    footprint: Footprint
 
     @contextmanager
     def prepare(self) -> Iterator[Callable[[Lease | None], StepResult]]:
@@ -71,10 +71,13 @@ class TestWork:
         built = laid_together(artifacts, store)
         with fresh_workspace(self.session) as workspace:
             workspace.lay(store.manifest(files) | built, store)
-            logs = run_preparation(spec, self.pool, workspace, self.trace, self.control)
+            logs = run_preparation(spec, self.pool, workspace, self.footprint, self.control)
             environment = self.pool.environment(spec)
             libraries, packages = built_libraries(built, store), built_packages(built)
-            yield TestRunner(spec, workspace, environment, None, libraries, packages, self.trace, self.control), logs
+            yield (
+                TestRunner(spec, workspace, environment, None, libraries, packages, self.footprint, self.control),
+                logs,
+            )
 
     def _test(self, runner: TestRunner, *, only_benchmarks: bool = False) -> StepResult:
         log = Log(None if only_benchmarks else lambda text: self.control.show(runner.workspace.tidy(text)))

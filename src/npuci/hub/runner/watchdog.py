@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from npuci.errors import InfrastructureError, NpuciError
-from npuci.execute.environments.leftovers import stop_steps
+from npuci.execute.environments.marks import stop_steps
 from npuci.hub import VARIABLE
 
 

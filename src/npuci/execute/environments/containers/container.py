@@ -26,7 +26,7 @@ from npuci.execute.environments.containers import accounts, images, script
 from npuci.execute.environments.containers.daemon import Daemon, connect, reporting
 from npuci.execute.environments.containers.options import options, pool_mounts, pool_variables
 from npuci.execute.environments.host import passable, version_in
-from npuci.execute.environments.leftovers import HAS_CONTAINERS
+from npuci.execute.environments.marks import HAS_CONTAINERS
 from npuci.execute.environments.process import Ending
 from npuci.execute.logs import Log, excerpt
 from npuci.execute.specs import Control
@@ -67,9 +67,9 @@ class Container:
 
     def run(self, request: CommandRequest, log: Log, control: Control) -> Ending:
         control.check()
-        if request.trace:
+        if request.footprint:
             read_only = [glob.escape(mount["Source"]) for mount in pool_mounts(self._pool) if mount["ReadOnly"]]
-            request.trace.add(read_only, Stamps.of_session(request.workspace.session))
+            request.footprint.add(read_only, Stamps.of_session(request.workspace.session))
         api = self._daemon.api
         with self._created(request, interactive=False) as container, self._attached(container, log) as reader:
             api.start(container)

@@ -15,7 +15,7 @@ from npuci.execute.environments import third_party
 from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, Access, CommandRequest, excluding
 from npuci.execute.environments.containers import accounts
 from npuci.execute.environments.containers.daemon import Daemon, labels
-from npuci.execute.environments.host import passable
+from npuci.execute.environments.host import EMULATOR_VARIABLES, passable
 
 # What one compiler, with the make and the shell above it, is allowed for.
 _MEMORY_PER_COMPILER = 2 << 30
@@ -23,7 +23,7 @@ _PROCESSES_PER_COMPILER = 64
 
 
 def pool_variables(pool: Pool) -> dict[str, str]:
-    passed = passable(("NPUEMU_WARN", "NPUEMU_CASES", "NPUEMU_SEED", *pool.pass_env))
+    passed = passable((*EMULATOR_VARIABLES, *pool.pass_env))
     return excluding(passed | third_party.variables(pool) | pool.env, DEVICE_VARIABLES)
 
 
