@@ -46,11 +46,20 @@ def test_a_change_to_what_a_step_read_or_looked_for_ends_its_reuse(tmp_path, mon
     assert not is_reused()
 
 
-def test_a_file_that_a_step_only_writes_does_not_count_and_one_that_it_also_reads_does(tmp_path):
-    stats, steps = tmp_path / "stats", Steps.on(tmp_path, device="none")
-    for command, reused in {f"date >> {stats}": True, f"cat {stats}; date >> {stats}": False}.items():
-        steps.build(command, reuse=True)
-        assert steps.build(command, reuse=True).reused is reused
+@pytest.mark.parametrize(
+    ("command", "reused"),
+    [
+        ("date >> PLACE", True),
+        ('date | tee -a "$STATS"', True),
+        ("""python -S -c 'open("PLACE", "a").write("x")'""", True),
+        ("cat PLACE; date >> PLACE", False),
+        ('wc -l < "$STATS"; date >> "$STATS"', False),
+    ],
+)
+def test_a_file_that_a_step_only_writes_does_not_count_and_one_that_it_also_reads_does(tmp_path, command, reused):
+    steps, env = Steps.on(tmp_path, device="none"), {"STATS": f"{tmp_path}/stats"} if "STATS" in command else {}
+    results = [steps.build(command.replace("PLACE", f"{tmp_path}/stats"), env=env, reuse=True) for _ in range(2)]
+    assert (results[0].status, results[1].reused) == ("passed", reused)
 
 
 def test_a_step_runs_under_no_filter_and_signals_do_not_make_its_calls_fail(tmp_path):

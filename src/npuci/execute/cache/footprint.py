@@ -10,6 +10,7 @@ from pathlib import Path
 
 from npuci.execute.cache.stamps import Stamps
 from npuci.execute.cache.store import Store
+from npuci.execute.environments.reach import Reach
 
 
 @dataclass
@@ -17,7 +18,7 @@ class Footprint:
     """Collects the paths within a step's reach, each as it was before the first command that could use it."""
 
     stamps: dict[str, str] = field(default_factory=dict)  # by glob
-    searched: set[Path] = field(default_factory=set)  # the workspaces whose files were searched for paths
+    reaches: dict[Path, Reach] = field(default_factory=dict)  # by workspace, whose files are searched only once
 
     def add(self, patterns: Iterable[str], stamps: Stamps) -> None:
         self.stamps |= {pattern: stamps.stamp(pattern) for pattern in patterns if pattern not in self.stamps}

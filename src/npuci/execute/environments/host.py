@@ -96,12 +96,11 @@ class Host:
         """Add to the footprint all that the command could use outside its workspace."""
         workspace = request.workspace
         footprint.add([*SYSTEM, *map(glob.escape, self._python_path)], Stamps.recent(workspace.session))
-        reach = Reach(self.variables["PATH"], self.variables.get("HOME", ""), workspace.root)
-        values = excluding(self._settings | dict(request.env), _WRITTEN_TO).values()
-        reach.search(os.fsencode("\n".join([request.command, *values])))
-        if workspace.work not in footprint.searched:
-            footprint.searched.add(workspace.work)
+        if not (reach := footprint.reaches.get(workspace.root)):
+            variables = matching(self.variables, ("HOME",)) | self._settings | dict(request.env)
+            reach = footprint.reaches[workspace.root] = Reach(excluding(variables, _WRITTEN_TO), workspace.root)
             reach.search_files(workspace.work)
+        reach.search_command(request.command)
         footprint.add(reach.patterns, Stamps.of_session(workspace.session))
 
     @property

@@ -9,7 +9,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,7 +23,10 @@ _OF_THE_SYSTEM = re.compile(r"/usr/(?!local/)|/s?bin/")
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "etc")
 _LONGEST_TEXT = 1 << 20  # bytes of a file that are searched
 _SEPARATORS = bytes.maketrans(b"\"'`=:;,|&<>()[]\\!", b" " * 17)
-_ONLY_WRITTEN = re.compile(rb">(?<=[\s\d&>]>)\s*/[^\s;|&)]*")
+_ONLY_WRITTEN = re.compile(  # a mention that cannot read: after `>`, `touch` or `tee`, or in Python's ways to write
+    rb""">(?<=[\s\d&>]>)\s*["']?[/$][^\s;|&)]*|t(?:ouch|ee(?: -a)?) +["']?[/$][^\s;|&)]*"""
+    rb"""|open\([^,()\n]*, *["'][wax]b?["']|Path\([^()\n]*\)\.(?:touch|write_|open\(["'][wax]b?["'])"""
+)
 _HOME = re.compile(r"(~|\$HOME|\$\{HOME\})(?=/)")
 _ABSOLUTE = re.compile(r"(?:-\w*|//)?(/\w[\w.-]*)(/.*)?")  # also as -I/opt/include, or after file:
 _COMPUTED = re.compile(r"\$?\{[^}]*\}?|\$\w*|%\w|[*?]+")
@@ -32,13 +35,16 @@ _COMPUTED = re.compile(r"\$?\{[^}]*\}?|\$\w*|%\w|[*?]+")
 class Reach:
     """Collects the paths that a step's texts name."""
 
-    def __init__(self, search_path: str, home: str, own: Path) -> None:
+    def __init__(self, variables: Mapping[str, str], own: Path) -> None:
         """Start with the folders of PATH. Paths in `own`, which is the step's workspace, are left out."""
         self.patterns: set[str] = set()
-        self._home = home
+        self._home = variables.get("HOME", "")
+        self._unsearched = {name: value for name, value in variables.items() if name != "HOME"}
+        self._written: set[str] = set()  # the variables that a text writes to,
+        self._read: set[str] = set()  # and those that one mentions otherwise
         self._own = f"{own}/"
         self._programs: dict[bytes, str] = {}
-        for folder in filter(os.path.isabs, reversed(search_path.split(os.pathsep))):
+        for folder in filter(os.path.isabs, reversed(variables["PATH"].split(os.pathsep))):
             self.patterns.add(glob.escape(folder))
             with suppress(OSError):
                 self._programs |= dict.fromkeys(os.listdir(os.fsencode(folder)), folder)  # noqa: PTH208
@@ -48,9 +54,19 @@ class Reach:
             for name in names:
                 self.search(_text_of(Path(folder, name)))
 
+    def search_command(self, command: str) -> None:
+        """Search a command, and then the variables, apart from those that only say where to write."""
+        self.search(os.fsencode(command))
+        while names := self._unsearched.keys() - (self._written - self._read):
+            self.search(os.fsencode(self._unsearched.pop(names.pop())))
+
     def search(self, text: bytes, folder: Path | None = None) -> None:
         """Add all that the text names. A script may also name files relative to its own `folder`."""
-        words = set(_ONLY_WRITTEN.sub(b"", text).translate(_SEPARATORS).split())
+        rest = _ONLY_WRITTEN.sub(b"", text)
+        for name in self._unsearched:
+            if os.fsencode(name) in text:
+                (self._read if os.fsencode(name) in rest else self._written).add(name)
+        words = set(rest.translate(_SEPARATORS).split())
         paths = [os.fsdecode(word) for word in words if b"/" in word or word == b".."]
         named = [pattern for path in paths if (pattern := self._pattern_of(path))]
         climbing = [path for path in paths if path.startswith("..")]

@@ -74,10 +74,8 @@ class TestWork:
             logs = run_preparation(spec, self.pool, workspace, self.footprint, self.control)
             environment = self.pool.environment(spec)
             libraries, packages = built_libraries(built, store), built_packages(built)
-            yield (
-                TestRunner(spec, workspace, environment, None, libraries, packages, self.footprint, self.control),
-                logs,
-            )
+            runner = TestRunner(spec, workspace, environment, None, libraries, packages, self.footprint, self.control)
+            yield runner, logs
 
     def _test(self, runner: TestRunner, *, only_benchmarks: bool = False) -> StepResult:
         log = Log(None if only_benchmarks else lambda text: self.control.show(runner.workspace.tidy(text)))
