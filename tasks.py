@@ -14,16 +14,15 @@ from npuci.tasks import namespace
     help={
         "tests": "Arguments for pytest, such as a folder or `-k name`.",
         "quick": "Only the tests in tests/pipeline/quick.txt, which need no server or compiler: about two minutes.",
-        "all": "Also the long and the repeated tests that tests/pipeline/not-by-default.txt leaves out.",
     }
 )
-def check(context, tests="", quick=False, all=False):  # noqa: A002
+def check(context, tests="", quick=False):
     """Lint, types, import layers and npuci's own tests."""
     python = shlex.quote(sys.executable)
     if quick:
         tests = f"-n auto @tests/pipeline/quick.txt {tests}"
     elif not tests:
-        tests = f"-n 3 --dist loadgroup {'' if all else '@tests/pipeline/not-by-default.txt'}"
+        tests = "-n 3 --dist loadgroup"
     imports = "-c 'from importlinter.cli import lint_imports_command as main; main()' --no-logo"
     for command in (
         "-m ruff check",

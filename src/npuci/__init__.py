@@ -1,3 +1,3 @@
 """CI for Ascend NPU operator repos."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

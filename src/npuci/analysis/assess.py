@@ -11,6 +11,7 @@ from npuci.analysis.known_failures import unmatched_entries
 from npuci.analysis.precision import drifts
 from npuci.analysis.speed import describe_slowdown, shifts_from_base, shifts_from_history, slowdown_fails
 from npuci.config.figures import Performance
+from npuci.evidence.sorts import compare_all
 from npuci.history.points import Points
 from npuci.results.figures import worst_error
 from npuci.results.findings import Drift, Onset, Shift
@@ -42,6 +43,7 @@ def assess(job: JobResult, baseline: Baseline, settings: Performance, points: Po
     notes += tuple(unmatched_entries(job))
 
     last = baseline.last
+    notes += tuple(compare_all(job.evidence, last.job.evidence if last else {}))
     assessment = Assessment(
         reference=Reference(last.info.id, last.info.commit, last.job.place) if last else None,
         failing_since=_onset(job, baseline, too_slow=too_slow),

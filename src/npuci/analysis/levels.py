@@ -51,7 +51,7 @@ def level_changes(series: Sequence[Spread], clock: str, sensitivity: Sensitivity
     """The changes in one test's runs, oldest first. The runs must share a chip, a CANN version and a clock."""
     if len(series) < 2 or is_flat([run.median for run in series], sensitivity):
         return []
-    changes = _Search(series, clock, sensitivity).lasting_changes()
+    changes = _LevelSearch(series, clock, sensitivity).lasting_changes()
     newest = against_runs("", series[-1], series[-1 - LOOK_BACK : -1], sensitivity, clock)
     if newest.slower or newest.faster:
         changes.append(LevelChange(len(series) - 1, newest.before, newest.after))
@@ -71,7 +71,7 @@ def _noise(series: Sequence[Spread], clock: str) -> float:
     return max(between, warned, EMULATOR_NOISE if clock == "emulator" else 1e-6)
 
 
-class _Search:
+class _LevelSearch:
     """Cuts a series into levels. It works on logarithms, and an edge is the index of a level's first run."""
 
     def __init__(self, series: Sequence[Spread], clock: str, sensitivity: Sensitivity) -> None:

@@ -10,8 +10,8 @@ from npuci.results.model import JobId, RunResult
 
 def time_saved(run: RunResult, hints: Mapping[JobId, Hint], *, on_card: bool) -> Saving:
     """Seconds of testing saved on cards, or on hosts. A job that was not selected counts as it last took."""
-    jobs = [job for job in run.jobs if (bool(job.place.card) and not job.emulated) == on_card]
-    reused = sum(job.saved_seconds * len(job.place.card.split(",")) for job in jobs)
+    tests = (step for job in run.jobs for step in job.test_steps)
+    reused = sum(step.cost for step in tests if step.reused and step.on_card == on_card)
     if run.info.kind != "ci" or run.info.partial or run.interrupted or run.errors:
         return Saving(reused)
     left_out = {JobId(cell.op, cell.target) for cell in run.matrix} - {job.id for job in run.jobs}

@@ -10,6 +10,7 @@ from pathlib import Path
 from npuci.config.document import Document
 from npuci.config.pipeline import Pipeline
 from npuci.config.pool import Pool
+from npuci.config.steps import RepoStep
 from npuci.errors import UsageError, suggest
 
 PIPELINE = "pipeline.yaml"
@@ -88,4 +89,19 @@ def load_config(root: Path | None = None, pools: Mapping[str, Pool] | None = Non
                 f"{document.where('known_failures', number, 'target')}: there is no target '{entry.target}'. "
                 f"{suggest(entry.target, pipeline.targets)}"
             )
+    for name, step in pipeline.steps.items():
+        _check_step(name, step, pipeline, pools, document)
     return Config(root, pipeline, pools, document)
+
+
+def _check_step(name: str, step: RepoStep, pipeline: Pipeline, pools: Mapping[str, Pool], document: Document) -> None:
+    """Raise UsageError if the step names a target or a pool that does not exist, or has nowhere to get cards."""
+    for target in step.targets:
+        if not pipeline.targets_named(target):
+            where = document.where("steps", name, "targets")
+            raise UsageError(f"{where}: there is no target '{target}'. {suggest(target, pipeline.targets)}")
+    if step.pool and step.pool not in pools:
+        where = document.where("steps", name, "pool")
+        raise UsageError(f"{where}: there is no pool '{step.pool}'. {suggest(step.pool, pools)}")
+    if step.cards and not (step.pool or step.targets):
+        raise UsageError(f"{document.where('steps', name, 'cards')}: cards come from a pool. Add 'targets' or 'pool'.")

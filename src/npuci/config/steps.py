@@ -14,6 +14,7 @@ from npuci.errors import suggest
 
 Trigger = Literal["pull_request", "push", "nightly", "tag", "manual"]
 TRIGGERS: tuple[Trigger, ...] = get_args(Trigger)
+Triggers = Annotated[tuple[Trigger, ...], BeforeValidator(as_list, json_schema_input_type=list[Trigger] | Trigger)]
 ALL_JOBS = "ops"  # in `needs`: every job of the run
 
 
@@ -26,9 +27,7 @@ class RepoStep(StepSettings):
     """The only files that it gets, and whose change selects it. Default: every tracked file."""
     needs: Words = ()
     """The steps that must pass first, and whose artifacts it gets. `ops` stands for every job of the run."""
-    when: Annotated[tuple[Trigger, ...], BeforeValidator(as_list, json_schema_input_type=Trigger | list[Trigger])] = (
-        Field(default=TRIGGERS, min_length=1)
-    )
+    when: Triggers = Field(default=TRIGGERS, min_length=1)
     """The events on which it runs."""
     targets: Words = ()
     """It runs once for each of these, with that target's image and pool. Default: once."""

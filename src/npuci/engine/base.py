@@ -28,7 +28,7 @@ class StandIn(Enum):
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a job's steps run. `run.placement` decides it, once for each job."""
+    """Where a job's steps run. `run.graph.placement` decides it, once for each job."""
 
     pool: str
     device: DeviceKind

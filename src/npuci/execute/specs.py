@@ -128,6 +128,7 @@ class StepResult:
     status: Status
     message: str = ""
     reused: bool = False
+    skipped: bool = False  # it did not run, since a step that it needs did not pass
     unsupported: bool = False  # by the emulator, which says nothing about the op
     place: Place = field(default_factory=Place)
     spans: tuple[Span, ...] = ()  # of the run that made the result, also where it is reused

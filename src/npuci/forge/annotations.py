@@ -18,10 +18,11 @@ def compiler_errors(jobs: Iterable[JobResult], root: Path, checkout: Path) -> li
     """An annotation for each compiler error, however many jobs met it. `root` holds pipeline.yaml."""
     found: dict[tuple[str, ...], str] = {}
     for job in jobs:
-        for path, row, column, message in _ERROR.findall(job.message if job.status is Status.BLOCKED else ""):
+        may_have_compiled = job.status is Status.BLOCKED or job.of_repo
+        for path, row, column, message in _ERROR.findall(job.message if may_have_compiled else ""):
             if len(found) < LIMIT and (file := next(_candidates(path.strip(), root), None)):
                 place = {"file": file.relative_to(checkout).as_posix(), "line": row, "col": column}
-                title = f"{job.op} on {job.target}"
+                title = str(job.id)
                 found.setdefault((*place.values(), message), command("error", message, **place, title=title))
     return list(found.values())
 

@@ -15,7 +15,7 @@ from enum import StrEnum
 
 from npuci.config.load import Config
 from npuci.results.events import RunStarted
-from npuci.results.model import JobResult, RunResult, Status, Verdict
+from npuci.results.model import NO_TARGET, JobResult, RunResult, Status, Verdict
 
 MAX_DESCRIPTION = 140  # GitHub's limit, the lowest
 HIGHEST_RANK = 2  # that of a whole run on cards
@@ -139,7 +139,7 @@ class Scope:
         """The checks of a run that is over. The overall one comes last, so it is never green ahead of the others."""
         checks = []
         for target in (*self.targets, ""):
-            part = replace(run, jobs=tuple(job for job in run.jobs if target in ("", job.target)))
+            part = replace(run, jobs=tuple(job for job in run.jobs if not target or job.target in (target, NO_TARGET)))
             checks.append(Check(self.as_run(run).check_name(target), State(part.verdict), summarise(part), target))
         return checks
 

@@ -10,7 +10,7 @@ from npuci.forge.markdown import block, code, prose, size
 from npuci.results.figures import timings, worst_error
 from npuci.results.findings import FindingKind
 from npuci.results.measurements import format_microseconds
-from npuci.results.model import JobResult, RunResult, Verdict
+from npuci.results.model import NO_TARGET, JobResult, RunResult, Verdict
 
 LIMIT = 60_000  # bytes. GitHub takes 65,536 characters, and a MySQL TEXT column as many bytes.
 _NOTES, _FAILURES, _NAMES, _FIGURES = 5_000, 22_000, 14_000, 7_000  # the reasons get what is left
@@ -149,7 +149,7 @@ def _reasons(jobs: Sequence[JobResult], room: int) -> str:
     if not jobs:
         return ""
     rows = (f"| {code(job.op)} | {code(job.target)} | {job.tally} | {_outcome(job)} | {_why(job)} |" for job in jobs)
-    table = "| Op | Target | Tests | Result | Why |\n|---|---|---|---|---|\n" + _list(rows, room, "jobs")
+    table = "| Op or step | Target | Tests | Result | Why |\n|---|---|---|---|---|\n" + _list(rows, room, "jobs")
     return f"<details><summary>Why each job ran</summary>\n\n{table}\n\n</details>"
 
 
@@ -164,7 +164,9 @@ def _why(job: JobResult) -> str:
 
 
 def _title(job: JobResult) -> str:
-    title = f"{code(job.op)} on {code(job.target)}"
+    title = f"step {code(job.op)}" if job.of_repo else code(job.op)
+    if job.target != NO_TARGET:
+        title += f" on {code(job.target)}"
     return f"{title} (emulated)" if job.ran_on_emulator else title
 
 

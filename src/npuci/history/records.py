@@ -140,7 +140,7 @@ class StoredRun:
 
 @dataclass(frozen=True, slots=True)
 class Hint:
-    """What a job's last real execution says of its next. A step that never ran took 0 seconds."""
+    """What a job's last real execution says of its next. Seconds count once for each card, and 0 if it never ran."""
 
     failed: bool
     build_seconds: float

@@ -16,7 +16,7 @@ from npuci.history.records import Lane, RunEnding, Saving, Series
 from npuci.history.rows import SERIES
 from npuci.history.schema import APPLICATION_ID, MIGRATIONS
 from npuci.results.inputs import readable
-from npuci.results.model import JobResult, RunInfo, RunResult, Status
+from npuci.results.model import JobResult, Role, RunInfo, RunResult, Status
 from npuci.sqlite import Database
 
 KEEP_MEASUREMENTS = 5  # results of each series in each lane; older ones keep their outcomes and points
@@ -143,12 +143,12 @@ class History(Queries):
             )
 
     def _update_hint(self, job: JobResult) -> None:
-        """Keep the time of the last attempt alone: gates, retries and comparisons are not what a job usually costs."""
+        """Keep what the job usually costs. Gates, retries, comparisons and the base's build are no part of that."""
         if job.status is Status.ERROR:
             return
-        builds, tests = ([span for span in job.spans if span.step == step] for step in ("build", "test"))
-        unusual = job.stopped_by_gate or job.reused or job.compared
-        test = max(tests, key=lambda span: span.start) if tests and not unusual else None
+        builds = [step for step in job.steps if step.role is Role.BUILD and step.cost and not step.of_gate]
+        tests = [step for step in job.test_steps if step.cost and not job.compared]
+        on_card = any(step.on_card for step in tests)
         self.database.execute(
             "INSERT INTO hints VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (op, target) DO UPDATE SET "
             "failed = excluded.failed, build_seconds = coalesce(excluded.build_seconds, build_seconds), "
@@ -156,9 +156,9 @@ class History(Queries):
             "on_card = coalesce(excluded.on_card, on_card)",
             *Series.of(job).job,
             not job.ok,
-            sum(span.seconds for span in builds) if builds else None,
-            test.seconds if test else None,
-            test.on_card if test else None,
+            sum(step.cost for step in builds) if builds else None,
+            sum(step.cost for step in tests if step.on_card == on_card) if tests else None,
+            on_card if tests else None,
         )
 
     def _update_matrices(self, run: RunResult) -> None:

@@ -18,7 +18,7 @@ from npuci.report.files import run_folder
 from npuci.results.diagnosis import Cause
 from npuci.results.events import Reporter
 from npuci.results.model import JobId, Status
-from npuci.run.info import run_info
+from npuci.run.reading.info import run_info
 from npuci.run.request import Request
 
 

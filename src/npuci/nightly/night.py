@@ -14,16 +14,18 @@ from npuci.files import ignore_in_git, locked, write_atomic
 from npuci.nightly.followup import FollowUp, NewFailure
 from npuci.nightly.summary import NightlySummary
 from npuci.nightly.trials import Trials, nested
-from npuci.plan.model import Plan
+from npuci.plan.model import AnyJob, Plan
 from npuci.plan.project import Project
 from npuci.plan.select import Selection, make_plan
+from npuci.plan.steps import with_needs
 from npuci.repo.git import Git
 from npuci.report.files import run_folder
 from npuci.results.events import Notice, Reporter, RunFinished, to_all
 from npuci.results.model import JobId, JobResult, RunInfo, RunResult, Status
 from npuci.run.batch import Batch
-from npuci.run.info import run_info
-from npuci.run.reader import DirectReader
+from npuci.run.reading.info import run_info
+from npuci.run.reading.planning import full_matrix
+from npuci.run.reading.reader import DirectReader
 from npuci.run.recorder import Recorder
 from npuci.run.request import Options, Request
 
@@ -71,7 +73,7 @@ def _prepare(request: Request) -> tuple[Project, Plan, RunInfo]:
     info = run_info(
         config.root, "nightly", tree=project.tree, main_branch=main, branch=branch, pull_request=origin.pull_request
     )
-    return project, make_plan(project, Selection()), info
+    return project, make_plan(project, Selection(event="nightly")), info
 
 
 class _Night:
@@ -96,7 +98,8 @@ class _Night:
 
     async def _follow_up(self, run: RunResult) -> RunResult:
         """The run, with a cause for each new failure."""
-        new = [job for job in run.jobs if job.assessed.newly_failing]
+        # The repo's own steps may upload or deploy, so they are never run again unasked.
+        new = [job for job in run.jobs if job.assessed.newly_failing and not job.of_repo]
         if not new:
             return run
         judge = partial(self._recorder.assess_trial, info=self._info)
@@ -119,26 +122,22 @@ class _Night:
         if earlier:
             self._info = earlier.info
             done = {job.id: job for job in earlier.jobs if job.status not in (Status.ERROR, Status.CANCELLED)}
-            self._emit(Notice(f"Resuming {self._info.id}: {len(done)} of {len(plan.jobs)} jobs are done."))
-        left = [job for job in plan.jobs if job.id not in done]
-        batch = Batch(
-            self._request,
-            DirectReader(self._request, self._project),
-            nested(self._info, "resumed") if earlier else self._info,
-            left,
-            self._emit,
-            start_order=await self._recorder.start_order(left),
-            assess=partial(self._recorder.assess, info=self._info),
-            test_seconds=await self._recorder.test_seconds(left),
-        )
-        run = await batch.run(self._stop)
+            self._emit(Notice(f"Resuming {self._info.id}: {len(done)} of {len(plan.all_jobs)} jobs are done."))
+        # A step that is left may need the artifacts of one that is done.
+        steps = with_needs((step for step in plan.steps if step.id not in done), self._request.config.pipeline)
+        left: list[AnyJob] = [*(job for job in plan.jobs if job.id not in done), *steps]
+        stay_done = [done[job_id] for job_id in done.keys() - {step.id for step in steps}]
+        past = replace(await self._recorder.past(left), done=stay_done)
+        reader, assess = DirectReader(self._request, self._project), partial(self._recorder.assess, info=self._info)
+        info = nested(self._info, "resumed") if earlier else self._info
+        run = await Batch(self._request, reader, info, left, self._emit, assess, past).run(self._stop)
         results = done | {job.id: job for job in run.jobs}
         notes = plan.notes + run.notes
         if not self._info.baseline:
             why = "the working tree has uncommitted changes" if self._info.dirty else "this is not the main branch"
             notes += (f"Not recorded as main's baseline: {why}.",)
-        jobs, matrix = tuple(results[job.id] for job in plan.jobs), tuple(job.cell for job in self._project.matrix)
-        return replace(run, info=self._info, jobs=jobs, matrix=matrix, notes=notes)
+        jobs = tuple(results[job.id] for job in plan.all_jobs)
+        return replace(run, info=self._info, jobs=jobs, matrix=full_matrix(self._project), notes=notes)
 
     async def _interrupted_night(self) -> RunResult | None:
         """The last night, if it did not finish and ran on the very files that are here now."""

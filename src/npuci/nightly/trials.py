@@ -13,7 +13,7 @@ from npuci.plan.project import Project
 from npuci.results.events import Event, Notice, Phase, Progress, Reporter
 from npuci.results.model import JobId, JobResult, RunInfo
 from npuci.run.batch import Batch
-from npuci.run.reader import DirectReader
+from npuci.run.reading.reader import DirectReader
 from npuci.run.request import Options, Request
 
 
@@ -49,7 +49,7 @@ class Trials:
         options = Options(fresh=True, whole_tree=whole_tree, low_priority=low_priority, avoid=avoid)
         info = nested(self.info, project.tree.commit[:10] or "again")
         request = replace(self._request, options=options)
-        batch = Batch(request, DirectReader(request, project), info, jobs, self._tell_of_waits, assess=self._assess)
+        batch = Batch(request, DirectReader(request, project), info, jobs, self._tell_of_waits, self._assess)
         run = asyncio.run_coroutine_threadsafe(batch.run(self._stop), self._loop).result()
         self.results += run.jobs
         if run.interrupted:

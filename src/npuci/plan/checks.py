@@ -13,6 +13,7 @@ from npuci.lint import Rule
 from npuci.plan.overrides import entries_for
 from npuci.plan.placeholder_checks import misused_placeholders
 from npuci.plan.project import Project
+from npuci.plan.steps import mistakes_in_steps
 from npuci.results.inputs import readable
 
 Mistakes = Iterator[tuple[KeyPath, str]]  # the key of pipeline.yaml, and what is wrong with it
@@ -27,6 +28,7 @@ def check(project: Project) -> None:
     problems = [*_unreadable_names(project)] or [
         *found_by(_empty_patterns, _name_clashes, _idle_builders, _unclaimed_archs, _host_tests_never_run),
         *misused_placeholders(project),
+        *mistakes_in_steps(project),
     ]
     problems = problems or found_by(_unknown_ops, _idle_entries, _idle_test_patterns, _unknown_rules)
     if problems:

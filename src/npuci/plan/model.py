@@ -1,12 +1,14 @@
-"""The plan: pure data."""
+"""Describes the jobs that a run is to do, as plain data."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
 from npuci.config.pipeline import Target
+from npuci.config.steps import RepoStep
 from npuci.kinds.base import Op
-from npuci.results.model import Cell, JobId
+from npuci.placeholders import Values, fill
+from npuci.results.model import NO_TARGET, Cell, JobId
 
 SHARED_BUILD = "all"  # the op that a shared build is said to be of
 
@@ -39,6 +41,46 @@ class Job:
 
 
 @dataclass(frozen=True)
+class StepJob:
+    """One of the repo's own steps, on one of its targets or on none. It is run and reported as a job."""
+
+    name: str
+    settings: RepoStep
+    target_name: str = NO_TARGET
+    target: Target | None = None
+    needs: tuple[JobId, ...] = ()  # those of other steps; `settings.needs` may name the ops' jobs too
+    reasons: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> JobId:
+        return JobId(self.name, self.target_name)
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.name, self.target.arch if self.target else "", self.target_name)
+
+    @property
+    def values(self) -> Values:
+        """What its placeholders stand for."""
+        if not (target := self.target):
+            return {}
+        of_chip = {"arch": [target.arch], "soc": [target.soc], "npu_arch": [target.compiler_arch]}
+        return {**of_chip, "target": [self.target_name], **target.matrix}
+
+    @property
+    def pool(self) -> str:
+        """The name of its pool, or "" if it runs on the host that makes the run."""
+        return self.settings.pool or (self.target.pool if self.target else "")
+
+    @property
+    def image(self) -> str:
+        return fill(self.settings.image or (self.target and self.target.image) or "", self.values)
+
+
+AnyJob = Job | StepJob
+
+
+@dataclass(frozen=True)
 class Plan:
     """The jobs that a run is to do."""
 
@@ -48,15 +90,26 @@ class Plan:
     partial: bool = False  # narrowed by hand, so it proves less than the whole change
     notes: tuple[str, ...] = ()
     uncovered: tuple[str, ...] = ()  # what changed and no job covers, each with its remedy
+    steps: tuple[StepJob, ...] = ()  # each after those that it needs
+
+    @property
+    def all_jobs(self) -> tuple[AnyJob, ...]:
+        """The jobs of the ops, and then those of the repo's own steps."""
+        return *self.jobs, *self.steps
 
     def as_json(self) -> dict[str, object]:
         jobs = [
             {"op": j.op.name, "arch": j.arch, "target": j.target_name, "reasons": j.reasons, "host_only": j.host_only}
             for j in self.jobs
         ]
+        steps = [
+            {"name": s.name, "target": s.target and s.target_name, "needs": s.settings.needs, "reasons": s.reasons}
+            for s in self.steps
+        ]
         return {
             "format": 1,
             "jobs": jobs,
+            "steps": steps,
             "removed": self.removed,
             "base": self.base or None,
             "notes": self.notes,

@@ -7,15 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from npuci.config.steps import ALL_JOBS, Trigger
 from npuci.errors import UsageError, suggest
 from npuci.plan.checks import check
 from npuci.plan.coverage import coverage_notes, uncovered
 from npuci.plan.diff import TreeDiff
 from npuci.plan.inputs import Inputs
-from npuci.plan.model import Job, Plan
+from npuci.plan.model import Job, Plan, StepJob
 from npuci.plan.project import CONFIGURATION, Project
 from npuci.plan.roots import Roots
 from npuci.plan.sharing import Sharing
+from npuci.plan.steps import named_steps, on_targets, reached_steps, with_needs
 from npuci.plan.users import Users
 from npuci.repo.git import Git
 from npuci.repo.patterns import all_above
@@ -37,6 +39,8 @@ class Selection:
     filelist: Path | None = None
     ops: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
+    steps: tuple[str, ...] | None = None  # only these of the repo's own steps, with what they need; () for none
+    event: Trigger = "manual"  # what the steps' `when` sees
 
 
 def make_plan(project: Project, selection: Selection) -> Plan:
@@ -66,13 +70,27 @@ def make_plan(project: Project, selection: Selection) -> Plan:
         notes.append(_NO_CHANGE.format(base[:10]) if base else _NONE_LISTED.format(selection.filelist))
     notes += coverage_notes(project, Sharing(project, Roots(project)))
     project.scans.save()
+    steps, left_out = _steps(project, selection, diff)
+    with_jobs = not selection.steps or selection.ops or any(ALL_JOBS in step.settings.needs for step in steps)
     return replace(
         plan,
-        jobs=tuple(job for job in plan.jobs if _is_asked_for(job, selection)),
+        jobs=tuple(job for job in plan.jobs if with_jobs and _is_asked_for(job, selection)),
+        steps=steps,
         base=base,
-        partial=bool(selection.ops or selection.targets),
-        notes=tuple(notes),
+        partial=bool(selection.ops or selection.targets or selection.steps),
+        notes=(*notes, *left_out),
     )
+
+
+def _steps(project: Project, selection: Selection, diff: TreeDiff | None) -> tuple[tuple[StepJob, ...], list[str]]:
+    """Choose the repo's own steps, and give a note for each that --targets rules out."""
+    pipeline = project.config.pipeline
+    if selection.steps is not None or selection.ops:
+        named = named_steps(pipeline, selection.steps or (), selection.targets, selection.event)
+        return with_needs(named, pipeline), []
+    reached = with_needs(reached_steps(pipeline, diff, selection.event), pipeline)
+    kept, notes = on_targets(reached, selection.targets) if selection.targets else (list(reached), [])
+    return tuple(kept), notes
 
 
 def merge_base(project: Project, base: str) -> str:

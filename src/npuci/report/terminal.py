@@ -44,7 +44,7 @@ class _Plain:
                 if jobs:
                     self.write(f"Running {plural(len(jobs), 'job')}.")
             case Progress(job=job, text=activity):
-                self.activity(f"{job.op} on {job.target}", activity)
+                self.activity(str(job), activity)
             case LogChunk() if self.verbose:
                 self.write_all(self.output.lines(event))
             case Notice(text=text):
@@ -53,7 +53,7 @@ class _Plain:
             case JobFinished(result=result):
                 self.write_all(self.output.last_lines(result.id))
                 self.done += 1
-                self.activity(f"{result.op} on {result.target}", None)
+                self.activity(str(result.id), None)
                 text, style = job_line(result)
                 self.write(f"[{self.done}/{self.total}] {text}", style)
             case RunFinished(result=run):

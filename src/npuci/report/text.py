@@ -11,7 +11,7 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from npuci.plan.model import Plan
-from npuci.results.model import JobResult, RunResult, Status, Verdict
+from npuci.results.model import JobResult, Role, RunResult, Status, Verdict
 
 Line = tuple[str, str]  # text, and a style of rich's
 
@@ -43,22 +43,27 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     for job in plan.jobs:
         yield f"{job.op.name} on {job.target_name} ({job.arch}){', host tests only' if job.host_only else ''}"
         yield from (f"  | {reason}" for reason in job.reasons)
+    for step in plan.steps:
+        yield f"Step {step.id}{f', after {needs}' if (needs := ', '.join(step.settings.needs)) else ''}"
+        yield from (f"  | {reason}" for reason in step.reasons)
     if plan.removed:
         yield f"Removed: {', '.join(plan.removed)}"
     yield from (f"Note: {note}" for note in plan.notes)
     yield from (f"Not covered: {line}" for line in plan.uncovered)
     since = f" since {plan.base[:10]}" if plan.base else ""
-    yield f"{plural(len(plan.jobs), 'job')} selected." if plan.jobs else f"No change{since} reaches a job."
+    steps = f" and {plural(len(plan.steps), 'step')}" if plan.steps else ""
+    yield f"{plural(len(plan.jobs), 'job')}{steps} selected." if plan.all_jobs else f"No change{since} reaches a job."
 
 
 def job_line(job: JobResult) -> Line:
-    return f"{job.op} on {job.target}: {_status(job)}", _style(job)
+    return f"{job.id}: {_status(job)}", _style(job)
 
 
 def result_lines(run: RunResult, reports: Path) -> Iterator[Line]:
     shown = run.jobs if len(run.jobs) <= _ROWS_SHOWN else [job for job in run.jobs if job.status is not Status.PASSED]
     if shown := shown[: 4 * _ROWS_SHOWN]:
-        head, *rows = table([("op", "target", "arch", "status", "build", "tests", "time"), *map(_row, shown)])
+        what = "op or step" if any(job.of_repo for job in shown) else "op"
+        head, *rows = table([(what, "target", "arch", "status", "build", "tests", "time"), *map(_row, shown)])
         yield "", ""
         yield head, "bold"
         yield from zip(rows, map(_style, shown), strict=True)
@@ -88,8 +93,8 @@ def _status(job: JobResult) -> str:
 
 def _row(job: JobResult) -> tuple[str, ...]:
     seconds = f"{sum(span.seconds for span in job.spans):.1f} s" if job.spans else "-"
-    unbuilt = job.build == "failed" and job.status is not Status.BLOCKED
-    return job.op, job.target, job.arch, _status(job), "-" if unbuilt else job.build, job.tally or "-", seconds
+    unbuilt = job.of_repo or (job.build == "failed" and job.status is not Status.BLOCKED)
+    return job.op, job.target, job.arch or "-", _status(job), "-" if unbuilt else job.build, job.tally or "-", seconds
 
 
 def _failure(job: JobResult, reports: Path) -> Iterator[Line]:
@@ -126,10 +131,9 @@ def _printed(job: JobResult) -> list[str]:
 
 def _telling_logs(job: JobResult) -> list[str]:
     """The paths of the logs that say why the job did not pass."""
-    paths = [path for _, path in job.logs]
-    if job.status is Status.BLOCKED:
-        return paths[-1:]
-    return [path for name, path in job.logs if not name.endswith("build")] or paths
+    at_fault = [step for step in job.steps if step.status is not Status.PASSED and step.of_gate == job.stopped_by_gate]
+    tests = (step for step in job.steps if step.role in (Role.TEST, Role.PART))  # a slowdown fails no step
+    return [path for step in at_fault for _, path in step.logs] or [path for step in tests for _, path in step.logs]
 
 
 def _notes(run: RunResult) -> Iterator[str]:
@@ -137,7 +141,7 @@ def _notes(run: RunResult) -> Iterator[str]:
     jobs_by_note: dict[str, list[str]] = {}
     for job in run.jobs:
         for note in job.notes:
-            jobs_by_note.setdefault(note, []).append(f"{job.op} on {job.target}")
+            jobs_by_note.setdefault(note, []).append(str(job.id))
     for note, jobs in list(jobs_by_note.items())[:_FAILURES_SHOWN]:
         yield f"{jobs[0] if len(jobs) == 1 else plural(len(jobs), 'job')}: {note}"
 

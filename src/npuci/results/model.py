@@ -14,7 +14,8 @@ from npuci.results.findings import WARNINGS, Drift, Finding, FindingKind, Onset,
 from npuci.results.known_failures import KnownFailure
 from npuci.results.measurements import Accuracy, Timing, WorstError
 
-NO_TARGET = "-"  # of a step of the repo's that runs once; no target can have this name
+INTERRUPTED = "The run was interrupted."
+NO_TARGET = "@repo"  # of a step of the repo's that runs once; no target can have this name
 Gathered = dict[str, str]  # further evidence as JSON, by the name of its sort in `npuci.evidence.sorts`
 
 
@@ -194,7 +195,7 @@ class Assessment:
 
 @dataclass(frozen=True, slots=True)
 class JobResult:
-    """One op on one target."""
+    """How one job ended. `npuci.analysis.status` works it out from the results of the job's steps."""
 
     op: str
     arch: str
@@ -210,7 +211,6 @@ class JobResult:
     soc: str = ""
     place: Place = Place()
     spans: tuple[Span, ...] = ()
-    saved_seconds: float = 0.0  # how long the reused tests took when they ran
     reasons: tuple[str, ...] = ()  # why it was selected
     notes: tuple[str, ...] = ()  # worth telling, whatever the status
     logs: tuple[tuple[str, str], ...] = ()  # (name, path below the reports folder): build, test, plog, ...
@@ -249,6 +249,11 @@ class JobResult:
     def ran_without_card(self) -> bool:
         """Whether its tests ran on a host, with neither a card nor the emulator."""
         return bool(self.place.runner and self.cases) and not (self.place.card or self.ran_on_emulator)
+
+    @property
+    def test_steps(self) -> list[StepRecord]:
+        """The steps that test it on its own device or host. A gate's are no part of what it usually costs."""
+        return [step for step in self.steps if step.role in (Role.TEST, Role.PART) and not step.of_gate]
 
     @property
     def compared(self) -> bool:

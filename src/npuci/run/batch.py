@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from npuci.config.pool import Pool
 from npuci.engine.base import Route
 from npuci.engine.choose import open_engines
-from npuci.errors import CancelledError, InfrastructureError, NpuciError, describe
+from npuci.errors import CancelledError, InfrastructureError, describe
 from npuci.execute.cache.session import session
 from npuci.execute.cache.store import Store
-from npuci.history.records import Series
-from npuci.plan.model import Job
+from npuci.execute.specs import StepResult
+from npuci.plan.model import AnyJob, Job
 from npuci.report.files import run_folder
 from npuci.results.events import JobFinished, Notice, Reporter, RunStarted
 from npuci.results.model import JobId, JobResult, RunInfo, RunResult, Status
 from npuci.run.commands import rerun_command
-from npuci.run.job import JobRun, unstarted_result
-from npuci.run.placement import falls_back, place
-from npuci.run.reader import Reader
+from npuci.run.graph.placement import THIS_HOST, falls_back
+from npuci.run.graph.routes import Routes, find_routes
+from npuci.run.graph.step import StepId
+from npuci.run.job import JobRunner
+from npuci.run.reading.reader import Reader
+from npuci.run.recorder import Past, unstarted_result
 from npuci.run.request import Request
-from npuci.run.routes import Routes, find_routes
-from npuci.run.shared import Shared
+from npuci.run.scheduler import StepScheduler
 from npuci.run.stopping import to_the_end, until_stopped
 
 _FAILED_FAST = "Stopped by --fail-fast, since another job failed."
@@ -33,17 +36,16 @@ _FAILED_FAST = "Stopped by --fail-fast, since another job failed."
 
 @dataclass
 class Batch:
-    """Jobs of one project, and their results so far. A run has one batch; a nightly has more, to follow up failures."""
+    """Jobs of one project, and their results so far. `ci`, the nightly and each trial of a bisection run one."""
 
     request: Request
     reader: Reader
     info: RunInfo
-    jobs: Sequence[Job]
+    jobs: Sequence[AnyJob]
     emit: Reporter
-    start_order: Sequence[Job] = ()  # default: that of `jobs`
+    assess: Callable[[JobResult], Awaitable[JobResult]]  # called with each result as it arrives
+    past: Past = field(default_factory=Past)
     compared_with: str = ""  # the base commit, with --compare
-    assess: Callable[[JobResult], Awaitable[JobResult]] | None = None  # called with each result as it arrives
-    test_seconds: Mapping[Series, Mapping[str, float]] = field(default_factory=dict)  # of the jobs with shards
     _tasks: list[asyncio.Task[None]] = field(default_factory=list)
     _failed_fast: bool = False
     _results: dict[JobId, JobResult] = field(default_factory=dict)
@@ -80,7 +82,7 @@ class Batch:
         async with (
             _session(store, cap) as folder,
             open_engines(
-                request.config.pools,
+                {**request.config.pools, THIS_HOST: Pool(device="none")},
                 request.resources,
                 store,
                 folder,
@@ -88,21 +90,29 @@ class Batch:
                 supersedes=options.supersedes,
             ) as engines,
         ):
-            targets, busy = request.config.pipeline.targets, {job.target_name: job.target for job in self.jobs}
+            targets, busy = request.config.pipeline.targets, {job.target_name: job.target for job in self._of_ops}
             routes = await find_routes(engines.main, targets | busy, busy, build_only=options.build_only)
             self._announce(routes)
-            logs = run_folder(request.reports, self.info.id)
-            shared = Shared(request, self.reader, engines, logs, self.emit, self.test_seconds)
+            scheduler = StepScheduler(engines, store)
+            for result in self.past.done:
+                scheduler.settle(StepId(result.id), _as_need(result))
+            of_ops = [job.id for job in self._of_ops] + [job.id for job in self.past.done if not job.of_repo]
+            logs, seconds = run_folder(request.reports, self.info.id), self.past.test_seconds
+            runner = JobRunner(request, self.reader, engines.main, scheduler, routes, logs, self.emit, seconds, of_ops)
             async with asyncio.TaskGroup() as group:
-                for rank, job in enumerate(self.start_order or self.jobs):
-                    self._tasks.append(group.create_task(self._run_job(shared, job, routes[job.target_name], rank)))
+                for rank, job in enumerate(self.past.start_order or self.jobs):
+                    self._tasks.append(group.create_task(self._run_job(runner, job, rank)))
+
+    @property
+    def _of_ops(self) -> list[Job]:
+        return [job for job in self.jobs if isinstance(job, Job)]
 
     def _announce(self, routes: Routes) -> None:
         """Send RunStarted, and say where the emulator stands in for cards."""
         pools = self.request.config.pools
         usable = {target: route for target, route in routes.items() if isinstance(route, Route)}
         self._say_started(frozenset(target for target, route in usable.items() if route.device == "emulator"))
-        busy = {job.target_name: job.target.pool for job in self.jobs if job.target_name in usable}
+        busy = {job.target_name: job.target.pool for job in self._of_ops if job.target_name in usable}
         if fallen := sorted({pool for target, pool in busy.items() if falls_back(pools[pool], usable[target])}):
             lacking = "CANN" if self.request.options.build_only else "card"
             note = f"No {lacking} for {', '.join(fallen)}: falling back to the emulator. Results are emulated."
@@ -114,17 +124,10 @@ class Batch:
         reasons = {job.id: job.reasons for job in self.jobs}
         self.emit(RunStarted(self.info, tuple(reasons), emulated, reasons))
 
-    async def _run_job(self, shared: Shared, job: Job, route: Route | NpuciError, rank: int) -> None:
-        try:
-            if isinstance(route, NpuciError):
-                raise route
-            placement = place(job, self.request.config.pools[job.target.pool], route)
-        except NpuciError as error:
-            result = replace(unstarted_result(job, self._rerun(job)), status=Status.ERROR, message=str(error))
-        else:
-            result = await JobRun(shared, job, placement, rank, self._rerun(job)).run()
-        if self.assess:
-            result = await to_the_end(self.assess(result))
+    async def _run_job(self, runner: JobRunner, job: AnyJob, rank: int) -> None:
+        result, artifacts = await runner.run(job, self._blank(job), rank)
+        result = await to_the_end(self.assess(result))
+        runner.scheduler.settle(StepId(job.id), _as_need(result, artifacts))
         self._results[job.id] = result
         self.emit(JobFinished(result))
         if self.request.options.fail_fast and result.at_fault and not self._failed_fast:
@@ -132,14 +135,20 @@ class Batch:
             for task in set(self._tasks) - {asyncio.current_task()}:
                 task.cancel(_FAILED_FAST)
 
-    def _rerun(self, job: Job) -> str:
-        return rerun_command(self.request.program, job.id, self.request.options, self.compared_with)
+    def _blank(self, job: AnyJob) -> JobResult:
+        rerun = rerun_command(self.request.program, job, self.request.options, self.compared_with)
+        return replace(unstarted_result(job), rerun=rerun)
 
-    def _unfinished(self, job: Job) -> JobResult:
-        result = unstarted_result(job, self._rerun(job))
+    def _unfinished(self, job: AnyJob) -> JobResult:
+        result = self._blank(job)
         if self._errors:
             return replace(result, status=Status.ERROR, message=self._errors[0])
         return replace(result, message=_FAILED_FAST) if self._failed_fast else result
+
+
+def _as_need(job: JobResult, artifacts: str = "") -> StepResult:
+    """Describe a job as the steps that need it see it."""
+    return StepResult(status=Status.PASSED if job.ok else job.status, artifacts=artifacts)
 
 
 @asynccontextmanager

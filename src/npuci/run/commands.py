@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import shlex
 
+from npuci.plan.model import AnyJob, StepJob
 from npuci.results.model import JobId
 from npuci.run.request import Options
 
 
-def rerun_command(program: tuple[str, ...], job: JobId, options: Options, compared_with: str) -> str:
+def rerun_command(program: tuple[str, ...], job: AnyJob, options: Options, compared_with: str) -> str:
     """Runs just this job again, with every option that could have decided its result."""
-    words = [*program, "ci", "--ops", job.op, "--targets", job.target]
+    words = [*program, "ci", "--steps" if isinstance(job, StepJob) else "--ops", job.id.op]
+    if job.target:
+        words += ["--targets", job.target_name]
+    if isinstance(job, StepJob) and "manual" not in job.settings.when:
+        words += ["--event", job.settings.when[0]]
     if options.no_cache:
         words.append("--no-cache")
     elif options.fresh:

@@ -21,7 +21,7 @@ JOURNAL_FILE = "journal.jsonl"
 
 
 @dataclass(frozen=True)
-class Planned:
+class Begun:
     """The run knows its jobs."""
 
     info: RunInfo
@@ -62,10 +62,10 @@ class Ended:
 
 
 @dataclass(frozen=True)
-class Entry:
+class JournalEntry:
     """One line of a journal. Exactly one field is set."""
 
-    planned: Planned | None = None
+    planned: Begun | None = None
     progress: Progress | None = None
     new_log: NewLog | None = None
     result: JobSummary | None = None
@@ -75,7 +75,7 @@ class Entry:
 class Journal:
     """The reporter that turns a run's events into entries."""
 
-    def __init__(self, take: Callable[[Entry], None]) -> None:
+    def __init__(self, take: Callable[[JournalEntry], None]) -> None:
         self._take = take
         self._folder = Path()
         self._logs: set[tuple[JobId, str]] = set()
@@ -84,16 +84,17 @@ class Journal:
         match event:
             case RunStarted(info=info):
                 self._folder, self._logs = run_folder(Path(), info.id), set()
-                self._take(Entry(planned=Planned(info, tuple((job, event.reasons.get(job, ())) for job in event.jobs))))
+                jobs = tuple((job, event.reasons.get(job, ())) for job in event.jobs)
+                self._take(JournalEntry(planned=Begun(info, jobs)))
             case Progress():
-                self._take(Entry(progress=event))
+                self._take(JournalEntry(progress=event))
             case LogChunk(job=job, log=name) if (job, name) not in self._logs:
                 self._logs.add((job, name))
-                self._take(Entry(new_log=NewLog(job, name, log_file(self._folder, job, name).as_posix())))
+                self._take(JournalEntry(new_log=NewLog(job, name, log_file(self._folder, job, name).as_posix())))
             case JobFinished(result=job):
-                self._take(Entry(result=JobSummary.of(job)))
+                self._take(JournalEntry(result=JobSummary.of(job)))
             case RunFinished(result=run):
-                self._take(Entry(ended=Ended.of(run)))
+                self._take(JournalEntry(ended=Ended.of(run)))
 
 
 class JournalFile:
@@ -103,7 +104,7 @@ class JournalFile:
         self._reports = reports
         self._stream: BinaryIO | None = None
 
-    def __call__(self, entry: Entry) -> None:
+    def __call__(self, entry: JournalEntry) -> None:
         with suppress(OSError, ValueError):  # no run fails for want of its live view
             if entry.planned:
                 folder = run_folder(self._reports, entry.planned.report)

@@ -3,23 +3,46 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from npuci.analysis.assessor import Assessor
 from npuci.errors import NpuciError, UsageError, describe
 from npuci.history.records import Series
 from npuci.history.store import History
-from npuci.plan.model import Job, Plan
+from npuci.plan.model import AnyJob, Job, Plan
+from npuci.plan.steps import with_needs
 from npuci.report.files import Reports
-from npuci.results.model import JobResult, RunInfo, RunResult, Status
-from npuci.run.job import unstarted_result
+from npuci.results.model import INTERRUPTED, JobResult, RunInfo, RunResult, Status
 from npuci.run.request import Request
 from npuci.run.stopping import to_the_end
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Past:
+    """What earlier runs tell a batch of its jobs."""
+
+    start_order: Sequence[AnyJob] = ()  # default: the jobs' own
+    test_seconds: Mapping[Series, Mapping[str, float]] = field(default_factory=dict)  # of the jobs with shards
+    done: Sequence[JobResult] = ()  # of a nightly that is resumed: the jobs that do not run again
+
+
+def unstarted_result(job: AnyJob) -> JobResult:
+    """Give the result of a job for which nothing has run yet. It stands if the run is interrupted."""
+    return JobResult(
+        job.cell.op,
+        job.cell.arch,
+        job.target_name,
+        Status.CANCELLED,
+        message=INTERRUPTED,
+        soc=job.target.soc if job.target else "",
+        reasons=job.reasons,
+        of_repo=not isinstance(job, Job),
+    )
 
 
 class Recorder:
@@ -28,6 +51,7 @@ class Recorder:
     def __init__(self, request: Request, reports: Reports, history: History) -> None:
         self.history = history
         self._assessor = Assessor(history, request.config.pipeline.performance, request.reports)
+        self._pipeline = request.config.pipeline
         self._reports = reports
         self._turn = asyncio.Lock()
 
@@ -46,44 +70,40 @@ class Recorder:
         async with self._turn:
             return await to_the_end(asyncio.to_thread(work))
 
-    async def start_order(self, jobs: Sequence[Job]) -> Sequence[Job]:
-        """Jobs that are new or failed last time come first, for early news.
+    async def past(self, jobs: Sequence[AnyJob]) -> Past:
+        """Read the order in which to start the jobs, and the recorded times of those that are split into shards.
 
-        Then the longest, so that none is left to run alone at the end.
+        Jobs that are new or failed last time come first, for early news. Then the longest, so that none is left to run
+        alone at the end.
         """
-        if len(jobs) < 2:
-            return jobs
-        hints = await self.in_turn(self.history.hints)
+        hints = await self.in_turn(self.history.hints) if len(jobs) > 1 else {}
 
-        def urgency(job: Job) -> tuple[bool, float]:
+        def urgency(job: AnyJob) -> tuple[bool, float]:
             hint = hints.get(job.id)
             if hint is None:
                 return True, -float("inf")
             return not hint.failed, -(hint.build_seconds + hint.test_seconds)
 
-        return sorted(jobs, key=urgency)
-
-    async def test_seconds(self, jobs: Sequence[Job]) -> dict[Series, dict[str, float]]:
-        """The recorded times of the tests of those jobs that are split into shards."""
-        sharded = [job for job in jobs if job.op.builder.test.shards > 1]
-        if not sharded:
-            return {}
+        sharded = [job for job in jobs if isinstance(job, Job) and job.op.builder.test.shards > 1]
         series = [Series(*job.id, emulated) for job in sharded for emulated in (False, True)]
-        return await self.in_turn(lambda: {each: self.history.test_seconds(each) for each in series})
+        seconds = await self.in_turn(lambda: {each: self.history.test_seconds(each) for each in series})
+        return Past(sorted(jobs, key=urgency), seconds)
 
     async def only_failed(self, plan: Plan) -> Plan:
         """The plan without the jobs that passed when they last ran in this checkout, or have never run here."""
         last = await self.in_turn(self.history.last_results)
         if not last:
             raise UsageError("--failed: No job has run in this checkout yet. Run without it first.")
-        jobs = tuple(job for job in plan.jobs if job.id in last and not last[job.id].ok)
-        notes = () if jobs else ("No job failed when it last ran, among those selected.",)
-        return replace(plan, jobs=jobs, partial=True, notes=plan.notes + notes)
+        failed = {job for job, result in last.items() if not result.ok}
+        jobs = tuple(job for job in plan.jobs if job.id in failed)
+        steps = with_needs((step for step in plan.steps if step.id in failed), self._pipeline)
+        notes = () if jobs or steps else ("No job failed when it last ran, among those selected.",)
+        return replace(plan, jobs=jobs, steps=steps, partial=True, notes=plan.notes + notes)
 
-    async def warm_up(self, job: Job, info: RunInfo) -> None:
+    async def warm_up(self, job: AnyJob, info: RunInfo) -> None:
         """Load what judging and reporting need. Done while the first step runs, it does not delay the verdict."""
         with suppress(NpuciError, OSError):  # these come again, and are reported, when there is a result
-            await self.assess_trial(unstarted_result(job, ""), info)
+            await self.assess_trial(unstarted_result(job), info)
             await asyncio.to_thread(self._reports.warm_up)
 
     async def assess(self, job: JobResult, info: RunInfo) -> JobResult:

@@ -31,6 +31,11 @@ class Options:
     avoid: Mapping[JobId, tuple[str, ...]] = field(default_factory=dict)  # the `Place.runner`s to pass over
 
     @property
+    def reuses_tests(self) -> bool:
+        """Whether a stored pass may stand in for tests, or for one of the repo's own steps."""
+        return not (self.fresh or self.no_cache)
+
+    @property
     def leaves_out_tests(self) -> bool:
         """Whether a job may end without having run all its tests."""
         return bool(self.keyword) or self.fail_fast or self.build_only

@@ -11,7 +11,7 @@ from functools import partial
 from npuci.results.events import Progress, Reporter, RunFinished, to_all
 from npuci.results.model import JobResult, RunResult
 from npuci.run.export import prepare_export
-from npuci.run.reader import DirectReader, Reader
+from npuci.run.reading.reader import DirectReader, Reader
 from npuci.run.recorder import Recorder
 from npuci.run.request import Request
 from npuci.run.stopping import to_the_end
@@ -37,22 +37,13 @@ async def run(request: Request, reporters: Sequence[Reporter] = (), stop: asynci
         if request.options.export:
             await asyncio.to_thread(prepare_export, request.options.export)
         plan = await recorder.only_failed(planned.plan) if request.only_failed else planned.plan
-        batch = Batch(
-            request,
-            reader,
-            planned.info,
-            plan.jobs,
-            emit,
-            start_order=await recorder.start_order(plan.jobs),
-            compared_with=planned.compared_with,
-            assess=partial(recorder.assess, info=planned.info),
-            test_seconds=await recorder.test_seconds(plan.jobs),
-        )
+        assess, past = partial(recorder.assess, info=planned.info), await recorder.past(plan.all_jobs)
+        batch = Batch(request, reader, planned.info, plan.all_jobs, emit, assess, past, planned.compared_with)
 
         async def warm_up() -> None:
             await step_started.wait()
             await asyncio.sleep(_HEAD_START)
-            await recorder.warm_up(plan.jobs[0], planned.info)
+            await recorder.warm_up(plan.all_jobs[0], planned.info)
 
         warming = asyncio.create_task(warm_up())
         try:
@@ -71,7 +62,7 @@ async def run(request: Request, reporters: Sequence[Reporter] = (), stop: asynci
 def _open_reader(request: Request, stop: asyncio.Event) -> AbstractAsyncContextManager[Reader]:
     if not request.sandbox:
         return nullcontext(DirectReader(request))
-    from npuci.run.sandboxed import sandboxed_reader
+    from npuci.run.reading.sandboxed import sandboxed_reader
 
     return sandboxed_reader(request, stop)
 

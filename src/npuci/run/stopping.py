@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Iterable
+from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -26,16 +26,6 @@ async def until_stopped(work: Coroutine[Any, Any, T], stop: asyncio.Event) -> T:
             working.result()
         raise CancelledError
     return working.result()
-
-
-async def all_or_none(works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Run the works side by side. If one raises, the others have been stopped by the time its error is raised."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(work) for work in works]
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-    return [task.result() for task in tasks]
 
 
 async def to_the_end(work: Awaitable[T]) -> T:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import ast
 import json as jsonlib
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from invoke.context import Context
 
 from npuci.errors import Exit, UsageError
 from npuci.tasks.base import npuci_task
-from npuci.tasks.selectors import SELECTORS, parse_selection, plan_here
+from npuci.tasks.selectors import SELECTORS, STEP_SELECTORS, parse_selection, plan_here, with_steps
 
 
 @npuci_task(
     help=SELECTORS
+    | STEP_SELECTORS
     | {
         "fresh": "Reuse no test result.",
         "no_cache": "Reuse no build and no test result.",
@@ -62,6 +64,8 @@ def ci(
     export: str | None = None,
     verbose: bool = False,
     watch: bool = False,
+    steps: str | None = None,
+    event: str | None = None,
 ) -> Exit:
     """Plan, build, test and report. With no selector, the full matrix.
 
@@ -93,8 +97,11 @@ def ci(
         build_only=build_only,
         export=Path(export).expanduser().absolute() if export else None,
     )
+    selection = with_steps(parse_selection(changed, base, filelist, ops, targets), steps, event, pr)
+    if k or build_only or watch:  # these are about the ops, so only the steps that are named run
+        selection = replace(selection, steps=selection.steps or ())
     flags = CiFlags(
-        parse_selection(changed, base, filelist, ops, targets),
+        selection,
         options,
         Overrides(forge=forge, api_url=api_url, repo=repo, pr=pr, head=head, base=base),
         only_failed=failed,
@@ -120,7 +127,7 @@ def _refuse_empty(values: dict[str, str | None]) -> None:
             raise UsageError(f"{flag} is empty. Give it a value, or leave it out.")
 
 
-@npuci_task(help=SELECTORS | {"json": "Print JSON, for programs."})
+@npuci_task(help=SELECTORS | STEP_SELECTORS | {"json": "Print JSON, for programs."})
 def plan(
     _: Context,
     changed: bool = False,
@@ -129,11 +136,13 @@ def plan(
     ops: str | None = None,
     targets: str | None = None,
     json: bool = False,
+    steps: str | None = None,
+    event: str | None = None,
 ) -> None:
     """Print the jobs that `ci` would run, and the chain of files that selected each."""
     from npuci.report.text import plan_lines, printable
 
-    made = plan_here(parse_selection(changed, base, filelist, ops, targets))[1]
+    made = plan_here(with_steps(parse_selection(changed, base, filelist, ops, targets), steps, event))[1]
     if json:
         print(jsonlib.dumps(made.as_json(), ensure_ascii=False, indent=1))
     else:

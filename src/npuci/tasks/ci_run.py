@@ -42,7 +42,7 @@ class CiFlags:
         """Runs of one pull request replace each other only if they are narrowed alike."""
         if not context.pull_request:
             return ""
-        narrowing = [*sorted(self.selection.targets), *sorted(self.selection.ops)]
+        narrowing = [*sorted(self.selection.targets), *sorted(self.selection.ops), *sorted(self.selection.steps or ())]
         if self.options.leaves_out_tests or self.only_failed:
             narrowing.append("build-only" if self.options.build_only else "some-tests")
         return f"{context.repo}#{context.pull_request} {','.join(narrowing)}".strip()

@@ -25,7 +25,7 @@ from npuci.report.terminal import terminal
 from npuci.results.events import RunFinished
 from npuci.results.imports import import_results
 from npuci.results.model import JobResult, RunInfo, Status
-from npuci.run.info import run_info
+from npuci.run.reading.info import run_info
 from npuci.run.request import HISTORY_FILE
 from npuci.tasks.process import history_file
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npuci.errors import UsageError
+from npuci.errors import UsageError, suggest
 
 if TYPE_CHECKING:
     from npuci.plan.model import Plan
@@ -19,6 +20,10 @@ SELECTORS = {
     "filelist": "Only the jobs that these paths reach: a file with one path a line.",
     "ops": "Only these ops, with commas between them.",
     "targets": "Only these targets, with commas between them.",
+}
+STEP_SELECTORS = {
+    "steps": "Only these of the repo's own steps and what they need, with commas between them.",
+    "event": "What the steps' `when` sees: pull_request, push, nightly, tag or manual. Default: the CI system's.",
 }
 
 
@@ -34,11 +39,25 @@ def parse_selection(
     return Selection(changed, base or "", listed, _names("--ops", ops), _names("--targets", targets))
 
 
+def with_steps(
+    selection: Selection, steps: str | None, event: str | None, pull_request: str | None = None
+) -> Selection:
+    """Check the flags that choose among the repo's own steps, and add them to the selection."""
+    from npuci.config.steps import TRIGGERS
+    from npuci.forge.context import Overrides, detect
+    from npuci.forge.triggers import trigger_of
+
+    if event is not None and event not in TRIGGERS:
+        raise UsageError(f"--event cannot be '{event}'. {suggest(event, TRIGGERS)}")
+    trigger = event or trigger_of(detect(os.environ, Overrides(pr=pull_request)), os.environ)
+    return replace(selection, steps=_names("--steps", steps) or None, event=trigger)
+
+
 def plan_here(selection: Selection) -> tuple[Project, Plan]:
     """Plan for the repo that the working folder is in."""
     from npuci.config.load import load_config
     from npuci.forge.context import Overrides, detect
-    from npuci.run.planning import plan_for
+    from npuci.run.reading.planning import plan_for
 
     return plan_for(load_config(), selection, detect(os.environ, Overrides()).base)
 

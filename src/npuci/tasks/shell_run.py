@@ -31,8 +31,8 @@ from npuci.plan.select import Selection, make_plan
 from npuci.report.text import printable
 from npuci.results.events import Activity, StepEvent
 from npuci.results.model import Status
-from npuci.run.placement import place
-from npuci.run.staging import Stager
+from npuci.run.graph.placement import place
+from npuci.run.reading.staging import Stager
 
 # Start-up files would change the environment that the person came to see.
 _INTERACTIVE = "if command -v bash >/dev/null; then exec bash --norc; else exec sh; fi"

@@ -30,7 +30,8 @@ class Watcher:
     def __init__(self, request: Request, *, verbose: bool) -> None:
         self._request = request
         self._verbose = verbose
-        self._selection_is_due = request.selection != Selection() or request.only_failed
+        unselective = Selection(steps=(), event=request.selection.event)
+        self._selection_is_due = request.selection != unselective or request.only_failed
         self._untested: set[str] = set()  # edited paths whose run has not ended
         self._failing: set[JobId] = set()
         self._wake = asyncio.Event()  # set by an edit, and at the end

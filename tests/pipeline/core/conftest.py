@@ -9,7 +9,7 @@ def hub(tmp_path_factory):
         yield hub
 
 
-THROUGH_HUB = pytest.param("hub", marks=[pytest.mark.second_engine, pytest.mark.xdist_group("field-reports")])
+THROUGH_HUB = pytest.param("hub", marks=pytest.mark.xdist_group("field-reports"))
 
 
 @pytest.fixture(params=["local", THROUGH_HUB])

@@ -14,7 +14,7 @@ from npuci.errors import InfrastructureError
 from npuci.plan.project import Project
 from npuci.repo.contents import open_all
 from npuci.repo.entries import SMALL
-from npuci.run.info import run_info
+from npuci.run.reading.info import run_info
 from npuci.run.request import Request
 from npuci.run.run import run
 

@@ -16,9 +16,9 @@ from npuci.engine.resources import Resources
 from npuci.history.store import History
 from npuci.results.events import JobFinished, LogChunk, Phase, Progress, RunFinished, RunStarted
 from npuci.results.model import JobId, Status, Verdict
+from npuci.run.reading.staging import Stager
 from npuci.run.request import Request
 from npuci.run.run import run
-from npuci.run.staging import Stager
 
 ADD = JobId("add", "atlas-a2")
 TIMED_TEST = """\

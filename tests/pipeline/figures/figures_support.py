@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 from npuci.analysis.assessor import Assessor
+from npuci.analysis.status import EndedStep, conclude
 from npuci.config.figures import Performance
+from npuci.execute.specs import StepResult
 from npuci.history.store import History
 from npuci.results.measurements import Accuracy, Timing
-from npuci.results.model import Built, Case, Cell, JobResult, Outcome, Place, RunInfo, RunResult, Span, Status
+from npuci.results.model import Built, Case, Cell, JobResult, Outcome, Place, Role, RunInfo, RunResult, Span, Status
 
 ROOT = Path(__file__).parents[3]
 ARCHS = {"atlas-a2": "arch22", "ascend-950": "arch35"}
@@ -56,6 +58,16 @@ def spans(day, build=20, test=40):
     return Span("build", "host/build/0", start, start + build), Span(
         "test", PLACE.runner, start + build, start + build + test, True
     )
+
+
+def step(name, *spans, role=Role.TEST, reused=False, status=Status.PASSED):
+    """A step that ran for these spans: now, or in an earlier run if it is reused."""
+    result = StepResult(status=status, reused=reused, spans=spans)
+    return EndedStep(name, role, result, of_gate=name.startswith("gate-"), spans=() if reused else spans)
+
+
+def job_of(*steps, op="add"):
+    return conclude(job(op=op), steps, by_keyword=False, may_be_untested=False)
 
 
 def run(day, *jobs, kind="ci", pull_request="", matrix=None, **fields):

@@ -7,21 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from figures_support import accurate, benchmark, job, open_history, record, run, spans, timed
+from figures_support import accurate, benchmark, job, job_of, open_history, record, run, spans, step, timed
 
 from npuci.errors import InfrastructureError
 from npuci.history.records import Hint, Lane, Saving, Series
 from npuci.history.store import KEEP_MEASUREMENTS, History
 from npuci.report.dashboard import draw
 from npuci.results.measurements import Timing
-from npuci.results.model import Case, Outcome, Status
+from npuci.results.model import Case, Outcome, Role, Status
 
 HERE = Path(__file__).parent
 ADD = Series("add", "atlas-a2", False)
 WRITER = """
 import os, signal, sys
 from pathlib import Path
-from figures_support import job, open_history, record, run, timed
+from npuci.results.model import Case, Outcome, Role
+from figures_support import job_of, step, job, open_history, record, run, timed
 
 class Fatal(tuple):
     def __iter__(self):
@@ -50,26 +51,40 @@ def test_a_run_loads_as_it_was_recorded(history):
 
 
 def test_an_infinite_figure_is_stored(history):
-    endless = replace(job(), saved_seconds=float("inf"))
-    record(history, run(0, endless))
-    assert history.load("run-0").jobs[0].saved_seconds == float("inf")
+    record(history, run(0, job(Case("t", "test_endless", Outcome.PASSED, seconds=float("inf")))))
+    assert history.load("run-0").jobs[0].cases[0].seconds == float("inf")
+
+
+def on_card(day, seconds, op="add", **how):
+    return job_of(step("test", spans(day, test=seconds)[1], **how), op=op)
 
 
 def test_time_saved_by_reuse_and_by_selection(history):
-    first = run(0, job(spans=spans(0)), job(op="mul", spans=spans(0, test=30)), job(op="abs", spans=spans(0, test=7)))
+    first = run(0, on_card(0, 40), on_card(0, 30, "mul"), on_card(0, 7, "abs"))
     record(history, first)
-    reused = job(op="mul", reused=True, saved_seconds=30)
-    record(history, run(1, job(spans=spans(1, test=5)), reused, matrix=first.matrix))
+    record(history, run(1, on_card(1, 5), on_card(0, 30, "mul", reused=True), matrix=first.matrix))
     assert history.runs()[0].ending.saved_on_cards == Saving(reused=30, unselected=7)
     assert history.seconds_testing(["run-1"], "op", on_card=True) == [("add", 5)]
+
+
+def test_a_jobs_cost_is_each_of_its_own_steps_time_for_each_card(history):
+    build, test = spans(0, build=20, test=9)
+    builds = [step(name, build, role=Role.BUILD) for name in ("gate-build", "build")]
+    shards = [step(f"shard{n}-test", replace(test, start=test.start - n), role=Role.PART) for n in range(4)]
+    sharded = job_of(*builds, step("base-build", build, role=Role.BASE), *shards, step("test"))
+    first = record(history, run(0, sharded, job_of(step("test", replace(test, card="0,1")), op="mul")))
+    hint = history.hints()[sharded.id]
+    assert (hint.build_seconds, hint.test_seconds) == (20, 9 + 10 + 11 + 12)
+    record(history, run(1, matrix=first.matrix))
+    assert history.runs()[0].ending.saved_on_cards == Saving(unselected=42 + 2 * 9)
 
 
 def test_gates_and_retries_do_not_count_as_saved(history):
     _, test = spans(0, test=40)
     gate = replace(test, start=test.start - 500, end=test.start, on_card=False)
     retry = replace(test, start=test.end, end=test.end + 30)
-    first = record(history, run(0, job(spans=(gate, test, retry), gate=Status.PASSED, retried=True)))
-    record(history, run(1, job(status="failed", spans=(gate,), gate=Status.FAILED)))
+    first = record(history, run(0, job_of(step("gate-test", gate), step("test", test, retry))))
+    record(history, run(1, job_of(step("gate-test", gate, status=Status.FAILED))))
     record(history, run(2, matrix=first.matrix))
     assert history.runs()[0].ending.saved_on_cards == Saving(unselected=30)
 
@@ -84,9 +99,10 @@ def test_every_attempt_counts_once(history):
 
 
 def test_hints_come_from_real_executions(history):
-    record(history, run(0, job(spans=spans(0, 20, 40))))
-    record(history, run(1, job(status="failed", spans=spans(1, 0, 5)[1:])))
-    record(history, run(2, job(status="cancelled", spans=spans(2, 1, 1))))
+    build, test = spans(0, 20, 40)
+    record(history, run(0, job_of(step("build", build, role=Role.BUILD), step("test", test))))
+    record(history, run(1, on_card(1, 5, status=Status.FAILED)))
+    record(history, run(2, on_card(2, 1, status=Status.CANCELLED)))
     assert history.hints() == {("add", "atlas-a2"): Hint(True, 20, 5, True)}
     record(history, run(3, job(reused=True)))
     assert history.hints() == {("add", "atlas-a2"): Hint(False, 20, 5, True)}

@@ -1,4 +1,4 @@
-"""What the first release's users rely on: its stored data, its flags, its JSON keys and its pipeline.yaml."""
+"""What each release's users rely on: its stored data, its flags, its JSON keys and its pipeline.yaml."""
 
 import json
 import subprocess
@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from figures_support import ROOT
-from support import released_source
+from support import RELEASES, released_source
 from support.cards import FakeHost
 from support.repo import Repo
 
@@ -33,9 +33,14 @@ print(json.dumps(Pipeline.model_json_schema()))
 """
 
 
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    return {"PYTHONPATH": released_source(tmp_path_factory.mktemp("release"))}
+def released(release, tmp_path_factory):
+    return {"PYTHONPATH": released_source(tmp_path_factory.mktemp("release"), release)}
 
 
 def printed(program, env=None):
@@ -75,8 +80,8 @@ def test_every_setting_remains(released):
     assert old - new == set()
 
 
-def test_the_releases_own_configuration_opens(released, tmp_path):
-    archive = subprocess.check_output(["git", "archive", "638bddc", "pipeline.yaml", "runners"], cwd=ROOT)
+def test_the_releases_own_configuration_opens(release, released, tmp_path):
+    archive = subprocess.check_output(["git", "archive", release, "pipeline.yaml", "runners"], cwd=ROOT)
     subprocess.run(["tar", "-x", "-C", tmp_path], input=archive, check=True)
     assert {"atlas-a2", "ascend-950"} <= load_config(tmp_path).pipeline.targets.keys()
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import free_port, released_source, require
+from support import RELEASES, free_port, released_source, require
 from support.hub import Hub, Lab
 from support.repo import Repo, wait_until
 
@@ -104,8 +104,9 @@ def test_doctor_hears_of_a_runner_whose_credentials_came_on_standard_input(lab):
     assert lab.pool in line
 
 
-def test_the_last_releases_folder_and_credentials_open_whole(tmp_path):
-    released = {"PYTHONPATH": released_source(tmp_path)}
+@pytest.mark.parametrize(("protocol", "release"), list(enumerate(RELEASES, 1)))
+def test_a_releases_folder_and_credentials_open_whole(tmp_path, protocol, release):
+    released = {"PYTHONPATH": released_source(tmp_path, release)}
     with Hub(tmp_path / "hub", released, keep_days=30) as hub, Lab(hub, tmp_path) as lab:
         guest, leaver = hub.enroll("visitor", "--guest"), hub.enroll("leaver")
         hub.host.npuci("hub.revoke", "--dir", hub.home, "--name", "leaver").expect(0)
@@ -124,7 +125,7 @@ def test_the_last_releases_folder_and_credentials_open_whole(tmp_path):
         with pytest.raises(InfrastructureError, match="refused the credentials of 'leaver'"):
             check_hub(read_credentials(leaver))
         refusal = hub.host.npuci("pools", env=hub.env | released).expect(3).stderr
-        assert f"speaks protocol {PROTOCOL} (npuci {__version__}), and this host speaks protocol 1" in refusal
+        assert f"speaks protocol {PROTOCOL} (npuci {__version__}), and this host speaks protocol {protocol}" in refusal
 
 
 def test_an_existing_temporal_server(tmp_path):

@@ -17,10 +17,10 @@ from npuci.engine.resources import Resources
 from npuci.errors import CancelledError, InfrastructureError, UsageError
 from npuci.execute.cache.store import Store
 from npuci.plan.select import Selection
-from npuci.run.reader import DirectReader
+from npuci.run.reading.reader import DirectReader
+from npuci.run.reading.sandboxed import sandboxed_reader
 from npuci.run.request import Options, Origin, Request
 from npuci.run.run import run
-from npuci.run.sandboxed import sandboxed_reader
 from npuci.server.home import ServerHome
 from npuci.server.queue.sandbox import require_sandbox, sandbox
 from npuci.server.settings import ServerSettings

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+RELEASES = ("638bddc", "a40902c")
 MISSING = "needs a program that is not on PATH: "
 
 
@@ -22,8 +23,8 @@ def captured(kind):
     return Path(top, kind)
 
 
-def released_source(folder, commit="638bddc"):
-    """Unpack the last release's packages, and return the PYTHONPATH under which `python -m npuci` runs them."""
+def released_source(folder, commit):
+    """Unpack a release's packages, and return the PYTHONPATH under which `python -m npuci` runs them."""
     archive = subprocess.run(["git", "archive", commit, "src"], cwd=Path(__file__).parents[3], capture_output=True)
     if archive.returncode:
         pytest.skip(f"this checkout's history lacks the release {commit}")

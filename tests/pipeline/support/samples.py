@@ -15,6 +15,7 @@ def copy_samples(root):
     for name in ("build.sh", "CMakeLists.txt", "pipeline.yaml", "pyproject.toml", ".gitignore"):
         shutil.copy(ROOT / name, root)
     repo = Repo(root)
+    repo.configure(steps={})  # they are about npuci's own source, which is not copied
     repo.git("init", "-q", "-b", "main")
     repo.commit("Add the sample ops")
     return repo

@@ -21,14 +21,15 @@ _NOT_PYTEST = "Only pytest's tests can be split, so each shard ran all of these.
 
 
 def join_shards(spec: TestSpec, shards: Sequence[StepResult]) -> StepResult:
-    """Returns the result that one process would have given. Its place and message are those of the worst shard."""
+    """Returns the result that one process would have given. Each shard keeps its own times and logs."""
     reports = [shard.shard or ShardReport() for shard in shards]
     notes = [note for shard in shards for note in shard.notes]
     whole = replace(
         min(shards, key=lambda shard: _WORST_FIRST.index(shard.status)),
         cases=_each_once(shards),
         profile=tuple(timing for shard in shards for timing in shard.profile),
-        spans=tuple(span for shard in shards for span in shard.spans),
+        spans=(),
+        logs=(),
         reused=all(shard.reused for shard in shards),
         retried=any(shard.retried for shard in shards),
         stopped_early=any(shard.stopped_early for shard in shards),

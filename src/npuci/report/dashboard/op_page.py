@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
+from npuci.evidence.sorts import describe_all
 from npuci.files import is_plain_relative
 from npuci.history.queries import Queries
 from npuci.history.records import Series, StoredResult, TrendRow
@@ -57,6 +58,7 @@ def op_context(
         "two_views": any(entry.css for entry in entries) and any("main" in panel.entry.views for panel in panels),
         **table_context([(panel.entry.css, panel.lines) for panel in panels]),
         "names": names,
+        "describe_evidence": describe_all,
         "trends": trends,
         "run_info": history.info,
         "chart_data": trends.chart_data(names),

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
+from npuci.config import steps
 from npuci.config.load import Config, load_config
 from npuci.config.nightly import Nightly
 from npuci.config.pipeline import Pipeline
@@ -122,10 +123,11 @@ class Execution:
         choices = run.choices
         # An old commit that is run again must not become main's baseline.
         on_branch = run.pr or not run.repeat or is_tip(run, self._repo)
+        event: steps.Trigger = "pull_request" if run.pr else "push" if run.event is Trigger.PUSH else "manual"
         return Request(
             config,
             resources,
-            Selection(changed=not choices.full, base=run.since, ops=choices.ops, targets=choices.targets),
+            Selection(not choices.full, run.since, ops=choices.ops, targets=choices.targets, event=event),
             Options(
                 fresh=choices.fresh,
                 compare=choices.compare,

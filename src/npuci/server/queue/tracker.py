@@ -9,7 +9,7 @@ from dataclasses import replace
 from npuci.report.summary import JobSummary
 from npuci.results.events import Phase
 from npuci.results.model import JobId
-from npuci.run.journal import Entry, Planned
+from npuci.run.journal import Begun, JournalEntry
 from npuci.server.queue.changes import Change
 from npuci.server.queue.records import JobRecord
 from npuci.server.queue.store import RunStore
@@ -24,7 +24,7 @@ class Tracker:
         self._store = store
         self._run_id = run_id
 
-    def __call__(self, entry: Entry) -> None:
+    def __call__(self, entry: JournalEntry) -> None:
         if entry.planned:
             self._begin(entry.planned)
         elif entry.progress and (job := self._unfinished(entry.progress.job)):
@@ -42,7 +42,7 @@ class Tracker:
         left = (job for job in self._store.jobs(self._run_id) if job.phase)
         self._store.put_jobs([replace(job, phase=None, text="It did not finish.", since=time.time()) for job in left])
 
-    def _begin(self, planned: Planned) -> None:
+    def _begin(self, planned: Begun) -> None:
         with self._store.database.transaction():
             if self._store.run(self._run_id).report != planned.report:  # else a nightly is resumed
                 self._store.drop_jobs(self._run_id)

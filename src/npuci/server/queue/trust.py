@@ -11,12 +11,12 @@ from pathlib import Path
 
 from npuci.config.document import MAX_BYTES
 from npuci.config.load import PIPELINE, RUNNERS, Config, load_config
-from npuci.config.pipeline import Target
 from npuci.config.pool import Pool
 from npuci.config.publish import Publish
 from npuci.errors import NpuciError, UsageError
 from npuci.files import write_atomic
 from npuci.hub.credentials import Credentials, read_credentials
+from npuci.plan.steps import step_jobs
 from npuci.repo.git import Git
 from npuci.server.home import ServerHome
 from npuci.server.queue.records import Run
@@ -39,12 +39,20 @@ def governed_config(root: Path, home: ServerHome, repo: Repo, *, fork: bool) -> 
         raise UsageError(f"There are no pools: {main_branch} has no valid {PIPELINE}, and server.yaml defines none.")
     targets = config.pipeline.targets
     for name, target in targets.items():
-        _check_image(name, target, pools[target.pool], _images(main) if fork else None)
+        _check_image(f"target '{name}'", target.image or "", target.pool, pools, _images(main) if fork else None)
+    steps = config.pipeline.steps
+    if fork or all(pool.images for pool in pools.values()):  # then no step may run on this host as it pleases
+        in_a_pool = {"pool": next(iter(targets.values())).pool}
+        steps = {name: s if s.pool or s.targets else s.model_copy(update=in_a_pool) for name, s in steps.items()}
+    for job in step_jobs(config.pipeline.model_copy(update={"steps": steps})).values():
+        if job.pool:
+            _check_image(f"step '{job.name}'", job.image, job.pool, pools, _images(main) if fork else None)
     if fork:
         # A gate runs on this host. It only saves a card's time, so leaving it out changes no verdict to a pass.
         targets = {name: target.model_copy(update={"gate": None}) for name, target in targets.items()}
         pools = {name: _confined(name, pool, home) for name, pool in pools.items()}
-    decided = {"targets": targets, "main_branch": main_branch, "publish": Publish(name=repo.settings.check_name)}
+    publish = Publish(name=repo.settings.check_name)
+    decided = {"targets": targets, "steps": steps, "main_branch": main_branch, "publish": publish}
     return replace(config, pipeline=config.pipeline.model_copy(update=decided), pools=pools)
 
 
@@ -73,21 +81,24 @@ def hub_for_forks(home: ServerHome, hub: Credentials | None) -> Credentials | No
     return guest
 
 
-def _check_image(name: str, target: Target, pool: Pool, images_of_main: Sequence[str] | None) -> None:
-    """`images_of_main` is given for a fork, which may use no other where the pool lists none."""
-    image = target.image or ""
+def _check_image(
+    asker: str, image: str, pool_name: str, pools: Mapping[str, Pool], images_of_main: Sequence[str] | None
+) -> None:
+    """Refuse an image that the pool does not allow. A fork may use only `images_of_main` where the pool lists none."""
     if images_of_main is not None and not image:
-        raise UsageError(f"A fork's code runs only in containers, and the target '{name}' has no 'image'. Give it one.")
+        raise UsageError(f"A fork's code runs only in containers, and the {asker} has no 'image'. Give it one.")
+    pool = pools[pool_name]
     allowed = pool.allows(image) if pool.images else images_of_main is None or image in images_of_main
     if not allowed:
-        wish = f"the image '{image}'" if image else "to run without an image"
-        raise UsageError(
-            f"The target '{name}' asks for {wish}, which the pool '{target.pool}' does not list in 'images'."
-        )
+        wish = f"for the image '{image}'" if image else "to run without an image"
+        raise UsageError(f"The {asker} asks {wish}, which the pool '{pool_name}' does not list in 'images'.")
 
 
 def _images(config: Config | None) -> list[str]:
-    return [target.image or "" for target in config.pipeline.targets.values()] if config else []
+    if not config:
+        return []
+    of_steps = [job.image for job in step_jobs(config.pipeline).values()]
+    return [*(target.image or "" for target in config.pipeline.targets.values()), *of_steps]
 
 
 def _confined(name: str, pool: Pool, home: ServerHome) -> Pool:

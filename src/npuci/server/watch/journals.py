@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
-from npuci.run.journal import JOURNAL_FILE, Entry, Planned
+from npuci.run.journal import JOURNAL_FILE, Begun, JournalEntry
 from npuci.serialise import load
 from npuci.server.core import Server
 from npuci.server.queue.changes import Change
@@ -82,7 +82,7 @@ class Journals:
 
     def _take(self, line: bytes, bookmark: _Bookmark) -> _Bookmark:
         try:
-            entry = load(Entry, line)
+            entry = load(JournalEntry, line)
         except ValueError:  # cut short by a full disk, or written by another version of npuci
             return bookmark
         if entry.planned:
@@ -94,7 +94,7 @@ class Journals:
             self._store.finish(bookmark.run, entry.ended)
         return replace(bookmark, going=bookmark.going and not entry.ended)
 
-    def _begin(self, planned: Planned, resumed: int) -> int:
+    def _begin(self, planned: Begun, resumed: int) -> int:
         """Store the run, with the choices that a rerun needs. Gives its id."""
         if resumed:
             return self._store.update(resumed, state=RunState.RUNNING, summary="Running", finished=None).id

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
+from npuci.serialise import plain
 from npuci.server.queue.records import JobRecord, Run
 from npuci.server.web.buttons import Action
 from npuci.server.web.forms import RunFilter, read_form
@@ -48,7 +49,7 @@ def _run_json(site: Site, run: Run) -> dict[str, object]:
 def _job_json(job: JobRecord) -> dict[str, object]:
     """Describe a job as summary.json does. Until it has a result, its status is what it is busy with."""
     if job.result:
-        return job.result.as_json()
+        return dict(plain(job.result))
     return {
         "op": job.op,
         "target": job.target,

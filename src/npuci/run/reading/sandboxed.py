@@ -21,13 +21,14 @@ from npuci.engine.base import Placement
 from npuci.engine.resources import Resources
 from npuci.errors import CancelledError, Exit, InfrastructureError, NpuciError, UsageError, describe
 from npuci.execute.cache.store import Store
-from npuci.execute.specs import StepSpec
-from npuci.plan.model import Job
+from npuci.execute.specs import CommandSpec, StepSpec
+from npuci.plan.model import Job, StepJob
+from npuci.plan.steps import step_jobs
 from npuci.results.model import JobId
-from npuci.run.info import new_run_id
-from npuci.run.reader import DirectReader, Linted, Planned
+from npuci.run.reading.info import new_run_id
+from npuci.run.reading.reader import DirectReader, Linted, Planned
+from npuci.run.reading.staging import Staged
 from npuci.run.request import Request
-from npuci.run.staging import Staged
 from npuci.serialise import dump, load
 
 S = TypeVar("S", bound=StepSpec)
@@ -42,6 +43,7 @@ class _Answer:
     planned: Planned | None = None
     linted: Linted | None = None
     staged: Staged | None = None
+    command: CommandSpec | None = None
     files: tuple[str, ...] = ()
     error: str = ""
     exit_status: Exit = Exit.INFRASTRUCTURE  # of the error
@@ -84,8 +86,10 @@ class SandboxedReader:
         planned = self._ask("plan", without_credentials).planned
         assert planned
         jobs = tuple(replace(job, target=targets[job.target_name]) for job in planned.plan.jobs)
+        own_steps = step_jobs(request.config.pipeline)
+        steps = tuple(replace(own_steps[step.id], reasons=step.reasons) for step in planned.plan.steps)
         info = replace(planned.info, id=new_run_id(), pull_request=request.origin.pull_request, baseline=False)
-        return replace(planned, plan=replace(planned.plan, jobs=jobs), info=info)
+        return replace(planned, plan=replace(planned.plan, jobs=jobs, steps=steps), info=info)
 
     def lint(self, job: Job) -> Linted:
         linted = self._ask("lint", job.id).linted
@@ -97,9 +101,10 @@ class SandboxedReader:
         assert staged
         return _as_placed(staged, placement)
 
-    def stage_base(self, job: Job, placement: Placement) -> Staged | None:
-        staged = self._ask("stage_base", job.id, placement).staged
-        return _as_placed(staged, placement) if staged else None
+    def stage_step(self, job: StepJob, placement: Placement) -> CommandSpec:
+        command = self._ask("stage_step", job, placement).command
+        assert command
+        return replace(_placed(command, placement), cards=job.settings.cards)
 
     def files_among(self, names: Collection[str]) -> list[str]:
         return list(self._ask("files_among", names).files)
@@ -140,13 +145,18 @@ class SandboxedReader:
 
 
 def _as_placed(staged: Staged, placement: Placement) -> Staged:
-    """The steps, with the image and the device that this side chose."""
+    return replace(
+        staged,
+        build=_placed(staged.build, placement),
+        host_test=staged.host_test and _placed(staged.host_test, placement),
+        test=_placed(staged.test, placement),
+        base=staged.base and _as_placed(staged.base, placement),
+    )
 
-    def placed(spec: S) -> S:
-        return replace(spec, image=placement.image, device=placement.device)
 
-    host_test = placed(staged.host_test) if staged.host_test else None
-    return replace(staged, build=placed(staged.build), host_test=host_test, test=placed(staged.test))
+def _placed(spec: S, placement: Placement) -> S:
+    """Give a step the image and the device that this side chose."""
+    return replace(spec, image=placement.image, device=placement.device)
 
 
 class _Answerer:
@@ -164,8 +174,8 @@ class _Answerer:
     def stage(self, job: JobId, placement: Placement) -> _Answer:
         return _Answer(staged=self._reader.stage(self._jobs[job], placement))
 
-    def stage_base(self, job: JobId, placement: Placement) -> _Answer:
-        return _Answer(staged=self._reader.stage_base(self._jobs[job], placement))
+    def stage_step(self, job: StepJob, placement: Placement) -> _Answer:
+        return _Answer(command=self._reader.stage_step(job, placement))
 
     def files_among(self, names: Collection[str]) -> _Answer:
         return _Answer(files=tuple(self._reader.files_among(names)))

@@ -9,8 +9,9 @@ from npuci.config.load import Config
 from npuci.plan.model import Plan
 from npuci.plan.project import Project
 from npuci.plan.select import Selection, make_plan
+from npuci.plan.steps import step_jobs, with_needs
 from npuci.repo.git import Git
-from npuci.results.model import JobId
+from npuci.results.model import Cell, JobId
 
 
 def plan_for(config: Config, selection: Selection, pull_request_base: str) -> tuple[Project, Plan]:
@@ -21,11 +22,19 @@ def plan_for(config: Config, selection: Selection, pull_request_base: str) -> tu
 
 def with_jobs(plan: Plan, project: Project, reasons: Mapping[JobId, str]) -> Plan:
     """The plan with those of the named jobs that the project still has. All their tests run."""
-    jobs = {job.id: job for job in plan.jobs}
+    jobs, steps = {job.id: job for job in plan.jobs}, {step.id: step for step in plan.steps}
+    every_step = step_jobs(project.config.pipeline)
     for job_id, reason in reasons.items():
         if job := jobs.get(job_id) or project.job(*job_id):
             jobs[job_id] = replace(job, reasons=(*job.reasons, reason), host_only=False)
-    return replace(plan, jobs=tuple(jobs.values()))
+        elif step := steps.get(job_id) or every_step.get(job_id):
+            steps[job_id] = replace(step, reasons=(*step.reasons, reason))
+    return replace(plan, jobs=tuple(jobs.values()), steps=with_needs(steps.values(), project.config.pipeline))
+
+
+def full_matrix(project: Project) -> tuple[Cell, ...]:
+    """List every job that a run of the project could select, those of the repo's own steps too."""
+    return *(job.cell for job in project.matrix), *(step.cell for step in step_jobs(project.config.pipeline).values())
 
 
 def base_ref(config: Config, selection: Selection, pull_request_base: str) -> str:

@@ -19,10 +19,12 @@ from npuci.execute.cache.store import FileEntry, Store, key_of
 from npuci.execute.specs import CommandSpec, TestSpec
 from npuci.execute.testing.evidence import PLUGIN
 from npuci.kinds import KINDS
+from npuci.kinds.base import Prerequisite
 from npuci.placeholders import fill, names_in
 from npuci.plan.inputs import Inputs
-from npuci.plan.model import Job
+from npuci.plan.model import Job, StepJob
 from npuci.plan.project import Project
+from npuci.plan.steps import files_of
 from npuci.repo.contents import open_all
 from npuci.repo.patterns import is_within
 
@@ -39,6 +41,7 @@ class Staged:
     test: TestSpec  # both still without artifacts
     lacks: str  # why `test` has nothing to run, or ""
     inputs: str  # digest of the files of all the steps
+    base: Staged | None = None  # with --compare: the same at the base commit, if that has the job
 
 
 class Stager:
@@ -59,7 +62,7 @@ class Stager:
         if placement.emulated and builder.workspace == "tree-on-cards":
             job = replace(job, op=replace(job.op, builder=builder.model_copy(update={"workspace": "inputs"})))
         for_build, for_host_test, for_test = self._files(job, placement)
-        self._refuse_gaps(job, for_build | for_host_test | for_test)
+        self._refuse_gaps(for_build | for_host_test | for_test, own=(*job.op.sources, *job.op.tests))
         build_job = job.of_shared_build() if builder.build.shared else job
         of_build = self.inputs.values(build_job)
         build = CommandSpec(
@@ -84,6 +87,33 @@ class Stager:
         if host_test or not builder.test.sources:
             inputs = key_of(build.files, host_test and host_test.files, test.files)
         return Staged(build, host_test, test, self._lacks(job, placement, test), inputs)
+
+    def stage_step(self, job: StepJob, placement: Placement, *, reuse: bool) -> CommandSpec:
+        """Copy the files of one of the repo's own steps into the store, and describe it."""
+        step, pipeline = job.settings, self.project.config.pipeline
+        paths = self._all_paths if self._whole_tree else frozenset(files_of(job, self.project))
+        self._refuse_gaps(paths, own=())
+        chip = job.target or next((target for target in pipeline.targets.values() if target.pool == job.pool), None)
+        kinds = [builder.kind for builder in pipeline.builders]  # the emulator gets torch if any op needs it
+        return CommandSpec(
+            op=job.name,
+            arch=chip.arch if chip else "",
+            soc=chip.soc if chip else "",
+            npu_arch=chip.compiler_arch if chip else "",
+            kind=max(kinds, key=lambda kind: Prerequisite.TORCH in KINDS[kind].prerequisites),
+            device=placement.device,
+            image=placement.image,
+            files=self._manifest(paths, with_plugin=False, with_links=paths == self._all_paths),
+            command=step.run,
+            values={name: list(words) for name, words in job.values.items()},
+            env=(job.target.env if job.target else {}) | step.env,
+            timeout=step.timeout,
+            reuse=reuse,
+            cpu=placement.cpu,
+            cards=step.cards,
+            outputs=tuple(fill(pattern, job.values) for pattern in step.artifacts),
+            of_repo=True,
+        )
 
     def _files(self, job: Job, placement: Placement) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
         """The files of the build, of the host test if one is to run, and of the test."""
@@ -143,26 +173,30 @@ class Stager:
             "timeout": step.timeout,
         }
 
-    def _refuse_gaps(self, job: Job, paths: frozenset[str]) -> None:
+    def _refuse_gaps(self, paths: frozenset[str], own: tuple[str, ...]) -> None:
         """Raise if the checkout lacks one of the job's inputs, since a step would take that for absent.
 
-        What a sparse checkout leaves out comes from git, unless it is the op's own.
+        What a sparse checkout leaves out comes from git, unless it lies in one of the op's `own` places.
         """
         tree = self.project.tree
         for path in sorted(paths.intersection(tree.gaps)):
-            from_git = tree.is_file(path) and not is_within(path, (*job.op.sources, *job.op.tests))
+            from_git = tree.is_file(path) and not is_within(path, own)
             if not from_git and not self.project.ignored(path):
                 raise InfrastructureError(f"{path} is {tree.gaps[path]}. If no job needs it, add it to 'ignore'.")
 
-    def _store_manifest(self, paths: frozenset[str], *, with_plugin: bool) -> str:
-        """Store the files, each once in a run, and return the digest of their list."""
+    def _store_manifest(self, paths: frozenset[str], *, with_plugin: bool, with_links: bool = False) -> str:
+        """Store the files, each once in a run, and return the digest of their list.
+
+        `with_links` keeps every link a link, as in a checkout. That is sound only where the paths are the whole tree.
+        """
         tree = self.project.tree
-        files = list(filter(tree.is_file, paths))
+        links = tree.listing.links if with_links else tree.bare_links
+        files = [path for path in paths if tree.is_file(path) and not (with_links and path in tree.aliases)]
         for path, stream in open_all(tree, sorted(path for path in files if path not in self._entries)):
             self._entries[path] = FileEntry(self._store.put_stream(stream), tree.is_program(path))
         manifest = {path: self._entries[path] for path in files}
-        for link in paths.intersection(tree.bare_links).difference(tree.gaps):
-            manifest[link] = FileEntry(self._store.put(os.fsencode(tree.bare_links[link])), kind="link")
+        for link in (links.keys() if with_links else paths & links.keys()) - tree.gaps.keys():
+            manifest[link] = FileEntry(self._store.put(os.fsencode(links[link])), kind="link")
         return self._store.put_manifest(manifest | self._plugin if with_plugin else manifest)
 
     @cached_property

@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol
 
-from npuci.engine.base import Placement
+from npuci.engine.base import Placement, StandIn
 from npuci.execute.cache.store import Store
+from npuci.execute.specs import CommandSpec
 from npuci.plan.lint import lint_job
-from npuci.plan.model import Job, Plan
+from npuci.plan.model import Job, Plan, StepJob
 from npuci.plan.project import Project
 from npuci.plan.select import merge_base
 from npuci.results.model import Cell, RunInfo
-from npuci.run.info import run_info
-from npuci.run.planning import base_ref, plan_for, with_jobs
+from npuci.run.reading.info import run_info
+from npuci.run.reading.planning import base_ref, full_matrix, plan_for, with_jobs
+from npuci.run.reading.staging import Staged, Stager
 from npuci.run.request import Request
-from npuci.run.staging import Staged, Stager
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,17 @@ class Reader(Protocol):
 
     store: Store  # where it puts the files of the steps
 
-    def plan(self) -> Planned: ...
+    def plan(self) -> Planned:
+        """Choose the jobs that the request asks for."""
 
-    def lint(self, job: Job) -> Linted: ...
+    def lint(self, job: Job) -> Linted:
+        """Run the static checks on the job's files."""
 
     def stage(self, job: Job, placement: Placement) -> Staged:
         """Copy the job's inputs into the store, and describe its steps."""
 
-    def stage_base(self, job: Job, placement: Placement) -> Staged | None:
-        """The same at the commit that is compared with. None if that has no such job."""
+    def stage_step(self, job: StepJob, placement: Placement) -> CommandSpec:
+        """Do the same for one of the repo's own steps."""
 
     def files_among(self, names: Collection[str]) -> list[str]:
         """Those of the names that are files of the repo."""
@@ -82,7 +85,7 @@ class DirectReader:
         self._head, plan = project, with_jobs(plan, project, request.also)
         if request.options.compare:
             self._base = project.at(plan.base or merge_base(project, base_ref(config, selection, origin.base)))
-        matrix = tuple(job.cell for job in project.matrix)
+        matrix = full_matrix(project)
         return Planned(plan, self._info(plan), matrix, self._base.tree.commit if self._base else "")
 
     def lint(self, job: Job) -> Linted:
@@ -91,12 +94,13 @@ class DirectReader:
         return Linted(errors, tuple(str(violation) for violation in violations if not violation.is_error))
 
     def stage(self, job: Job, placement: Placement) -> Staged:
-        return self._stage(self.project, job, placement)
+        staged = self._stage(self.project, job, placement)
+        if self._base and placement.stand_in is not StandIn.GATE and (earlier := self._base.job(*job.id)):
+            return replace(staged, base=self._stage(self._base, earlier, placement))
+        return staged
 
-    def stage_base(self, job: Job, placement: Placement) -> Staged | None:
-        assert self._base
-        earlier = self._base.job(*job.id)
-        return self._stage(self._base, earlier, placement) if earlier else None
+    def stage_step(self, job: StepJob, placement: Placement) -> CommandSpec:
+        return self._stager(self.project).stage_step(job, placement, reuse=self._request.options.reuses_tests)
 
     def files_among(self, names: Collection[str]) -> list[str]:
         return list(filter(self.project.tree.is_file, names))
@@ -106,9 +110,8 @@ class DirectReader:
 
     def _stage(self, project: Project, job: Job, placement: Placement) -> Staged:
         options = self._request.options
-        reuse_build = not options.no_cache
-        reuse_test = reuse_build and not options.fresh
-        return self._stager(project).stage(job, placement, reuse_build=reuse_build, reuse_test=reuse_test)
+        stager = self._stager(project)
+        return stager.stage(job, placement, reuse_build=not options.no_cache, reuse_test=options.reuses_tests)
 
     def _info(self, plan: Plan) -> RunInfo:
         request, pipeline = self._request, self._request.config.pipeline
@@ -121,7 +124,7 @@ class DirectReader:
             pull_request=request.origin.pull_request,
         )
         named = tuple(target for name in request.selection.targets for target in pipeline.targets_named(name))
-        whole_targets = () if request.selection.ops else named or tuple(pipeline.targets)
+        whole_targets = () if request.selection.ops or request.selection.steps else named or tuple(pipeline.targets)
         info = replace(info, base=plan.base, partial=plan.partial, whole_targets=whole_targets)
         if request.only_failed or request.options.leaves_out_tests:
             is_baseline = info.baseline and not request.options.leaves_out_tests

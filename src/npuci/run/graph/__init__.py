@@ -1,0 +1,1 @@
+"""Turns each job into a graph of steps, and decides where they run."""
