@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from npuci.analysis.baseline import LOOK_BACK
 from npuci.config.figures import Performance
+from npuci.evidence.slowdown import Spread, against_runs, compare
 from npuci.results.measurements import Timing
-from npuci.results.slowdown import Spread, against_runs, compare
 
 SAMPLES = 30
 SLOWDOWN = 1.15

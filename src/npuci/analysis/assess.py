@@ -8,12 +8,11 @@ from dataclasses import replace
 from npuci.analysis.baseline import Baseline
 from npuci.analysis.findings import find
 from npuci.analysis.known_failures import unmatched_entries
-from npuci.analysis.precision import drifts
 from npuci.analysis.speed import describe_slowdown, shifts_from_base, shifts_from_history, slowdown_fails
 from npuci.config.figures import Performance
+from npuci.evidence.precision import drifts, worst_error
 from npuci.evidence.sorts import compare_all
 from npuci.history.points import Points
-from npuci.results.figures import worst_error
 from npuci.results.findings import Drift, Onset, Shift
 from npuci.results.model import Assessment, JobResult, Reference, Status
 
@@ -75,7 +74,7 @@ def _compare_figures(
     if job.reused and baseline.run.baseline and last and last.inputs == job.inputs and not last.compared:
         # Nothing was measured, so what main's last run found in these very figures still holds.
         return last.assessed.shifts, last.assessed.drifts
-    less_precise = drifts(points, baseline.figures[0]) if baseline.figures else []
+    less_precise = drifts(points.shares, [each.shares for each in baseline.figures[0]]) if baseline.figures else []
     if job.compared:
         return shifts_from_base(job, settings.sensitivity), less_precise
     return shifts_from_history(points, baseline.figures, settings.sensitivity), less_precise

@@ -13,7 +13,7 @@ from itertools import accumulate, pairwise
 from statistics import NormalDist, median
 
 from npuci.analysis.baseline import LOOK_BACK
-from npuci.results.slowdown import (
+from npuci.evidence.slowdown import (
     EMULATOR_NOISE,
     MAD_PER_SIGMA,
     MEDIAN_ERROR,

@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 
 from npuci.config.figures import Performance
+from npuci.evidence.slowdown import Sensitivity, against_runs, side_by_side
+from npuci.evidence.timings import timings, valid_timings
 from npuci.history.points import Points
-from npuci.results.figures import timings, valid_timings
 from npuci.results.findings import Shift
 from npuci.results.model import JobResult
-from npuci.results.slowdown import Sensitivity, against_runs, side_by_side
 
 MAX_LISTED = 5
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from npuci.evidence.sorts import merge_all
+from npuci.evidence.timings import timings
 from npuci.execute.specs import StepResult
-from npuci.results.figures import timings
 from npuci.results.model import Built, JobResult, Place, Role, Span, Status, StepRecord
 
 _WORST_FIRST = (Status.FAILED, Status.BLOCKED, Status.ERROR, Status.CANCELLED, Status.UNTESTED, Status.PASSED)

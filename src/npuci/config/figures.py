@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from npuci.config.base import Section
-from npuci.results.slowdown import Sensitivity
+from npuci.evidence.slowdown import Sensitivity
 
 Dtype = Literal["float16", "bfloat16", "float32", "float64", "hifloat32", "float8_e4m3", "float8_e5m2"]
 Limit = Annotated[float, Field(ge=0, allow_inf_nan=False)]

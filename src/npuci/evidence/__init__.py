@@ -1,1 +1,1 @@
-"""What steps prove, with a module for each sort of evidence. Each reads, merges, compares and describes its own."""
+"""Reads, merges and compares what steps prove: test cases, precision, timings and the further sorts in `sorts`."""

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from npuci.errors import ReportError, UsageError
+from npuci.evidence.junit import read_junit
 from npuci.evidence.sorts import Remains, read_all
 from npuci.execute.artifacts import collect, laid_together
 from npuci.execute.cache.footprint import Footprint
@@ -26,7 +27,6 @@ from npuci.kinds import KINDS
 from npuci.kinds.base import Prerequisite
 from npuci.repo.git import Git
 from npuci.repo.patterns import matcher
-from npuci.results.junit import read_junit
 from npuci.results.model import Outcome, Status
 
 DISK_FULL = "No space left on device"

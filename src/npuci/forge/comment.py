@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from npuci.evidence.precision import worst_error
+from npuci.evidence.timings import timings
 from npuci.forge import markdown
 from npuci.forge.checks import count_jobs
 from npuci.forge.markdown import block, code, prose, size
-from npuci.results.figures import timings, worst_error
 from npuci.results.findings import FindingKind
 from npuci.results.measurements import format_microseconds
 from npuci.results.model import NO_TARGET, JobResult, RunResult, Verdict

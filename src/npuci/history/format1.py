@@ -11,13 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 from npuci import serialise
+from npuci.evidence.properties import split_profile, with_measurements
+from npuci.evidence.slowdown import Sensitivity, side_by_side
+from npuci.evidence.timings import timings, valid_timings
 from npuci.history import rows
 from npuci.history.records import Lane, RunEnding, Saving, Series
-from npuci.results.figures import timings, valid_timings
 from npuci.results.findings import Finding, FindingKind, Onset
 from npuci.results.model import Assessment, Case, JobResult, Status
-from npuci.results.properties import split_profile, with_measurements
-from npuci.results.slowdown import Sensitivity, side_by_side
 from npuci.sqlite import Database
 
 # Format 1 told these cases only in words.

@@ -8,9 +8,10 @@ import struct
 from dataclasses import dataclass
 
 from npuci import serialise
-from npuci.results.figures import accuracies, valid_timings
+from npuci.evidence.precision import accuracies
+from npuci.evidence.slowdown import Spread
+from npuci.evidence.timings import valid_timings
 from npuci.results.model import JobResult
-from npuci.results.slowdown import Spread
 
 SPREAD = struct.Struct("<4f")
 MAX_SHARE = 1e30  # fits a 32-bit float

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from npuci.results.figures import worst_error
+from npuci.evidence.precision import worst_error
 from npuci.results.inputs import readable
 from npuci.results.measurements import Timing, WorstError
 from npuci.results.model import Assessment, Case, JobId, JobResult, RunInfo, Status, Verdict

@@ -12,9 +12,9 @@ from importlib import import_module
 from pathlib import Path
 
 from npuci.analysis.assessor import Assessor
+from npuci.evidence.junit_writer import write_junit
 from npuci.files import ignore_in_git, locked, write_atomic
 from npuci.report.summary import summary, unfinished_summary
-from npuci.results.junit import write_junit
 from npuci.results.model import RunResult
 
 KEPT_RUNS = 30

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
 
+from npuci.evidence.precision import worst_error
 from npuci.evidence.sorts import describe_all
-from npuci.results.figures import worst_error
 from npuci.results.findings import Finding, Onset
 from npuci.results.measurements import WorstError
 from npuci.results.model import NO_TARGET, Built, JobId, JobResult, RunResult, Status, Verdict, tally

@@ -87,6 +87,10 @@ class Case:
     def id(self) -> str:
         return f"{self.classname}::{self.name}" if self.classname else self.name
 
+    def title(self, measurement: str) -> str:
+        """Name one of its measurements, which may have no name of its own."""
+        return f"{self.id} ({measurement})" if measurement else self.id
+
     @property
     def failed(self) -> bool:
         return self.outcome in (Outcome.FAILED, Outcome.ERROR)

@@ -14,6 +14,7 @@ from npuci.config.figures import Performance
 from npuci.config.load import REPORTS, find_root, load_config
 from npuci.config.pipeline import Pipeline
 from npuci.errors import Exit, UsageError
+from npuci.evidence.imports import import_results
 from npuci.files import ignore_in_git, locked
 from npuci.forge.context import Overrides, detect
 from npuci.history.records import Lane, Series
@@ -23,7 +24,6 @@ from npuci.report.dashboard import draw
 from npuci.report.files import Reports
 from npuci.report.terminal import terminal
 from npuci.results.events import RunFinished
-from npuci.results.imports import import_results
 from npuci.results.model import JobResult, RunInfo, Status
 from npuci.run.reading.info import run_info
 from npuci.run.request import HISTORY_FILE

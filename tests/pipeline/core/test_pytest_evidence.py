@@ -5,7 +5,7 @@ import html
 import pytest
 from support.repo import Repo
 
-from npuci.results.junit import read_junit
+from npuci.evidence.junit import read_junit
 from npuci_pytest.selection import former_ids
 
 PASSES = "def test_first(): pass\n"

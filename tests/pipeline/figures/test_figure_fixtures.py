@@ -5,9 +5,10 @@ from dataclasses import astuple
 
 import pytest
 
-from npuci.results.figures import accuracies, timings, worst_error
-from npuci.results.junit import read_junit
-from npuci.results.properties import properties_of
+from npuci.evidence.junit import read_junit
+from npuci.evidence.precision import accuracies, worst_error
+from npuci.evidence.properties import properties_of
+from npuci.evidence.timings import timings
 
 TESTS = """
 import sys

@@ -12,12 +12,14 @@ from figures_support import accurate, job, run, timed
 from support import captured
 
 from npuci.errors import ReportError
-from npuci.results.figures import pool_rounds, timings, worst_error
+from npuci.evidence.junit import read_junit
+from npuci.evidence.junit_writer import write_junit
+from npuci.evidence.precision import worst_error
+from npuci.evidence.properties import properties_of, with_measurements
+from npuci.evidence.timings import pool_rounds, timings
 from npuci.results.inputs import MAX_BYTES
-from npuci.results.junit import read_junit, write_junit
 from npuci.results.measurements import WorstError
 from npuci.results.model import Case, Outcome
-from npuci.results.properties import properties_of, with_measurements
 
 
 @pytest.fixture

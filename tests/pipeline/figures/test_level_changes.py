@@ -5,7 +5,7 @@ import pytest
 
 from npuci.analysis.baseline import LOOK_BACK
 from npuci.analysis.levels import level_changes
-from npuci.results.slowdown import Sensitivity, Spread, against_runs
+from npuci.evidence.slowdown import Sensitivity, Spread, against_runs
 
 
 def series(medians, width=0.02, samples=30):

@@ -1,7 +1,7 @@
 import pytest
 
 from npuci.errors import ReportError
-from npuci.results.profiler import read_profile
+from npuci.evidence.profiler import read_profile
 
 KERNELS = '''\
 Step Id,Device_id,Name,Type,Start Time(us),Input Shapes,Duration(us),Later Column

@@ -1,8 +1,8 @@
 import pytest
 from support.repo import Repo
 
+from npuci.evidence.junit import read_junit
 from npuci.history.store import History
-from npuci.results.junit import read_junit
 
 PASSING = '<testsuite><testcase name="a"/><testcase name="b"><skipped/></testcase></testsuite>'
 FAILING = '<testsuites><testsuite><testcase name="a"><failure message="wrong"/></testcase></testsuite></testsuites>'

@@ -6,7 +6,7 @@ from figures_support import PLACE, benchmark, job, record, run, timed
 
 from npuci.analysis.assessor import Assessor
 from npuci.config.figures import Performance
-from npuci.results.slowdown import mann_whitney, student
+from npuci.evidence.slowdown import mann_whitney, student
 
 regressions = benchmark("regressions")
 

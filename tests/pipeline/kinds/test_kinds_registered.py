@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from projects import edit, make
 
-from npuci.results.junit import read_junit
+from npuci.evidence.junit import read_junit
 
 SAMPLES = Path(__file__).with_name("samples")
 KERNEL, TILING = "op_kernel/square_custom.cpp", "op_host/square_custom.cpp"

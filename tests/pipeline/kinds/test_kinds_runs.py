@@ -11,7 +11,7 @@ from support.cards import FakeHost
 from support.repo import Repo
 from support.samples import ROOT
 
-from npuci.results.junit import read_junit
+from npuci.evidence.junit import read_junit
 
 
 @pytest.fixture

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npuci.errors import ReportError
+from npuci.evidence.junit import read_junit
+from npuci.evidence.profiler import read_profile
 from npuci.execute.cache.footprint import Footprint
 from npuci.execute.environments.base import CommandRequest, Environment, Lease
 from npuci.execute.environments.process import Ending
@@ -21,10 +23,8 @@ from npuci.execute.specs import Control, TestSpec
 from npuci.execute.testing.progress import PytestRecord, PytestSession
 from npuci.execute.testing.tally import Tally
 from npuci.execute.workspace import Workspace
-from npuci.results.junit import read_junit
 from npuci.results.measurements import Timing
 from npuci.results.model import Case, Outcome
-from npuci.results.profiler import read_profile
 
 PLUGIN = ".npuci-pytest.zip"  # in the workspace; one file is quicker to lay out and remove than a package
 MAX_PROCESSES = 100

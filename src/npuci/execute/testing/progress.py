@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from npuci.errors import ReportError
+from npuci.evidence.properties import with_measurements
 from npuci.results.model import Case, Outcome
-from npuci.results.properties import with_measurements
 
 MAX_PROGRESS_BYTES = 256 << 20
 _SEVERITY = list(Outcome).index

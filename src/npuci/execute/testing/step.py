@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from npuci.evidence.sorts import Remains, read_all
+from npuci.evidence.timings import pool_profiles, pool_rounds, timings
 from npuci.execute.artifacts import laid_together
 from npuci.execute.cache.footprint import Footprint
 from npuci.execute.environments.base import Lease, plog_folder
@@ -22,7 +23,6 @@ from npuci.execute.testing.preparation import Logs, run_preparation
 from npuci.execute.testing.verdict import judge
 from npuci.execute.workspace import Workspace, fresh_workspace
 from npuci.results.events import Phase
-from npuci.results.figures import pool_profiles, pool_rounds, timings
 from npuci.results.model import Outcome, Status
 
 

@@ -10,6 +10,8 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
+from npuci.analysis.trends import Trend, Trends
+from npuci.evidence.slowdown import Sensitivity
 from npuci.evidence.sorts import describe_all
 from npuci.files import is_plain_relative
 from npuci.history.queries import Queries
@@ -18,8 +20,7 @@ from npuci.report.dashboard.grid import GridEntry
 from npuci.report.dashboard.heatmap import Heatmap, heatmap_of
 from npuci.report.dashboard.names import short_names
 from npuci.report.dashboard.table import Line, lines_of, table_context
-from npuci.report.dashboard.trends import Trend, Trends
-from npuci.results.slowdown import Sensitivity
+from npuci.report.dashboard.trends import chart_data, packed_points
 
 RECENT_RUNS = 30
 
@@ -61,8 +62,8 @@ def op_context(
         "describe_evidence": describe_all,
         "trends": trends,
         "run_info": history.info,
-        "chart_data": trends.chart_data(names),
-        "packed_points": Markup(trends.packed_points()),
+        "chart_data": chart_data(trends, names),
+        "packed_points": Markup(packed_points(trends)),
     }
 
 

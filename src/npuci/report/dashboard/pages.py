@@ -16,6 +16,7 @@ from jinja2.bccache import Bucket
 
 from npuci import __version__
 from npuci.errors import InfrastructureError
+from npuci.evidence.slowdown import Sensitivity
 from npuci.files import write_atomic
 from npuci.history.queries import Queries
 from npuci.report.dashboard import formats
@@ -24,7 +25,6 @@ from npuci.report.dashboard.index import index_context
 from npuci.report.dashboard.names import page_link, page_name
 from npuci.report.dashboard.op_page import op_context
 from npuci.results.measurements import format_microseconds
-from npuci.results.slowdown import Sensitivity
 
 HERE = Path(__file__).parent
 ASSETS = "assets"

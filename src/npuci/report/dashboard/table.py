@@ -13,8 +13,9 @@ from typing import Any
 
 from markupsafe import Markup
 
+from npuci.evidence.precision import accuracies
+from npuci.evidence.timings import timings
 from npuci.report.dashboard.formats import SIGNS, percent
-from npuci.results.figures import accuracies, timings
 from npuci.results.findings import Shift
 from npuci.results.measurements import Accuracy, Timing, format_microseconds
 from npuci.results.model import Case, JobResult, Outcome

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npuci.errors import ReportError, UsageError
-from npuci.results.figures import timings
+from npuci.evidence.junit import NotJUnitError, read_junit
+from npuci.evidence.profiler import KINDS, read_profile_files
+from npuci.evidence.properties import split_profile
+from npuci.evidence.timings import timings
 from npuci.results.inputs import find_results, readable
-from npuci.results.junit import NotJUnitError, read_junit
 from npuci.results.measurements import Timing
 from npuci.results.model import Built, Case, JobResult, Outcome, RunInfo, RunResult, Status
-from npuci.results.profiler import KINDS, read_profile_files
-from npuci.results.properties import split_profile
 
 # XML that often lies beside JUnit. Any other root may be an error page saved in a report's place, and is refused.
 NEIGHBOURS = {"coverage", "checkstyle", "project"}

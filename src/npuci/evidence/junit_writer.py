@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from npuci.evidence.junit_xml import spell_out_forbidden
+from npuci.evidence.properties import profile_rows, properties_of
 from npuci.files import replacing
-from npuci.results.junit_xml import spell_out_forbidden
 from npuci.results.model import Case, JobResult, Outcome, RunResult, Status
-from npuci.results.properties import profile_rows, properties_of
 
 if TYPE_CHECKING:
     from junitparser import TestCase, xunit2

@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from npuci.errors import ReportError
+from npuci.evidence.properties import PROFILE
 from npuci.results.inputs import find_results, open_result
 from npuci.results.measurements import Timing
-from npuci.results.properties import PROFILE
 
 KINDS = {"kernel_details*.csv": "kernel_details", "op_summary*.csv": "op_summary", "opbasicinfo*.csv": "OpBasicInfo"}
 NAME = ("name", "opname")
