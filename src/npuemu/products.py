@@ -4,6 +4,7 @@ Four are compiled: the runtime library, the framework of registered ops, torch_n
 header. The fifth is a folder laid out as CANN is, which holds copies of the headers and links to the others.
 """
 
+import importlib.metadata
 import json
 import os
 import platform
@@ -35,7 +36,7 @@ FORWARDING_HEADERS = {
     "kernel_operator.h": (
         "adv_api/math/atan.h adv_api/math/axpy.h adv_api/math/cos.h adv_api/math/erf.h adv_api/math/erfc.h "
         "adv_api/math/exp.h adv_api/math/fmod.h adv_api/math/log.h adv_api/math/power.h adv_api/math/sin.h "
-        "adv_api/pad/broadcast.h adv_api/reduce/reduce.h basic_api/kernel_basic_intf.h "
+        "adv_api/pad/broadcast.h adv_api/reduce/reduce.h adv_api/sort/sort.h basic_api/kernel_basic_intf.h "
         "basic_api/kernel_operator_block_sync_intf.h basic_api/kernel_operator_list_tensor_intf.h "
         "basic_api/kernel_vec_intf.h cpu_debug_launch.h kernel_basic_intf.h kernel_common.h "
         "kernel_operator_data_copy_intf.h kernel_operator_intf.h kernel_operator_list_tensor_intf.h kernel_tensor.h "
@@ -48,10 +49,13 @@ FORWARDING_HEADERS = {
         "simt_api/device_functions.h simt_api/device_sync_functions.h simt_api/math_functions.h"
     ),
     "tiling/tiling_api.h": "tiling/math/power_tiling.h",
-    "lib/matmul_intf.h": "adv_api/matmul/matmul.h adv_api/matmul_intf.h kernel_cube_intf.h lib/matmul/matmul.h",
+    "lib/matmul_intf.h": (
+        "adv_api/matmul/matmul.h adv_api/matmul_intf.h kernel_cube_intf.h lib/matmul/matmul.h "
+        "lib/matrix/matmul/matmul.h"
+    ),
     "tiling/matrix/matmul_tiling.h": (
         "adv_api/matmul/bmm_tiling.h adv_api/matmul/matmul_tiling.h lib/matmul/bmm_tiling.h "
-        "lib/matmul/matmul_tiling.h tiling/matrix/bmm_tiling.h"
+        "lib/matmul/matmul_tiling.h lib/matrix/matmul/matmul_tiling.h tiling/matrix/bmm_tiling.h"
     ),
     "platform/platform_ascendc.h": "tiling/platform/platform_ascendc.h utils/tiling/platform/platform_ascendc.h",
 }
@@ -134,6 +138,7 @@ def home(cache: Path, compiler: Compiler, parts: dict[str, Product]) -> Product:
         _add_tbe(folder / "python")
         if "backend" in parts:
             _copy_python(PYTORCH / "torch_npu", folder / "python/torch_npu")
+            _declare_torch_npu(folder / "python")
             _link(folder / "python/torch_npu/lib/libtorch_npu.so", parts["backend"].path / "libtorch_npu.so")
         (folder / "set_env.sh").write_text(_set_env_script(root), encoding="utf-8")
 
@@ -177,6 +182,15 @@ def _add_driver(folder: Path, root: Path, python: Path, compiler: Compiler, head
     script.chmod(0o755)
 
 
+def _declare_torch_npu(python: Path) -> None:
+    """Makes it an installed package, with the entry point by which `import torch` alone gives `torch.npu`."""
+    version = f"{importlib.metadata.version('torch').partition('+')[0]}+npuemu"
+    info = python / f"torch_npu-{version}.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: torch_npu\nVersion: {version}\n", encoding="utf-8")
+    (info / "entry_points.txt").write_text("[torch.backends]\ntorch_npu = torch_npu.autoload:load\n", encoding="utf-8")
+
+
 def _add_tbe(python: Path) -> None:
     _copy_python(PACKAGE / "tbe", python / "tbe")
     for name in LACKING_MODULES:
@@ -195,7 +209,9 @@ def _add_cann_aliases(folder: Path) -> None:
     _link(system / "lib64", Path("../lib64"))
     _link(system / "ccec_compiler/bin", Path("../../bin"))
     _link(system / "tikcpp/ascendc_kernel_cmake", Path("../../cmake"))
-    _link(folder / "compiler", Path(system.name))
+    for name in {"aarch64-linux", "x86_64-linux", "compiler", "tools"} - {system.name}:
+        _link(folder / name, Path(system.name))
+    _link(folder / "tikcpp", Path(system.name, "tikcpp"))
 
 
 def _copy_python(source: Path, target: Path) -> None:

@@ -57,7 +57,7 @@ def explain(messages: str, npu_arch: str | None, own: OwnCode) -> str:
         return f"bisheng: error: a source on which g++ itself crashes is {UNSUPPORTED}\n"
     if error is None:
         library = _MISSING_LIBRARY.search(messages)
-        lacked = library and _is_listed(library[1], "libraries")
+        lacked = library and is_lacking(library[1], "libraries")
         return f"bisheng: error: the library {library[1]} is {UNSUPPORTED}\n" if library and lacked else ""
     place = error["place"]
     missing = _missing_name(error["text"])
@@ -78,7 +78,7 @@ def explain(messages: str, npu_arch: str | None, own: OwnCode) -> str:
 def _gap(error: re.Match[str], own: OwnCode) -> str | None:
     """What the error shows to be missing, if CANN may have it."""
     if header := _MISSING_HEADER.match(error["text"]):
-        return f"the header {header[1]}" if _is_listed(header[1], "headers") else None
+        return f"the header {header[1]}" if is_lacking(header[1], "headers") else None
     # An unknown keyword or macro draws errors of every kind, often about its neighbours.
     for word in _KEYWORD_OR_MACRO.findall(own.line(error["place"])):
         if word not in _GCC_KEYWORDS and not _is_the_ops(word, own) and not forms.is_our_word(word, own.root):
@@ -103,7 +103,8 @@ def _missing_name(text: str) -> tuple[str, str] | None:
     return (match["scope"] or "", match["name"]) if match else None
 
 
-def _is_listed(name: str, kind: str) -> bool:
+def is_lacking(name: str, kind: str) -> bool:
+    """Whether lacking.ini lists the name among CANN's headers, libraries, programs or modules."""
     lists = configparser.ConfigParser()
     lists.read(Path(__file__).with_name("lacking.ini"), encoding="utf-8")
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in lists["lacking"][kind].split())

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npuemu import UNSUPPORTED
-from npuemu.driver import arguments, cores, diagnosis, dialect, launches, probes
+from npuemu.driver import arguments, cores, diagnosis, dialect, launches, opbase, probes
 from npuemu.driver.own_names import OwnCode
 
 ARCHITECTURES = {"dav-2201": 2201, "dav-3510": 3510}
@@ -75,6 +75,7 @@ def _forward(settings: Settings, command: arguments.Command, objects: dict[str, 
     words = [objects.get(word, word) for word in command.arguments if not (objects and word.startswith("-x"))]
     if any(word.endswith(".c") for word in words):  # g++ would read it as C++
         words = [part for word in words for part in (("-xc", word, "-xnone") if word.endswith(".c") else (word,))]
+    words += opbase.include_flags()
     words += ["-isystem", f"{settings.root}/include", *(["-o", command.output] if command.output else [])]
     if command.links:
         libraries = f"{settings.root}/lib64"
@@ -130,7 +131,8 @@ def _preprocessing(
     return [
         *first, "-isystem", f"{settings.root}/include", "-include", "ascendc/language.h",
         f"-D__NPU_ARCH__={architecture}", *_flags(settings, command), *cores.macros(architecture, cube=cube),
-        *([] if command.automatic_sync else ["-DNPUEMU_NO_AUTO_SYNC"]), "-E", "-x", "c++", source,
+        *([] if command.automatic_sync else ["-DNPUEMU_NO_AUTO_SYNC"]), *opbase.include_flags(),
+        "-E", "-x", "c++", source,
     ]  # fmt: skip
 
 

@@ -13,6 +13,7 @@ class DataType:
     name: str
     """As in `DT_<name>`."""
     number: int
+    bits: int
     kernel_type: str
     numpy_name: str
 
@@ -22,8 +23,8 @@ class DataType:
 
 
 TYPES = {
-    int(number): DataType(name, int(number), kernel_type, numpy_name)
-    for name, number, kernel_type, numpy_name in re.findall(r"X\((\w+), (\d+), \d+, (\w+), (\w+)\)", _TABLE)
+    int(number): DataType(name, int(number), int(bits), kernel_type, numpy_name)
+    for name, number, bits, kernel_type, numpy_name in re.findall(r"X\((\w+), (\d+), (\d+), (\w+), (\w+)\)", _TABLE)
 }
 FORMATS = {name: int(number) for name, number in re.findall(r"X\((\w+), (\d+)\)", _TABLE)}
 ND = FORMATS["ND"]

@@ -6,9 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from npuemu.driver.opbase import third_party_folder
 from npuemu.registered import package
 from npuemu.registered.cann_ops import build
-from npuemu.registered.cann_ops.layout import OpFolder, third_party_folder
+from npuemu.registered.cann_ops.layout import OpFolder
 from npuemu.registered.errors import GapError, OpError
 from npuemu.registered.tools import Tools
 

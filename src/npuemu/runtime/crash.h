@@ -33,11 +33,10 @@ private:
     // On return the instruction faults again, and the earlier handler gets it.
     static void report(int signal, siginfo_t*, void* context)
     {
-        // Catlass takes remainders by zero that it then leaves unused. The signal came from the kernel's own code, so
-        // no library call is under way.
+        // Catlass takes remainders by zero that it then leaves unused.
         if (signal == SIGFPE && running.block != nullptr && running.block->isCube &&
             skipDivision(*static_cast<ucontext_t*>(context))) {
-            return warn("crash", "is followed by an integer division by zero, which gives 0 here");
+            return;
         }
         restore();
         if (const Block* block = running.block) {

@@ -1,4 +1,4 @@
-// Goes on past an integer division by zero, which does not stop a card.
+// Integer division by zero, which gives a card's kernel a meaningless result and does not stop it.
 #pragma once
 
 #include <cstdint>
@@ -7,32 +7,11 @@
 
 namespace npuemu {
 
-// Skips the instruction that a SIGFPE points at, with 0 as its results. Other CPUs than x86-64 do not trap at all.
-inline bool skipDivision([[maybe_unused]] ucontext_t& context)
-{
-#ifdef __x86_64__
-    greg_t* registers = context.uc_mcontext.gregs;
-    const auto* code = reinterpret_cast<const uint8_t*>(registers[REG_RIP]);
-    while (*code == 0x66 || (*code & 0xF0) == 0x40) { // prefixes for the operand's size
-        ++code;
-    }
-    if (*code != 0xF6 && *code != 0xF7) {
-        return false;
-    }
-    // The next byte says where the divisor is, and so how many bytes follow.
-    const int mode = code[1] >> 6;
-    const bool hasIndex = mode != 3 && (code[1] & 7) == 4;
-    const bool hasNoBase = mode == 0 && (code[hasIndex ? 2 : 1] & 7) == 5;
-    const int displacement = mode == 1 ? 1 : mode == 2 || hasNoBase ? 4 : 0;
-    registers[REG_RIP] = reinterpret_cast<greg_t>(code + 2 + hasIndex + displacement);
-    registers[REG_RAX] = 0;
-    if (*code == 0xF7) {
-        registers[REG_RDX] = 0;
-    }
-    return true;
-#else
-    return false;
-#endif
-}
+// Goes on past the division that a SIGFPE points at, if it can. At a launch's first, the process forks a twin, which
+// goes on with other results. If both end with the same memory, no result was used.
+bool skipDivision(ucontext_t& context);
+
+// Ends the twin, and fails the launch if it fared otherwise. `failed` says that this launch was cut short.
+void compareWithTwin(bool failed);
 
 } // namespace npuemu

@@ -151,6 +151,10 @@ Allocation& checked(const void* address, int64_t bytes, bool writes)
         (inPadding ? suspect : fail)(inPadding ? "gm-overread" : "gm-bounds", "%s bytes %ld to %ld of %s", verb, begin,
                                      begin + bytes - 1, describe(*allocation).c_str());
     }
+    if (writes && begin + bytes > allocation->requested) {
+        warn("gm-padding", "writes bytes %ld to %ld of %s. In a slice of a tensor, that would overwrite what follows",
+             begin, begin + bytes - 1, describe(*allocation).c_str());
+    }
     return *allocation;
 }
 
@@ -341,6 +345,16 @@ void checkArgumentEdges(const LaunchRequest& request)
             fail("gm-bounds", "wrote just outside %s", describe(allocation).c_str());
         }
     });
+}
+
+size_t digestOfArguments(const LaunchRequest& request)
+{
+    size_t digest = 0;
+    forEachArgument(request, [&](const Allocation& allocation, size_t) {
+        const std::string_view bytes(reinterpret_cast<const char*>(allocation.data), allocation.bytes);
+        digest = 31 * digest + std::hash<std::string_view>()(bytes);
+    });
+    return digest;
 }
 
 void noteWrittenFloats(const void* address, size_t bytes, FloatFormat format)

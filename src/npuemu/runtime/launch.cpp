@@ -249,7 +249,11 @@ void launch(const LaunchRequest& request)
     const Chip& target = chip(request.arch);
     checkRequest(request, target);
     struct Finish {
-        ~Finish() { abandonBlocks(); } // a failure leaves some under way
+        ~Finish() // a failure leaves some blocks under way
+        {
+            compareWithTwin(true);
+            abandonBlocks();
+        }
     } finish;
     running = {&request, &target, nullptr, running.epoch};
     typeSource = TypeSource::NONE;
@@ -264,6 +268,7 @@ void launch(const LaunchRequest& request)
         forgetOverlaps();
         runBlocks(request.blocks);
     } while (typeChanged);
+    compareWithTwin(false);
     reportOverlaps();
 }
 

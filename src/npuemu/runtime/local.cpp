@@ -211,6 +211,11 @@ void checkLeftovers(Block& block)
             warn("sync", "has no WaitFlag, so it stays set for the next kernel");
         }
     }
+    if (block.atomic != Atomic::NONE) {
+        enter("an atomic mode", block.atomicSite);
+        suspect("atomic", "is still on when the kernel ends, so the next kernel's copies may accumulate; end it with "
+                "SetAtomicNone");
+    }
     for (const Buffer& buffer : block.buffers) {
         if (buffer.state == State::HELD || buffer.state == State::QUEUED) {
             enter("the tensor", buffer.site);

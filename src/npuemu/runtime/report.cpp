@@ -31,6 +31,17 @@ bool isFatal(Severity severity, const char* check)
     return severity == Severity::ERROR || (severity == Severity::SUSPECT && !isDemoted(check));
 }
 
+// A test runner hides what a passing test prints, so warnings also go to the file that NPUEMU_WARNINGS names.
+void printWarning(const std::string& message)
+{
+    fprintf(stderr, "%s\n", message.c_str());
+    const char* path = getenv("NPUEMU_WARNINGS");
+    if (FILE* file = path == nullptr ? nullptr : fopen(path, "a")) {
+        fprintf(file, "%s\n", message.c_str());
+        fclose(file);
+    }
+}
+
 void reportCall(Severity severity, const char* check, const std::string& text)
 {
     report(severity, check, currentOrigin(), core().api + (" " + text));
@@ -82,7 +93,7 @@ void report(Severity severity, const char* check, const Origin& origin, const st
     if (fatal) {
         stop(message);
     }
-    fprintf(stderr, "%s\n", message.c_str());
+    printWarning(message);
 }
 
 void reportOnHost(Severity severity, const char* check, const std::string& text)
@@ -90,7 +101,7 @@ void reportOnHost(Severity severity, const char* check, const std::string& text)
     if (isFatal(severity, check)) {
         stop(format("npuemu: error: %s [%s]", text.c_str(), check));
     }
-    fprintf(stderr, "npuemu: warning: %s [%s]\n", text.c_str(), check);
+    printWarning(format("npuemu: warning: %s [%s]", text.c_str(), check));
 }
 
 void fail(const char* check, const char* pattern, ...)

@@ -93,6 +93,7 @@ const char* kindOf(const Core& core);
 void poison(uint8_t* data, size_t bytes);
 void noteArguments(const LaunchRequest& request);
 void checkArgumentEdges(const LaunchRequest& request);
+size_t digestOfArguments(const LaunchRequest& request);
 void checkLeftovers(Block& block);
 
 // Bytes of device memory that two cores wrote at once, with different values.

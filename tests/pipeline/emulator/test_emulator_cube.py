@@ -1,5 +1,6 @@
 """The cube unit, cross-core flags and Matmul against NumPy. Inputs are small whole numbers, so results are exact."""
 
+import platform
 import re
 from pathlib import Path
 
@@ -167,6 +168,19 @@ def test_cross_core_flags_order_a_pair_a_block_and_all_cores(expect, arch):
     slots[3:, 0], slots[3:, 1] = vectors, [-1, 7] * 3
     slots[3:, 2], slots[3:, 3] = vectors.reshape(3, 2)[:, ::-1].ravel(), np.roll(vectors, -2)
     expect(slots, "mixed", arch, "relay", NO_INPUT)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="other CPUs do not trap")
+@pytest.mark.parametrize("use", ["ignores", "stores", "indexes", "loops"])
+def test_a_division_by_zero_on_a_cube_core_fails_if_its_result_is_used(run, use):
+    result = run("mixed", ARCH22, f"{use}_by_zero", SLOTS_BYTES, NO_INPUT)
+    if use == "ignores":
+        assert (result.returncode, result.stderr) == (0, "")
+        assert result.stdout == run("mixed", ARCH22, "relay", SLOTS_BYTES, NO_INPUT).stdout
+    else:
+        assert result.returncode == 1
+        assert result.stderr.startswith(f"{line_of('mixed.asc', '100 * (core + 1)')}: error: ")
+        assert "division by zero after this line, whose result is used [crash]" in result.stderr
 
 
 def test_a_flag_that_no_core_sets_is_named_at_its_wait(run):

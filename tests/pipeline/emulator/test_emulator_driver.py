@@ -85,8 +85,8 @@ def compile_errors(shell, folder, text, npu_arch="dav-3510"):
     ("text", "what"),
     [
         ('#include "hccl/hccl.h"', "the header hccl/hccl.h"),
-        ("template <class T> void f(T t) { AscendC::Sort32(t, t, t, 1); }", "AscendC::Sort32"),
-        ("using namespace AscendC; void f() { MrgSort4Info p; p.validBit = 1; }", "MrgSort4Info"),
+        ("template <class T> void f(T t) { AscendC::TopK(t, t, t, 1); }", "AscendC::TopK"),
+        ("using namespace AscendC; void f() { TopKInfo p; p.outter = 1; }", "TopKInfo"),
         ("AscendC::SliceInfo slices[2];", "AscendC::SliceInfo"),
         ("void f() { AscendC::Simt::GetThreadIdx(); }", "AscendC::Simt"),
         ("__global__ __future_bounds__(64) void f() {}", "__future_bounds__"),
@@ -158,8 +158,8 @@ def test_a_form_that_we_lack_of_what_we_cover_gets_no_verdict(shell, tmp_path, s
         "template <class T> struct Mine {}; void f(Mine<AscendC::TPipe> mine) { mine.Run(); }",
         "__global__ __vector__ void k(int) {} void f() { k<<<1, nullptr, 0>>>(1, 2); }",
         "__simd_vf__ void g(int) {} void f() { asc_vf_call<g>(1, 2); }",
-        "namespace mine {} void f() { mine::Sort32(); }",
-        "void f() { int x = 1 }\nvoid g() { AscendC::Sort32(); }",
+        "namespace mine {} void f() { mine::TopK(); }",
+        "void f() { int x = 1 }\nvoid g() { AscendC::TopK(); }",
     ],
 )
 def test_a_mistake_stays_the_ops(shell, tmp_path, text):

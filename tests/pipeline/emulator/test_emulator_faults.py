@@ -58,6 +58,7 @@ def test_a_fault_outside_any_call_points_at_the_launch(run, name, words):
     ("name", "output"),
     [
         *((name, "1 127\n") for name in ("sound", "polls", "writes_by_pointer", "queues_a_tbuf", "replaces_overlap")),
+        ("overstates_a_size", "1 127\n"),
         ("accumulates", "67 127\n"),
         ("fills", "3 3\n"),
     ],
@@ -70,7 +71,8 @@ def test_sound_kernels_run_silently(run, name, output):
 def test_an_allocation_is_padded_to_a_whole_block_and_no_further(shell, program):
     path = program("arguments", "dav-2201")
     result = shell.run(path, "device", "8")
-    assert (result.returncode, result.stdout, result.stderr) == (0, "7", "")
+    assert (result.returncode, result.stdout) == (0, "7")
+    assert re.fullmatch(r".* warning: .* writes bytes 0 to 31 of .* 28 bytes .*\[gm-padding\].*\n", result.stderr)
     assert "an allocation of 28 bytes padded to 32 [gm-bounds]" in shell.run(path, "device", "16").stderr
 
 
@@ -93,6 +95,14 @@ def test_blocks_that_write_the_same_values_only_draw_a_warning(run):
 def test_an_overlap_fails_at_its_line_unless_it_is_replaced_unread(run, name):
     line = next(number for number, line in enumerate(LINES, 1) if line.endswith("// the overlap"))
     assert re.match(rf"faults.asc:{line}: error: .* other values \[overlap\]", run(name).stderr)
+
+
+def test_a_flush_that_changes_a_result_is_named_and_warnings_are_also_kept_in_a_file(run, tmp_path):
+    assert (run("takes_tiny_root").stdout, run("takes_tiny_root").stderr) == ("9.99997e-21 127\n", "")
+    result = run("takes_tiny_root", "arch35", NPUEMU_WARNINGS=str(tmp_path / "warnings"))
+    assert (result.returncode, result.stdout) == (0, "0 127\n")
+    assert re.search(r"warning: .* Sqrt flushes a subnormal .* 0 in place of 9.99997e-21.*\[subnormal\]", result.stderr)
+    assert (tmp_path / "warnings").read_text() == result.stderr
 
 
 def test_a_check_that_a_card_survives_can_be_demoted(run):

@@ -19,6 +19,12 @@ def test_torch_npu(torch_shell, tmp_path):
     assert "16 passed" in torch_shell.check(*checks, cwd=PROGRAMS, TRIAL_LIBRARY=str(library))
 
 
+@pytest.mark.parametrize("imports", ["torch", "torch_npu, torch"])
+def test_importing_torch_alone_gives_it_the_device(torch_shell, imports):
+    code = f"import {imports}; print(torch.npu.is_available(), torch.ones(1).npu().device)"
+    assert torch_shell.check(sys.executable, "-c", code) == "True npu:0\n"
+
+
 @pytest.mark.parametrize(
     ("error", "expected"),
     [

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from npuemu import UNSUPPORTED
-from npuemu.registered.cann_ops.layout import OpFolder, opbase_folders
+from npuemu.driver.opbase import opbase_folders
+from npuemu.registered.cann_ops.layout import OpFolder
 from npuemu.registered.errors import GapError, OpError
 from npuemu.registered.tools import FRAMEWORK, Tools
 

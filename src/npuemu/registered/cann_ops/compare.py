@@ -7,13 +7,21 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from npuemu.registered.cann_ops.golden import Array
+from npuemu.registered.cann_ops.arrays import Array, converted, is_complex, is_integer, parts
 
-_MIXED = {"float16": (2**-9, 2**-9, 0.1), "bfloat16": (2**-6, 2**-6, 1.0), "float32": (2**-10, 2**-16, 0.01)}
+_MIXED = {
+    "float16": (2**-9, 2**-9, 0.1),
+    "bfloat16": (2**-6, 2**-6, 1.0),
+    "float32": (2**-10, 2**-16, 0.01),
+    "float8_e4m3fn": (2**-2, 2**-4, 1.0),
+    "float8_e5m2": (2**-1, 2**-3, 0.1),
+}
 """rtol, atol, and the error that no element may exceed unless it is within 32 units in the last place."""
 _MATCHED_SHARE = 0.99
 _LAST_PLACES = 32
-_MEAN_RELATIVE = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-13}
+_MEAN_RELATIVE = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-13, "float8_e4m3fn": 2**-3, "float8_e5m2": 2**-2}
+_EXACT = ("float4_e1m2", "float4_e2m1", "float8_e8m0")
+_REQUANT_SHARE = 0.001
 _RELATIVE_FLOOR = 1e-7
 
 
@@ -31,10 +39,13 @@ class Errors:
     """How two arrays differ. NaN equals NaN, and any other difference with a NaN or an infinity is infinite."""
 
     def __init__(self, actual: Array, golden: Array) -> None:
+        if is_complex(actual.dtype):
+            actual, golden = parts(actual), parts(golden)
         self.dtype = actual.dtype
-        self.is_float = actual.dtype.kind not in "iub"
+        self.is_float = not is_integer(actual.dtype)
         with np.errstate(all="ignore"):
-            rounded = golden.ravel().astype(actual.dtype)
+            rounded = converted(golden.ravel(), actual.dtype)
+            self.items = actual.ravel(), rounded
             self.actual = actual.ravel().astype(np.float64)
             self.golden = rounded.astype(np.float64)
             if self.is_float:  # a wider golden keeps its digits, but overflows as the output does
@@ -48,6 +59,11 @@ class Errors:
 
     def share_outside(self, rtol: float, atol: float) -> float:
         return float(np.mean(~self.equal & (self.absolute > atol + rtol * self.magnitude)))
+
+    def share_codes_apart(self) -> float:
+        """The share of one-byte elements whose codes differ by more than one."""
+        actual, golden = (items.view(np.int8).astype(int) for items in self.items)
+        return float(np.mean(np.abs(actual - golden) > 1))
 
     def figures(self) -> dict[str, float]:
         if not self.finite.any():
@@ -65,8 +81,10 @@ def compare(errors: Errors, tolerance: Mapping[str, Any]) -> Comparison:
     standard = tolerance.get("standard")
     if standard == "quant":
         share = _ratio(errors.share_outside(0, 1), tolerance.get("ptol", 0))
-    elif standard == "binary_equal" or not errors.is_float:
+    elif standard == "binary_equal" or not errors.is_float or errors.dtype.name in _EXACT:
         standard, share = "binary_equal", _ratio(float(np.mean(~errors.equal)), 0)
+    elif errors.dtype.name == "hifloat8" or (standard == "requant" and errors.dtype.itemsize == 1):
+        standard, share = "requant", _ratio(errors.share_codes_apart(), tolerance.get("ptol", _REQUANT_SHARE))
     elif standard == "stat_rel_err":
         threshold = tolerance.get("threshold", _MEAN_RELATIVE.get(errors.dtype.name, _MEAN_RELATIVE["float32"]))
         share = max(errors.relative.mean(), errors.relative.max() / 10) / threshold

@@ -11,12 +11,19 @@ from typing import Any, NoReturn, cast
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
+from npuemu.registered.cann_ops.arrays import (
+    Array,
+    converted,
+    from_golden,
+    is_complex,
+    is_integer,
+    numpy_type,
+    to_golden,
+)
 from npuemu.registered.cann_ops.cases import MOST_CPU_SECONDS, Case, Tensor, UnusableCaseError
 from npuemu.registered.definitions import Definition, Operand
 
-Array = NDArray[Any]
 Inputs = list[list[Array]]
 """The arrays of each declared input."""
 
@@ -40,6 +47,7 @@ class Assets:
         self._op = op
         self._soc = _SOC_NAMES.get(soc, "Ascend950")
         sys.path.insert(0, str(folder))
+        sys.path.append(str(Path(__file__).with_name("kit")))
         files = [folder / "golden.py", *sorted(folder.glob("input*.py"))]
         self._modules = [_guarded(f"{file.name} cannot be imported", _load, file) for file in files]
 
@@ -54,9 +62,10 @@ class Assets:
             for name in {operand.name, f"{operand.name}_in__"} & case.attributes.keys():
                 _guarded("an input's given values do not fit it", _assign, group, case.attributes[name])
         if rewrite := self._function(case, "__input__", "customize_inputs"):
-            changed = _guarded("the input function fails", self._call, rewrite, case, arrays, {})
-            if changed is not None:
-                arrays = _guarded("the input function's results do not fit", _regroup, changed, case)
+            given = _for_golden(case, arrays, {})
+            changed = _guarded("the input function fails", self._call, rewrite, case, given, {})
+            results = given if changed is None else changed
+            arrays = _guarded("the input function's results do not fit", _regroup, results, case)
         return arrays
 
     def expected(self, case: Case, inputs: Inputs, *, promote: bool) -> list[Array | None]:
@@ -65,9 +74,12 @@ class Assets:
         if golden is None:
             raise UnusableCaseError(f"golden.py has no kernel golden for {case.op_name}")
         wider = _PROMOTED if promote else {}
-        copies = [[array.astype(wider.get(array.dtype.name, array.dtype)) for array in group] for group in inputs]
-        results = _guarded("the golden fails", self._call, golden, case, copies, wider)
-        return [None if result is None else _guarded("the golden fails", _array, result) for result in _flat(results)]
+        results = _guarded("the golden fails", self._call, golden, case, _for_golden(case, inputs, wider), wider)
+        tensors = [tensor for group in case.outputs for tensor in group]
+        return [
+            None if result is None else from_golden(tensor, _guarded("the golden fails", _array, result))
+            for tensor, result in zip(tensors, _flat(results), strict=False)
+        ]
 
     def tolerance(self, case: Case, numpy_name: str) -> Mapping[str, Any]:
         """What the op's spec class says about outputs of this type."""
@@ -112,28 +124,37 @@ class Assets:
             return function(*_nested(self._op.inputs, arrays), **keywords)
 
 
-def numpy_type(tensor: Tensor) -> np.dtype[Any]:
-    name = tensor.type.numpy_name
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+def _for_golden(case: Case, inputs: Inputs, wider: Mapping[str, str]) -> Inputs:
+    """Copies of the inputs, which the op's Python may change."""
+    groups = [list(map(to_golden, tensors, arrays)) for tensors, arrays in zip(case.inputs, inputs, strict=True)]
+    return [[array.astype(wider.get(array.dtype.name, array.dtype)) for array in group] for group in groups]
 
 
 def _random(tensor: Tensor, generator: np.random.Generator) -> Array:
+    dtype = numpy_type(tensor)
+    if not is_complex(dtype):
+        return _random_reals(tensor, dtype, generator)
+    part = np.dtype(f"f{dtype.itemsize // 2}")
+    return np.stack([_random_reals(tensor, part, generator) for _ in range(2)], axis=-1).view(dtype)[..., 0]
+
+
+def _random_reals(tensor: Tensor, dtype: np.dtype[Any], generator: np.random.Generator) -> Array:
     """Uniform between the first two values. Those that are not finite, and any further ones, each appear once."""
-    dtype, shape = numpy_type(tensor), tensor.shape or (1,)
+    shape = tensor.shape or (1,)
     given = [*tensor.values, None, None][:2] if len(tensor.values) != 1 else [tensor.values[0]] * 2
     ends = [usual if end is None else end for end, usual in zip(given, _USUAL_RANGE, strict=True)]
     special = [*(end for end in ends if not np.isfinite(float(end))), *tensor.values[2:]]
     array: Array
-    if dtype.kind in "iub":
-        limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if is_integer(dtype):
+        limits = (0, 1) if dtype.kind == "b" else (ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max)
         low, high = sorted(int(min(max(0 if end != end else end, limits[0]), limits[1])) for end in ends)
-        array = generator.integers(low, high, shape, dtype=dtype, endpoint=True)
+        drawn = np.int8 if dtype.name == "int4" else dtype
+        array = generator.integers(low, high, shape, dtype=drawn, endpoint=True).astype(dtype)
         special = [value for value in special if limits[0] <= value <= limits[1]]
     elif ends[0] == ends[1] or all(end != end for end in ends):
         array = np.full(shape, ends[0]).astype(dtype)
     else:
-        largest = float(ml_dtypes.finfo(dtype).max)
-        first, last = np.clip(np.nan_to_num(np.array(ends, dtype=np.float64)), -largest, largest)
+        first, last = np.clip(np.nan_to_num(np.array(ends, dtype=np.float64)), *_finite_range(dtype))
         share = generator.random(shape)
         array = (first * (1 - share) + last * share).astype(dtype)
     places = generator.choice(array.size, min(array.size, len(special)), replace=False)
@@ -142,17 +163,26 @@ def _random(tensor: Tensor, generator: np.random.Generator) -> Array:
     return array
 
 
+def _finite_range(dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.itemsize > 1:
+        return float(ml_dtypes.finfo(dtype).min), float(ml_dtypes.finfo(dtype).max)
+    values = np.arange(256, dtype=np.uint8)[: 16 if "float4" in dtype.name else None].view(dtype).astype(np.float32)
+    return float(values[np.isfinite(values)].min()), float(values[np.isfinite(values)].max())
+
+
 def _assign(group: Sequence[Array], values: Any) -> None:
     each = values if len(group) > 1 and np.shape(values)[:1] == (len(group),) else [values] * len(group)
     for array, given in zip(group, each, strict=True):
-        made = np.array(given).astype(array.dtype)
+        made = converted(np.array(given), array.dtype)
         if array.size > 0:
             array[...] = made.reshape(array.shape) if made.size == array.size else made
 
 
 def _regroup(results: Any, case: Case) -> Inputs:
     arrays = iter([_array(result) for result in _flat(results) if result is not None])
-    return [[next(arrays).astype(numpy_type(tensor)) for tensor in group] for group in case.inputs]
+    return [
+        [converted(from_golden(tensor, next(arrays)), numpy_type(tensor)) for tensor in group] for group in case.inputs
+    ]
 
 
 def _nested(operands: Sequence[Operand], groups: Sequence[Sequence[Any]]) -> tuple[Any, ...]:

@@ -18,8 +18,9 @@ from typing import Any
 import numpy as np
 
 from npuemu import UNSUPPORTED
+from npuemu.registered.cann_ops.arrays import Array, device_bytes, from_device, to_device
 from npuemu.registered.cann_ops.cases import MOST_CPU_SECONDS, Case, Tensor, UnusableCaseError
-from npuemu.registered.cann_ops.golden import Array, Inputs, numpy_type
+from npuemu.registered.cann_ops.golden import Inputs
 from npuemu.registered.datatypes import FORMATS
 from npuemu.registered.definitions import HOST_READS_FLAG, OPTIONAL_FLAG, Attribute, Definition, Operand
 from npuemu.registered.errors import GapError, OpError
@@ -74,7 +75,7 @@ def run(library: ctypes.CDLL, kernel: Kernel, case: Case, inputs: Inputs, output
         text += f"npuemu: error: calling host code outside the op's dependencies is {UNSUPPORTED}\n"
     if status < 0:
         text += f"npuemu: error: the case ended with {signal.Signals(-status).name}\n"
-    return Run(results if status == 0 else None, text)
+    return Run(list(map(from_device, tensors, results, outputs.counts)) if status == 0 else None, text)
 
 
 def _end_with(work: Callable[[], None]) -> None:
@@ -95,9 +96,9 @@ def _end_with(work: Callable[[], None]) -> None:
 
 
 def _shared_array(tensor: Tensor, count: int) -> Array:
-    """An array that the parent sees the child's writes to."""
-    dtype = numpy_type(tensor)
-    return np.frombuffer(mmap.mmap(-1, max(1, count * dtype.itemsize)), dtype, count)
+    """Bytes that the parent sees the child's writes to."""
+    size = device_bytes(tensor, count)
+    return np.frombuffer(mmap.mmap(-1, max(1, size)), np.uint8, size)
 
 
 class _Call:
@@ -116,7 +117,7 @@ class _Call:
         build: Callable[[int], Path],
     ) -> None:
         call = self._pointer("npuemuOpBegin", self._op.type.encode())
-        sources = [[self._upload(array) for array in group] for group in inputs]
+        sources = [list(map(self._upload, *pair)) for pair in zip(case.inputs, inputs, strict=True)]
         for operand, tensors, arrays, addresses in zip(self._op.inputs, case.inputs, inputs, sources, strict=True):
             # The op's input function may have changed a shape.
             shapes = [t.shape if a.size == np.prod(t.shape) else a.shape for t, a in zip(tensors, arrays, strict=True)]
@@ -125,7 +126,7 @@ class _Call:
         for index, (operand, tensors) in enumerate(zip(self._op.outputs, outputs, strict=True)):
             by_name = self._op.written_input(operand)
             written = case.in_place.get(index) if by_name is None else by_name
-            addresses = sources[written] if written is not None else [self._allocate(_bytes(t)) for t in tensors]
+            addresses = sources[written] if written is not None else [self._allocate(device_bytes(t)) for t in tensors]
             triples = [(tensor, tensor.shape, address) for tensor, address in zip(tensors, addresses, strict=False)]
             self._add(call, operand, triples)
             targets += addresses[: len(tensors)]
@@ -170,8 +171,8 @@ class _Call:
         layout = (tensor.type.number, None, ctypes.c_int64(0), FORMATS[tensor.format])
         return self._pointer("aclCreateTensor", dims, rank, *layout, dims, rank, address)
 
-    def _upload(self, array: Array) -> ctypes.c_void_p:
-        dense = np.ascontiguousarray(array)
+    def _upload(self, tensor: Tensor, array: Array) -> ctypes.c_void_p:
+        dense = to_device(tensor, array)
         address = self._allocate(dense.nbytes)
         self._copy(address, ctypes.c_void_p(dense.ctypes.data), dense.nbytes)
         return address
@@ -194,7 +195,3 @@ class _Call:
     def _require(self, name: str, *arguments: Any) -> None:
         if status := getattr(self._library, name)(*arguments):
             raise OpError(f"npuemu: the call returns {status}")
-
-
-def _bytes(tensor: Tensor) -> int:
-    return int(np.prod(tensor.shape)) * numpy_type(tensor).itemsize

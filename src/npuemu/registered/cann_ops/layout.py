@@ -1,19 +1,17 @@
 """Where an op's sources are. The repos' CMake needs CANN, so its calls are read and not run."""
 
 import json
-import os
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from npuemu import cmake
+from npuemu.driver.opbase import opbase_folders
 from npuemu.registered.definitions import Definition
 from npuemu.registered.errors import GapError, OpError
 from npuemu.registered.tools import SOC_ARCHITECTURES
 
-_KEYWORD = re.compile(r"[A-Z_]{3,}")
 _USUAL_ARCH_FOLDERS = {2201: "arch22", 3510: "arch35"}
 _DEEPEST_KERNEL_FOLDER = 3
 _KERNEL_LIST = "scripts/kernel/binary_config/ascendc_config.json"
@@ -34,11 +32,7 @@ class OpFolder:
 
     @property
     def arch_folder(self) -> str:
-        for call in self._calls(r"add_\w*modules_sources"):
-            paired = dict(zip(call.get("COMPUTE_UNIT", []), call.get("TILING_DIR", []), strict=False))
-            if paired.get(self.soc):
-                return paired[self.soc]
-        return _USUAL_ARCH_FOLDERS[self.architecture]
+        return dict(cmake.arch_folders(self._cmake)).get(self.soc) or _USUAL_ARCH_FOLDERS[self.architecture]
 
     def definition_sources(self) -> list[Path]:
         return sorted(self.path.glob("op_host/*_def.cpp"))
@@ -52,7 +46,7 @@ class OpFolder:
         found = {self.path: self}
         waiting = [self]
         while waiting:
-            for name in waiting.pop()._dependency_names():
+            for name in cmake.dependencies(waiting.pop()._cmake):
                 for path in self.repo.glob(name if "/" in name else f"*/{name}"):
                     if path not in found and path.is_dir():
                         found[path] = OpFolder(self.repo, path, self.soc)
@@ -74,7 +68,7 @@ class OpFolder:
         return [f"-I{folder}" for folder in folders]
 
     def kernel_source(self, op: Definition) -> Path:
-        named = [file for call in self._kernel_calls() for file in call.get("KERNEL_SRC", [])]
+        named = [file for call in self._kernel_calls() for file in call.after("KERNEL_SRC")]
         return self.path / "op_kernel" / (named[0] if named else op.kernel_file)
 
     def kernel_options(self, op: Definition, third_party: Path, scratch: Path) -> list[str]:
@@ -92,8 +86,8 @@ class OpFolder:
     def _declared_options(self, op: Definition) -> list[str]:
         """The macros and the synchronisation mode, from the op's CMake or else from the repo's list of kernels."""
         if calls := self._kernel_calls():
-            options = [word for call in calls for word in call.get("OPTIONS", [])]
-            automatic_sync = not any(word.lower() in _OFF for call in calls for word in call.get("AUTO_SYNC", []))
+            options = [word for call in calls for word in call.after("OPTIONS")]
+            automatic_sync = not any(word.lower() in _OFF for call in calls for word in call.after("AUTO_SYNC"))
         else:
             entry = self._listed_kernel(op)
             options = " ".join(entry.get("compile_options", {}).get(self.soc, [])).split()
@@ -111,42 +105,11 @@ class OpFolder:
         fitting = (e for e in entries if e.get("name") == op.type and self.soc in e.get("compute_units", [self.soc]))
         return next(fitting, {})
 
-    def _dependency_names(self) -> Iterator[str]:
-        for call in self._calls(r"add_\w*modules_sources"):
-            yield from call.get("DEPENDENCIES", [])
-
-    def _kernel_calls(self) -> list[dict[str, list[str]]]:
-        return [call for call in self._calls("add_kernel_sources") if self.soc in call.get("COMPUTE_UNITS", [self.soc])]
-
-    def _calls(self, function: str) -> Iterator[dict[str, list[str]]]:
-        """The arguments of each call, by the keyword that they follow."""
-        lists = {name: _words(text) for name, text in re.findall(r"(?i)\bset\s*\(\s*(\w+)([^)]*)", self._cmake)}
-        for text in re.findall(rf"\b{function}\s*\(([^)]*)", self._cmake):
-            call: dict[str, list[str]] = {}
-            values: list[str] = []
-            for word in _words(text):
-                if _KEYWORD.fullmatch(word):
-                    values = call.setdefault(word, [])
-                else:
-                    values += lists.get(word[2:-1], []) if word.startswith("${") else [word]
-            yield call
+    def _kernel_calls(self) -> list[cmake.Call]:
+        calls = (call for call in cmake.calls(self._cmake) if call.name == "add_kernel_sources")
+        return [call for call in calls if self.soc in (call.after("COMPUTE_UNITS") or [self.soc])]
 
     @cached_property
     def _cmake(self) -> str:
         files = (self.path / folder / "CMakeLists.txt" for folder in ("", "op_host", "op_kernel"))
-        text = "\n".join(file.read_text(encoding="utf-8", errors="replace") for file in files if file.is_file())
-        return re.sub(r"#.*", "", text)
-
-
-def third_party_folder() -> Path:
-    """Where the repos' own builds look too, unless NPUCI_THIRD_PARTY says otherwise."""
-    return Path(os.environ.get("NPUCI_THIRD_PARTY") or "third_party").absolute()
-
-
-def opbase_folders(third_party: Path) -> list[Path]:
-    parts = ("include", "include/op_common", "include/op_common/op_host", "pkg_inc", "pkg_inc/op_common")
-    return [third_party / "opbase" / part for part in parts]
-
-
-def _words(text: str) -> list[str]:
-    return [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|([^\s;"]+)', text)]
+        return "\n".join(file.read_text(encoding="utf-8", errors="replace") for file in files if file.is_file())

@@ -14,9 +14,10 @@ from xml.etree import ElementTree
 from npuemu import UNSUPPORTED
 from npuemu.registered import definitions
 from npuemu.registered.cann_ops import cases, launch
+from npuemu.registered.cann_ops.arrays import Array
 from npuemu.registered.cann_ops.cases import Case, Tensor, UnusableCaseError
 from npuemu.registered.cann_ops.compare import Comparison, Errors, compare
-from npuemu.registered.cann_ops.golden import Array, Assets, Inputs, TooSlowError
+from npuemu.registered.cann_ops.golden import Assets, Inputs, TooSlowError
 from npuemu.registered.cann_ops.layout import OpFolder
 from npuemu.registered.definitions import KERNEL_SHAPES_FLAG, Definition, Registry
 from npuemu.registered.errors import GapError

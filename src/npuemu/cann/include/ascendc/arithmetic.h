@@ -113,16 +113,16 @@ NPUEMU_UNARY(Sqrt, FLOATS, FLOATS)
     }
 
 NPUEMU_BINARY(AbsSub, AbsSub, NONE, FLOATS)
-NPUEMU_BINARY(Add, Add, BASIC, NUMBERS)
+NPUEMU_BINARY(Add, Add, BASIC, NUMBERS | COMPLEX)
 NPUEMU_BINARY(AddRelu, AddRelu, FLOATS | I16, FLOATS | I16 | INT64S)
 NPUEMU_BINARY(And, And, INT16S | INT32S, INTEGERS)
-NPUEMU_BINARY(Div, Div, FLOATS, FLOATS | INT16S | INT32S | INT64S)
+NPUEMU_BINARY(Div, Div, FLOATS, FLOATS | INT16S | INT32S | INT64S | COMPLEX)
 NPUEMU_BINARY(Max, Max, BASIC, NUMBERS)
 NPUEMU_BINARY(Min, Min, BASIC, NUMBERS)
-NPUEMU_BINARY(Mul, Mul, BASIC, WORDS | INT64S)
+NPUEMU_BINARY(Mul, Mul, BASIC, WORDS | INT64S | COMPLEX)
 NPUEMU_BINARY(Or, Or, INT16S | INT32S, INTEGERS)
 NPUEMU_BINARY(Prelu, LeakyRelu, NONE, FLOATS)
-NPUEMU_BINARY(Sub, Sub, BASIC, NUMBERS)
+NPUEMU_BINARY(Sub, Sub, BASIC, NUMBERS | COMPLEX)
 NPUEMU_BINARY(SubRelu, SubRelu, FLOATS | I16, FLOATS | I16 | INT64S)
 
 #define NPUEMU_WITH_SCALAR(Name, function, arch22, arch35)                                                             \
@@ -151,17 +151,17 @@ NPUEMU_BINARY(SubRelu, SubRelu, FLOATS | I16, FLOATS | I16 | INT64S)
             });                                                                                                        \
     }
 
-NPUEMU_WITH_SCALAR(Adds, Add, BASIC, BASIC | BF16 | INT8S | INT64S)
+NPUEMU_WITH_SCALAR(Adds, Add, BASIC, BASIC | BF16 | INT8S | INT64S | COMPLEX)
 NPUEMU_WITH_SCALAR(Ands, And, NONE, INT16S | INT64S)
-NPUEMU_WITH_SCALAR(Divs, Div, NONE, FLOATS | INT64S)
+NPUEMU_WITH_SCALAR(Divs, Div, NONE, FLOATS | INT64S | COMPLEX)
 NPUEMU_WITH_SCALAR(LeakyRelu, LeakyRelu, FLOATS, FLOATS)
 NPUEMU_WITH_SCALAR(Maxs, Max, BASIC, BASIC | BF16 | INT8S | INT64S)
 NPUEMU_WITH_SCALAR(Mins, Min, BASIC, BASIC | BF16 | INT8S | INT64S)
-NPUEMU_WITH_SCALAR(Muls, Mul, BASIC, BASIC | BF16 | INT64S)
+NPUEMU_WITH_SCALAR(Muls, Mul, BASIC, BASIC | BF16 | INT64S | COMPLEX)
 NPUEMU_WITH_SCALAR(Ors, Or, NONE, INT16S | INT64S)
 NPUEMU_WITH_SCALAR(ShiftLeft, ShiftLeft, INT16S | INT32S, INTEGERS)
 NPUEMU_WITH_SCALAR(ShiftRight, ShiftRight, INT16S | INT32S, INTEGERS)
-NPUEMU_WITH_SCALAR(Subs, Sub, NONE, BASIC | BF16 | INT64S)
+NPUEMU_WITH_SCALAR(Subs, Sub, NONE, BASIC | BF16 | INT64S | COMPLEX)
 
 // The shifts also take a distance for each element.
 #define NPUEMU_SHIFT_BY_TENSOR(Name)                                                                                   \
@@ -227,6 +227,13 @@ NPUEMU_ACCUMULATING(MulAddRelu, npuemu::element::Relu(npuemu::element::MulAdd(a,
 #undef NPUEMU_WITH_SCALAR
 #undef NPUEMU_SHIFT_BY_TENSOR
 #undef NPUEMU_ACCUMULATING
+
+template <typename T>
+void Abs(const LocalTensor<T>& dst, const LocalTensor<Complex<T>>& src, int32_t count, npuemu::Site site = {})
+{
+    npuemu::enterTyped<T>("Abs", site, typeset::NONE, typeset::FLOATS);
+    npuemu::mapElements([](complex64 value) { return std::hypot(value.real, value.imag); }, count, dst, src);
+}
 
 template <typename T, typename U>
 void ExpSub(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1, int32_t count,

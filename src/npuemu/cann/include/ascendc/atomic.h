@@ -24,6 +24,7 @@ Core& setAtomicType(const char* api, Site site)
     constexpr unsigned TYPES = typeset::BASIC | typeset::BF16 | typeset::I8;
     Core& current = enterTyped<T>(api, site, TYPES, TYPES);
     current.combine = combine<T>;
+    current.atomicSite = site;
     return current;
 }
 

@@ -14,15 +14,22 @@ constexpr unsigned castTargets(unsigned from)
     switch (from) {
         case I8: return IS_ARCH22 ? F16 : F16 | I16 | I32;
         case U8: return IS_ARCH22 ? F16 : F16 | U16 | U32;
-        case I16: return IS_ARCH22 ? FLOATS : FLOATS | U8 | INT32S;
+        case I16: return IS_ARCH22 ? FLOATS : FLOATS | U8 | INT32S | INT4S;
         case U16: return IS_ARCH22 ? NONE : U8 | U32;
         case I32: return FLOATS | I16 | I64 | (IS_ARCH22 ? NONE : U8 | U16);
         case U32: return IS_ARCH22 ? NONE : U8 | INT16S;
         case I64: return I32 | F32 | (IS_ARCH22 ? NONE : F64);
-        case F16: return INT8S | I16 | I32 | F32 | (IS_ARCH22 ? NONE : BF16);
-        case BF16: return I32 | F32 | (IS_ARCH22 ? NONE : F16);
-        case F32: return FLOATS | BF16 | I16 | I32 | I64;
+        case F16: return INT8S | I16 | I32 | F32 | I4 | (IS_ARCH22 ? NONE : BF16 | HIF8 | I4X2);
+        case BF16: return I32 | F32 | (IS_ARCH22 ? NONE : F16 | FLOAT4S | F8_E8M0);
+        case F32: return FLOATS | BF16 | I16 | I32 | I64 | (IS_ARCH22 ? NONE : F8_E4M3 | F8_E5M2 | HIF8);
         case F64: return IS_ARCH22 ? NONE : BF16 | F32 | I32 | I64;
+        case I4: return IS_ARCH22 ? F16 : F16 | BF16 | I16;
+        case I4X2: return IS_ARCH22 ? NONE : F16 | BF16 | I16;
+        case F4_E2M1: case F4_E1M2: case F8_E8M0: return IS_ARCH22 ? NONE : BF16;
+        case F8_E4M3: case F8_E5M2: return IS_ARCH22 ? NONE : F32;
+        case HIF8: return IS_ARCH22 ? NONE : FLOATS;
+        case C32: return IS_ARCH22 ? NONE : C64;
+        case C64: return IS_ARCH22 ? NONE : COMPLEX;
         default: return NONE;
     }
 }
@@ -72,29 +79,24 @@ auto enterCast(RoundMode mode, Site site)
     };
 }
 
-// Converts between half and int4b_t, which saturates. Two of the latter share a byte, so `count` is even.
+// Converts to or from a 4-bit type. Two of its elements share a byte, so `count` is even.
 template <typename To, typename From>
-void castInt4(const LocalTensor<To>& dst, const LocalTensor<From>& src, RoundMode mode, int32_t count, Site site)
+void castNibbles(const LocalTensor<To>& dst, const LocalTensor<From>& src, RoundMode mode, int32_t count, Site site)
 {
     enter("Cast", site);
+    requireConversion<To, From>();
     if (count % 2 != 0) {
-        fail("argument", "has the odd count %d, but two int4b_t share a byte", count);
+        fail("argument", "has the odd count %d, but two 4-bit elements share a byte", count);
     }
-    To* out = dst.access(count, "dst");
-    const From* in = src.access(count, "a source");
+    To* out = dst.access(IS_NIBBLES<To> ? count * 4 / ELEMENT_BITS<To> : count, "dst");
+    const From* in = src.access(IS_NIBBLES<From> ? count * 4 / ELEMENT_BITS<From> : count, "a source");
     for (int32_t index = 0; index < count; index += 2) {
-        if constexpr (std::is_same_v<To, half>) {
-            const auto pair = static_cast<int8_t>(in[index / 2].pair);
-            out[index] = static_cast<half>(static_cast<int8_t>(pair << 4) >> 4);
-            out[index + 1] = static_cast<half>(pair >> 4);
-        } else if constexpr (std::is_same_v<From, half>) {
-            const auto nibble = [&](half value) {
-                const int whole = convert<int8_t>(value, mode);
-                return (whole < -8 ? -8 : whole > 7 ? 7 : whole) & 0xF;
-            };
-            out[index / 2].pair = nibble(in[index]) | nibble(in[index + 1]) << 4;
-        } else {
-            unsupported("between int4b_t and another type than half");
+        if constexpr (!IS_NIBBLES<To>) {
+            const From pair = in[index / 2];
+            out[index] = static_cast<To>(pair[0]);
+            out[index + 1] = static_cast<To>(pair[1]);
+        } else if constexpr (!IS_NIBBLES<From>) {
+            out[index / 2] = convertPair<To>(in[index], in[index + 1], mode, !conversionsWrap());
         }
     }
 }
@@ -109,8 +111,8 @@ template <typename To, typename From>
 void Cast(const LocalTensor<To>& dst, const LocalTensor<From>& src, RoundMode mode, int32_t count,
           npuemu::Site site = {})
 {
-    if constexpr (std::is_same_v<To, npuemu::Int4> || std::is_same_v<From, npuemu::Int4>) {
-        npuemu::castInt4(dst, src, mode, count, site);
+    if constexpr (npuemu::IS_NIBBLES<To> || npuemu::IS_NIBBLES<From>) {
+        npuemu::castNibbles(dst, src, mode, count, site);
     } else {
         npuemu::mapElements(npuemu::enterCast<To, From>(mode, site), count, dst, src);
     }

@@ -207,7 +207,7 @@ template <typename = BinaryDefaultType, typename = BinaryDefaultType,
 void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const A& src0, const B& src1, SELMODE mode,
             int32_t count, npuemu::Site site = {})
 {
-    npuemu::enterTyped<T>("Select", site, typeset::FLOATS, typeset::NUMBERS);
+    npuemu::enterTyped<T>("Select", site, typeset::FLOATS, typeset::NUMBERS | typeset::COMPLEX);
     constexpr int LANES = npuemu::lanesOf<T>();
     T* out = dst.access(count, "dst");
     const auto bits = npuemu::bitOperand(selMask, "selMask");
@@ -223,7 +223,7 @@ template <typename = BinaryDefaultType, typename = BinaryDefaultType, bool isSet
 void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const A& src0, const B& src1, SELMODE mode,
             npuemu::Mask mask, uint8_t repeatTime, const BinaryRepeatParams& strides, npuemu::Site site = {})
 {
-    npuemu::enterTyped<T>("Select", site, typeset::FLOATS, typeset::NUMBERS);
+    npuemu::enterTyped<T>("Select", site, typeset::FLOATS, typeset::NUMBERS | typeset::COMPLEX);
     const auto out = npuemu::dstOperand(dst, strides);
     const auto bits = npuemu::bitOperand(selMask, "selMask");
     npuemu::withSides<T, config.scalarTensorIndex>(src0, src1, mode, strides, [&](auto left, auto right) {

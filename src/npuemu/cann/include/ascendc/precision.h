@@ -25,6 +25,15 @@ constexpr bool keepsSubnormals(const Options* options)
 
 constexpr bool keepsSubnormals(...) { return false; }
 
+// `exact` is what the call would have given had it kept its subnormal operand.
+inline void warnIfFlushShows(float result, float exact, float least)
+{
+    if (std::fabs(result - exact) >= least) {
+        warn("subnormal", "flushes a subnormal operand to zero, as arch35 does, and gives %g in place of %g; the "
+             "algorithm PRECISION_1ULP_FTZ_FALSE keeps it", result, exact);
+    }
+}
+
 // The element function as it behaves for T under the options.
 template <typename T, typename Function, typename Options>
 auto underOptions(Function function, const Options& options)
@@ -33,10 +42,16 @@ auto underOptions(Function function, const Options& options)
     constexpr bool flushes =
         AscendC::SupportType<const Function, decltype(Div), decltype(Exp), decltype(Ln), decltype(Log2),
                              decltype(Log10), decltype(Reciprocal), decltype(Rsqrt), decltype(Sqrt)>();
-    if constexpr (flushes && !IS_ARCH22 && !std::is_integral_v<T>) {
+    if constexpr (flushes && !IS_ARCH22 && !std::is_integral_v<T> && !IS_COMPLEX<T>) {
         const float least = keepsSubnormals(options) ? 0 : widen(AscendC::NumericLimits<T>::Min());
         const auto flush = [=](float value) { return std::fabs(value) < least ? std::copysign(0.0f, value) : value; };
-        return [=](auto... values) { return flush(static_cast<T>(function(flush(values)...))); };
+        return [=](auto... values) {
+            const float result = flush(static_cast<T>(function(flush(values)...)));
+            if (((flush(values) != values && values == values) || ...)) {
+                warnIfFlushShows(result, widen(static_cast<T>(function(values...))), least);
+            }
+            return result;
+        };
     } else {
         return function;
     }

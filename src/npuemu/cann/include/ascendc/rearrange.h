@@ -74,7 +74,7 @@ template <typename T, bool isSetMask = true, typename Value>
 void Duplicate(const LocalTensor<T>& dst, const Value& value, int32_t count, npuemu::Site site = {})
 {
     npuemu::enterTyped<T>("Duplicate", site, npuemu::IS_TENSOR<Value> ? typeset::NONE : typeset::WORDS,
-                          typeset::NUMBERS | typeset::BOOL);
+                          typeset::ANY & ~typeset::F64);
     npuemu::mapElements([scalar = npuemu::scalarOf<T>(value)] { return scalar; }, count, dst);
 }
 

@@ -70,21 +70,10 @@ constexpr Memory memoryOf(AscendC::TPosition position)
     }
 }
 
-// Two elements of this type share a byte, the first in its low half.
-struct Int4 {
-    Int4() = default;
-    constexpr Int4(int both) : pair((both & 0xF) * 0x11) {}
-
-    uint8_t pair;
-};
-
-template <typename T>
-constexpr int64_t ELEMENT_BITS = std::is_same_v<T, Int4> ? 4 : 8 * sizeof(T);
-
 template <typename T>
 constexpr int64_t bytesFor(int64_t elements)
 {
-    return std::is_same_v<T, Int4> ? elements / 2 : elements * int64_t{sizeof(T)};
+    return ELEMENT_BITS<T> == 4 ? elements / 2 : elements * int64_t{sizeof(T)};
 }
 
 // What an operator gives. It is computed when it is assigned to a tensor.
@@ -116,7 +105,11 @@ public:
     LocalTensor(TPosition position, uint32_t address, uint32_t elements, npuemu::Site site = {})
     {
         npuemu::enter("LocalTensor", site);
-        const int64_t bytes = npuemu::bytesFor<T>(elements);
+        int64_t bytes = npuemu::bytesFor<T>(elements);
+        // Nothing checks this size on a card, and opbase overstates it. Only an access past the end of UB is a fault.
+        const npuemu::Chip& chip = npuemu::chip(npuemu::COMPILED_ARCH);
+        const bool startsInUb = npuemu::memoryOf(position) == npuemu::Memory::UB && address < chip.ubReported;
+        bytes = startsInUb && address + bytes > chip.ubPhysical ? chip.ubReported - address : bytes;
         view_ = {npuemu::placeBuffer(address, bytes, npuemu::memoryOf(position)), 0, bytes, position};
     }
 

@@ -5,6 +5,19 @@
 
 #include "cube/tiling_data.h"
 
+namespace AscendC {
+
+enum class SortType { RADIX_SORT, MERGE_SORT };
+
+struct SortConfig {
+    SortType type = SortType::RADIX_SORT;
+    bool isDescend = false;
+    bool hasSrcIndex = false; // these two are for the host, which asks how much scratch memory a form needs
+    bool hasDstIndex = false;
+};
+
+} // namespace AscendC
+
 namespace AscendC::tiling {
 
 struct SoftMaxTiling {

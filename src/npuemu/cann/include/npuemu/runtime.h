@@ -77,11 +77,13 @@ struct Core {
     bool maskCounts = false;
     uint8_t compareMask[16] = {};
     Atomic atomic = Atomic::NONE;
+    Site atomicSite;
     void (*combine)(Atomic, void* into, const void* values, size_t bytes) = nullptr; // knows the atomic data type
     uint64_t padValue = 0xFFF5FFF5FFF5FFF5; // NaN until SetPadValue
     void* pipe = nullptr;
     uint64_t squeezedBytes = 0;
     uint64_t storedBytes = 0; // of those squeezed
+    uint16_t recordsMerged[4] = {}; // from each list, by the last MrgSort
     float dequantScale = 1;
     CopyLoops copyLoops[2] = {{1, 1}, {1, 1}}; // to GM, and from it
     uint64_t control = USUAL_CONTROL;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "graph/tensor.h"
+#include "graph/types.h"
 #include "kernel_tiling/kernel_tiling.h"
 #include "platform/platform_ascendc.h"
 #include "register/tilingdata_base.h"
@@ -69,6 +70,21 @@ inline uint32_t GetGeluMaxTmpSize(const ge::Shape&, uint32_t) { return npuemu::R
 inline uint32_t GetGeluMinTmpSize(const ge::Shape&, uint32_t) { return npuemu::REPEAT_BYTES; }
 inline uint32_t GetSoftMaxMaxTmpSize(const ge::Shape&, uint32_t, bool) { return npuemu::REPEAT_BYTES; }
 inline uint32_t GetSoftMaxMinTmpSize(const ge::Shape&, uint32_t, bool) { return npuemu::REPEAT_BYTES; }
+
+// These ask for what a card's calls need, since a tiling sets its tile size by the answer.
+inline void GetSortMaxMinTmpSize(const ge::Shape& shape, ge::DataType values, ge::DataType indices, bool reusesSource,
+                                 const SortConfig& config, uint32_t& most, uint32_t& least)
+{
+    const uint32_t count = shape.GetShapeSize(), valueBytes = ge::GetSizeByDataType(values);
+    const bool makesIndices = config.hasDstIndex && !config.hasSrcIndex;
+    const uint32_t copies = valueBytes + (config.hasSrcIndex ? ge::GetSizeByDataType(indices) : 0);
+    const uint32_t wide = 7 + (makesIndices ? 4 : 0) + (reusesSource ? 0 : copies);
+    const uint32_t each = valueBytes > 1 ? wide : makesIndices ? 5 : 7;
+    most = least = config.type == SortType::MERGE_SORT ? 8 * count : (count + 31) / 32 * 32 * each + 512;
+}
+
+inline uint32_t GetSortTmpSize(const platform_ascendc::PlatformAscendC&, uint32_t count, uint32_t) { return 8 * count; }
+inline uint32_t GetConcatTmpSize(const platform_ascendc::PlatformAscendC&, uint32_t, uint32_t) { return 0; }
 
 inline void SoftMaxTilingFunc(const ge::Shape& shape, uint32_t, uint32_t, tiling::SoftMaxTiling& result)
 {

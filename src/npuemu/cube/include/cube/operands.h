@@ -4,11 +4,7 @@
 #include "ascendc/tensors.h"
 #include "npuemu/cube.h"
 
-using int4b_t = npuemu::Int4;
-
 namespace AscendC {
-
-using ::int4b_t;
 
 constexpr int32_t BLOCK_CUBE = npuemu::cube::FRACTAL_ROWS;
 constexpr int32_t CUBE_MAX_SIZE = BLOCK_CUBE * BLOCK_CUBE;

@@ -18,7 +18,7 @@
     X(STRING, 13, 0, void, string)                                                                                     \
     X(DUAL_SUB_INT8, 14, 8, void, dual_sub_int8)                                                                       \
     X(DUAL_SUB_UINT8, 15, 8, void, dual_sub_uint8)                                                                     \
-    X(COMPLEX64, 16, 64, void, complex64)                                                                              \
+    X(COMPLEX64, 16, 64, complex64, complex64)                                                                         \
     X(COMPLEX128, 17, 128, void, complex128)                                                                           \
     X(QINT8, 18, 8, void, qint8)                                                                                       \
     X(QINT16, 19, 16, void, qint16)                                                                                    \
@@ -31,19 +31,19 @@
     X(VARIANT, 26, 64, void, variant)                                                                                  \
     X(BF16, 27, 16, bfloat16_t, bfloat16)                                                                              \
     X(UNDEFINED, 28, 0, void, undefined)                                                                               \
-    X(INT4, 29, 4, void, int4)                                                                                         \
-    X(UINT1, 30, 1, void, uint1)                                                                                       \
+    X(INT4, 29, 4, int4b_t, int4)                                                                                      \
+    X(UINT1, 30, 1, uint1b_t, uint1)                                                                                   \
     X(INT2, 31, 2, void, int2)                                                                                         \
     X(UINT2, 32, 2, void, uint2)                                                                                       \
-    X(COMPLEX32, 33, 32, void, complex32)                                                                              \
-    X(HIFLOAT8, 34, 8, void, hifloat8)                                                                                 \
-    X(FLOAT8_E5M2, 35, 8, void, float8_e5m2)                                                                           \
-    X(FLOAT8_E4M3FN, 36, 8, void, float8_e4m3fn)                                                                       \
-    X(FLOAT8_E8M0, 37, 8, void, float8_e8m0)                                                                           \
+    X(COMPLEX32, 33, 32, complex32, complex32)                                                                         \
+    X(HIFLOAT8, 34, 8, hifloat8_t, hifloat8)                                                                           \
+    X(FLOAT8_E5M2, 35, 8, fp8_e5m2_t, float8_e5m2)                                                                     \
+    X(FLOAT8_E4M3FN, 36, 8, fp8_e4m3fn_t, float8_e4m3fn)                                                               \
+    X(FLOAT8_E8M0, 37, 8, fp8_e8m0_t, float8_e8m0)                                                                     \
     X(FLOAT6_E3M2, 38, 6, void, float6_e3m2)                                                                           \
     X(FLOAT6_E2M3, 39, 6, void, float6_e2m3)                                                                           \
-    X(FLOAT4_E2M1, 40, 4, void, float4_e2m1)                                                                           \
-    X(FLOAT4_E1M2, 41, 4, void, float4_e1m2)                                                                           \
+    X(FLOAT4_E2M1, 40, 4, fp4x2_e2m1_t, float4_e2m1)                                                                   \
+    X(FLOAT4_E1M2, 41, 4, fp4x2_e1m2_t, float4_e1m2)                                                                   \
     X(HIFLOAT4, 42, 4, void, hifloat4)
 
 // X(name, number)

@@ -69,17 +69,17 @@ NPUEMU_UNARY(Sqrt, Sqrt, FLOATS)
     }
 
 NPUEMU_BINARY(AbsSub, AbsSub, FLOATS | I64, src0, src1)
-NPUEMU_BINARY(Add, Add, NUMBERS, src0, src1)
+NPUEMU_BINARY(Add, Add, NUMBERS | COMPLEX, src0, src1)
 NPUEMU_BINARY(And, And, NUMBERS | BOOL, src0, src1)
-NPUEMU_BINARY(Div, Div, FLOATS | INT16S | INT32S | INT64S, src0, src1)
+NPUEMU_BINARY(Div, Div, FLOATS | INT16S | INT32S | INT64S | COMPLEX, src0, src1)
 NPUEMU_BINARY(Max, Max, NUMBERS, src0, src1)
 NPUEMU_BINARY(Min, Min, NUMBERS, src0, src1)
-NPUEMU_BINARY(Mul, Mul, WORDS | INT64S, src0, src1)
+NPUEMU_BINARY(Mul, Mul, WORDS | INT64S | COMPLEX, src0, src1)
 NPUEMU_BINARY(MulAddDst, MulAdd, WORDS | INT64S, src0, src1, dst)
 NPUEMU_BINARY(MulDstAdd, MulAdd, FLOATS | BF16, dst, src0, src1)
 NPUEMU_BINARY(Or, Or, NUMBERS | BOOL, src0, src1)
 NPUEMU_BINARY(Prelu, LeakyRelu, FLOATS, src0, src1)
-NPUEMU_BINARY(Sub, Sub, NUMBERS, src0, src1)
+NPUEMU_BINARY(Sub, Sub, NUMBERS | COMPLEX, src0, src1)
 NPUEMU_BINARY(Xor, Xor, NUMBERS | BOOL, src0, src1)
 
 // In the last arguments, `x` is a lane of src, `s` the scalar and `d` a lane of dst.
@@ -96,12 +96,12 @@ NPUEMU_BINARY(Xor, Xor, NUMBERS | BOOL, src0, src1)
         });                                                                                                            \
     }
 
-NPUEMU_WITH_SCALAR(Adds, Add, NUMBERS, x, s)
+NPUEMU_WITH_SCALAR(Adds, Add, NUMBERS | COMPLEX, x, s)
 NPUEMU_WITH_SCALAR(Axpy, MulAdd, FLOATS | INT64S, x, s, d)
 NPUEMU_WITH_SCALAR(LeakyRelu, LeakyRelu, FLOATS, x, s)
 NPUEMU_WITH_SCALAR(Maxs, Max, NUMBERS, x, s)
 NPUEMU_WITH_SCALAR(Mins, Min, NUMBERS, x, s)
-NPUEMU_WITH_SCALAR(Muls, Mul, WORDS | INT64S, x, s)
+NPUEMU_WITH_SCALAR(Muls, Mul, WORDS | INT64S | COMPLEX, x, s)
 NPUEMU_WITH_SCALAR(ShiftLefts, ShiftLeft, INTEGERS, x, s)
 NPUEMU_WITH_SCALAR(ShiftRights, ShiftRight, INTEGERS, x, s)
 

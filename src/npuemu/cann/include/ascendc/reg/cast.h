@@ -28,6 +28,7 @@ void convertLanes(R& dst, const MaskReg& mask, RegLayout layout, MaskMergeMode m
 {
     constexpr int GROUPS = R::LANES < Source::LANES ? R::LANES : Source::LANES;
     constexpr int IN = Source::LANES / GROUPS, OUT = R::LANES / GROUPS;
+    mask.requireSet();
     const int part = layout == RegLayout::UNKNOWN ? 0 : static_cast<int>(layout);
     fill(dst, [&](int lane) -> Lane<R> {
         const int from = lane / OUT * IN + part % IN;
@@ -38,10 +39,36 @@ void convertLanes(R& dst, const MaskReg& mask, RegLayout layout, MaskMergeMode m
     });
 }
 
+inline bool saturatesIntegers(const CastTrait& trait) { return trait.satMode != SatMode::NO_SAT && !conversionsWrap(); }
+
+// Converts to or from a 4-bit type. In each four bytes of a register, two 16-bit lanes match the one byte that the
+// layout names.
+template <typename R, typename Source>
+void convertNibbles(R& dst, const Source& src, const MaskReg& mask, const CastTrait& trait)
+{
+    using To = Lane<R>;
+    const int part = trait.layoutMode == RegLayout::UNKNOWN ? 0 : static_cast<int>(trait.layoutMode);
+    fill(dst, [&](int lane) -> To {
+        if constexpr (IS_NIBBLES<To> && sizeof(Lane<Source>) == 2) {
+            if (const int from = lane / 4 * 2; lane % 4 == part && mask.has(from, Source::LANES)) {
+                return convertPair<To>(src.lanes[from], src.lanes[from + 1], trait.roundMode, saturatesIntegers(trait));
+            }
+        } else if constexpr (sizeof(To) == 2) {
+            if (const int from = lane / 2 * 4 + part; mask.has(from, Source::LANES)) {
+                return static_cast<To>(src.lanes[from][lane % 2]);
+            }
+        }
+        return To(0);
+    });
+}
+
 template <typename To, typename From>
 To convertLane(From value, const CastTrait& trait)
 {
-    const To result = convert<To>(value, trait.roundMode, trait.satMode != SatMode::NO_SAT && !conversionsWrap());
+    if constexpr (IS_FLOAT8<To> && !IS_COMPLEX<From>) {
+        return bitCast<To>(encode<typename To::Format>(value, trait.roundMode, trait.satMode == SatMode::SAT));
+    }
+    const To result = convert<To>(value, trait.roundMode, saturatesIntegers(trait));
     if constexpr (IS_SHORT_FLOAT<To>) {
         if (trait.satMode == SatMode::SAT && !std::isfinite(widen(result))) {
             using Limits = AscendC::NumericLimits<To>;
@@ -62,10 +89,10 @@ void Cast(R& dst, const Source& src, const MaskReg& mask, npuemu::Site site = {}
     using To = npuemu::reg::Lane<R>;
     npuemu::enter("Reg::Cast", site);
     using From = npuemu::reg::Lane<Source>;
-    if constexpr (typeset::of<To>() == typeset::OTHER || typeset::of<From>() == typeset::OTHER) {
-        npuemu::unsupported("with a 4-bit type or an 8-bit float"); // kernels compile such calls for other keys
+    npuemu::requireConversion<To, From>();
+    if constexpr (npuemu::IS_NIBBLES<To> || npuemu::IS_NIBBLES<From>) {
+        npuemu::reg::convertNibbles(dst, src, mask, trait);
     } else {
-        npuemu::requireConversion<To, From>();
         const auto converted = [&](int lane) { return npuemu::reg::convertLane<To>(src.lanes[lane], trait); };
         npuemu::reg::convertLanes<Source>(dst, mask, trait.layoutMode, trait.mrgMode, converted);
     }

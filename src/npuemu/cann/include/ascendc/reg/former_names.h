@@ -60,6 +60,11 @@ NPUEMU_FORMER_NAME(Mula, MulAddDst)
     void Name(R& dst, const Source& src, const MaskReg& mask, npuemu::Site site = {})                                  \
     {                                                                                                                  \
         Reduce<ReduceType::TYPE>(dst, src, mask, site);                                                                \
+    }                                                                                                                  \
+    template <typename = DefaultType, MaskMergeMode = MaskMergeMode::ZEROING, typename R>                              \
+    void Name##WithDataBlock(R& dst, const R& src, const MaskReg& mask, npuemu::Site site = {})                        \
+    {                                                                                                                  \
+        ReduceDataBlock<ReduceType::TYPE>(dst, src, mask, site);                                                       \
     }
 
 NPUEMU_FORMER_REDUCE(ReduceSum, SUM)

@@ -44,24 +44,30 @@ void MaskGenWithRegTensor(MaskReg& dst, const R& src)
 }
 
 template <typename = DefaultType, CMPMODE mode = CMPMODE::EQ, typename R>
-void Compare(MaskReg& dst, const R& src0, const R& src1, const MaskReg& mask)
+void Compare(MaskReg& dst, const R& src0, const R& src1, const MaskReg& mask, npuemu::Site site = {})
 {
+    npuemu::enter("Reg::Compare", site);
+    mask.requireSet();
     dst = npuemu::reg::maskWhere(R::LANES, [&](int lane) {
         return mask.has(lane, R::LANES) && npuemu::compare(src0.lanes[lane], src1.lanes[lane], mode);
     });
 }
 
 template <typename = DefaultType, CMPMODE mode = CMPMODE::EQ, typename R, typename Scalar>
-void Compares(MaskReg& dst, const R& src, Scalar scalar, const MaskReg& mask, npuemu::Site = {})
+void Compares(MaskReg& dst, const R& src, Scalar scalar, const MaskReg& mask, npuemu::Site site = {})
 {
+    npuemu::enter("Reg::Compares", site);
+    mask.requireSet();
     const auto value = static_cast<npuemu::reg::Lane<R>>(scalar);
     dst = npuemu::reg::maskWhere(
         R::LANES, [&](int lane) { return mask.has(lane, R::LANES) && npuemu::compare(src.lanes[lane], value, mode); });
 }
 
 template <typename = DefaultType, typename R, typename = npuemu::reg::Lane<R>>
-void Select(R& dst, const R& src0, const R& src1, const MaskReg& mask)
+void Select(R& dst, const R& src0, const R& src1, const MaskReg& mask, npuemu::Site site = {})
 {
+    npuemu::enter("Reg::Select", site);
+    mask.requireSet();
     npuemu::reg::fill(dst, [&](int lane) { return (mask.has(lane, R::LANES) ? src0 : src1).lanes[lane]; });
 }
 
@@ -73,6 +79,7 @@ void Select(R& dst, const R& src0, const R& src1, const MaskReg& mask)
             const uint8_t a = src0.bits[at], b = src1.bits[at], m = mask.bits[at];                                     \
             dst.bits[at] = expression;                                                                                 \
         }                                                                                                              \
+        dst.isSet = true;                                                                                              \
     }
 
 NPUEMU_MASK_LOGIC(And, a & b & m)

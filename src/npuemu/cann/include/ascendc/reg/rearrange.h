@@ -27,8 +27,13 @@ void Duplicate(R& dst, Scalar value)
 
 template <typename = DefaultType, MaskMergeMode mode = MaskMergeMode::ZEROING, typename Scalar, typename R,
           typename = std::enable_if_t<!std::is_same_v<Scalar, R>>>
-void Duplicate(R& dst, Scalar value, const MaskReg& mask)
+void Duplicate(R& dst, Scalar value, const MaskReg& mask, npuemu::Site site = {})
 {
+    using T = npuemu::reg::Lane<R>;
+    npuemu::enter("Reg::Duplicate", site);
+    if (mode == MaskMergeMode::ZEROING && npuemu::bitCast<npuemu::Bits<T>>(static_cast<T>(value)) == 0) {
+        return Duplicate(dst, value); // the mask does not matter, and kernels leave it unset
+    }
     npuemu::reg::fillMasked<mode>(dst, mask, [=](int) { return value; });
 }
 
@@ -83,6 +88,7 @@ void Gather(R& dst, const R& src, const Indices& indices)
     {                                                                                                                  \
         constexpr int WIDTH = sizeof(T), BITS = MaskReg::BITS;                                                         \
         const MaskReg sources[] = {src0, src1};                                                                        \
+        dst0.isSet = dst1.isSet = true;                                                                                \
         for (int at = 0; at < 2 * BITS; ++at) {                                                                        \
             const int from = npuemu::reg::shuffled<interleaves>(at / WIDTH, BITS / WIDTH) * WIDTH + at % WIDTH;        \
             npuemu::setBit((at < BITS ? dst0 : dst1).bits, at % BITS, sources[from / BITS].has(from % BITS, BITS));    \

@@ -56,7 +56,16 @@ struct MaskReg {
 
     bool has(int lane, int lanes) const { return npuemu::getBit(bits, lane * (BITS / lanes)); }
 
+    // On a card, a mask that nothing has set holds what an earlier function left in its register.
+    void requireSet() const
+    {
+        if (!isSet) {
+            npuemu::suspect("unset-mask", "is given a MaskReg that nothing has set; use CreateMask or UpdateMask");
+        }
+    }
+
     uint8_t bits[BITS / 8] = {};
+    bool isSet = false;
 };
 
 struct AddrReg {
@@ -105,6 +114,7 @@ template <typename Test>
 MaskReg maskWhere(int lanes, Test test)
 {
     MaskReg mask;
+    mask.isSet = true;
     for (int lane = 0; lane < lanes; ++lane) {
         setBit(mask.bits, lane * (MaskReg::BITS / lanes), test(lane));
     }
@@ -135,6 +145,7 @@ template <auto mode, typename Register, typename Value>
 void fillMasked(Register& dst, const MaskReg& mask, Value value)
 {
     using T = Lane<Register>;
+    mask.requireSet();
     fill(dst, [&](int lane) {
         const T otherwise = mergeMode(mode) == MaskMergeMode::MERGING ? dst.lanes[lane] : T(0);
         return mask.has(lane, Register::LANES) ? static_cast<T>(value(lane)) : otherwise;

@@ -50,6 +50,7 @@ constexpr Packing PACKINGS[] = {
 inline void storeSlots(void* address, const void* lanes, Packing packing, const MaskReg& mask, int slots, int first,
                        int end)
 {
+    mask.requireSet();
     while (end > first && !mask.has(end - 1, slots)) {
         --end;
     }

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "ascendc/reg/cast.h"
 #include "ascendc/simt/threads.h"
 #include "kernel_operator.h"
 
@@ -67,6 +68,22 @@ NPUEMU_SHORT_FLOAT_TESTS(bfloat16_t)
 
 #undef NPUEMU_SHORT_FLOAT_TESTS
 
+#define NPUEMU_SHORT_VECTORS(name, T)                                                                                  \
+    struct name##2 {                                                                                                   \
+        T x, y;                                                                                                        \
+    };                                                                                                                 \
+    struct name##4 {                                                                                                   \
+        T x, y, z, w;                                                                                                  \
+    };                                                                                                                 \
+    inline name##2 make_##name##2(T x, T y) { return {x, y}; }                                                         \
+    inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+
+NPUEMU_SHORT_VECTORS(float, float)
+NPUEMU_SHORT_VECTORS(int, int32_t)
+NPUEMU_SHORT_VECTORS(uint, uint32_t)
+
+#undef NPUEMU_SHORT_VECTORS
+
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float fdividef(float a, float b) { return a / b; }
 inline float __half2float(half value) { return value; }
@@ -79,6 +96,8 @@ inline float __int_as_float(int32_t bits) { return npuemu::bitCast<float>(bits);
 inline float __uint_as_float(uint32_t bits) { return npuemu::bitCast<float>(bits); }
 inline int32_t __float_as_int(float value) { return npuemu::bitCast<int32_t>(value); }
 inline uint32_t __float_as_uint(float value) { return npuemu::bitCast<uint32_t>(value); }
+inline int64_t __mul_i32toi64(int32_t a, int32_t b) { return int64_t{a} * b; }
+inline uint64_t __mul_i32toi64(uint32_t a, uint32_t b) { return uint64_t{a} * b; }
 inline uint32_t __umulhi(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return static_cast<__uint128_t>(a) * b >> 64; }
 
@@ -94,6 +113,15 @@ void GetUintDivMagicAndShift(T& magic, T& shift, T divisor)
 }
 
 namespace Simt {
+
+enum class SatMode { NO_SAT, SAT };
+
+template <typename To, typename From, RoundMode mode, SatMode saturation = SatMode::NO_SAT>
+To Cast(From value)
+{
+    using Rule = Reg::SatMode;
+    return npuemu::reg::convertLane<To>(value, {{}, saturation == SatMode::SAT ? Rule::SAT : Rule::NO_SAT, {}, mode});
+}
 
 template <typename T>
 T UintDiv(T dividend, T magic, T shift)

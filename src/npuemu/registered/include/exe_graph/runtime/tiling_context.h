@@ -1,6 +1,8 @@
 // What a tiling function is given, and where it leaves its results.
 #pragma once
 
+#include <cstdlib>
+
 #include "exe_graph/runtime/kernel_context.h"
 #include "npuemu/runtime.h"
 #include "platform/platform_infos_def.h"
@@ -91,8 +93,13 @@ public:
     }
 
     fe::PlatFormInfos* GetPlatformInfo() const { return &fe::PlatFormInfos::current(); }
-    int32_t GetDeterministic() const { return 0; }
-    int32_t GetDeterministicLevel() const { return 0; }
+    int32_t GetDeterministic() const
+    {
+        const char* setting = getenv("NPUEMU_DETERMINISTIC");
+        return setting != nullptr && *setting == '1';
+    }
+
+    int32_t GetDeterministicLevel() const { return GetDeterministic(); }
     const void* GetCompileInfo() const { return info_; }
 
     template <typename T>
