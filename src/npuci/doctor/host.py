@@ -6,13 +6,12 @@ import os
 import shutil
 from collections.abc import Callable
 
-from npuci.config.load import Config, load_config
+from npuci.config.load import Config, cache_folder, load_config
 from npuci.config.pipeline import Target
 from npuci.config.pool import CardSettings, Pool
 from npuci.doctor.cards import check_cards, check_pool, probe_cards
 from npuci.doctor.checkup import Checkup
 from npuci.doctor.docker import check_images
-from npuci.engine.choose import open_store
 from npuci.execute.cache.store import Store
 from npuci.execute.environments import third_party
 from npuci.execute.environments.emulator import EmulatedHost
@@ -33,7 +32,7 @@ _LOW_DISK = 2 << 30
 
 def doctor(read_hub: Callable[[], Credentials | None] | None, *, probe: bool) -> Checkup:
     """Check this host. `read_hub` gives the credentials of its hub, if it has one."""
-    checkup, store = Checkup(), open_store()
+    checkup, store = Checkup(), Store(cache_folder())
     config = _check_config(checkup)
     _check_cache(checkup, store)
     has_cards = check_cards(checkup, host_settings() if config else CardSettings())

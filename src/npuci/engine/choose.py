@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from npuci.config.load import cache_folder
 from npuci.config.pool import Pool
 from npuci.engine.base import Engine
 from npuci.engine.local import LocalEngine
@@ -22,11 +21,6 @@ class Engines:
 
     main: Engine
     local: LocalEngine  # for emulator gates, which always run on the client
-
-
-def open_store() -> Store:
-    """The store in this user's cache folder."""
-    return Store(cache_folder())
 
 
 @asynccontextmanager

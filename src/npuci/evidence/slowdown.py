@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import NormalDist, fmean, median, quantiles
 from typing import NamedTuple
 
 from npuci.results.findings import Shift
-from npuci.results.measurements import Timing, quantile
+from npuci.results.measurements import Timing
 
 MIN_ROUNDS = 3  # processes a side, from which their own scatter is the measure of noise
 MIN_SAMPLES = 5  # for a run's quartiles to say anything of its noise
@@ -40,8 +41,9 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, timing: Timing) -> Spread:
-        ordered = sorted(timing.samples)
-        return cls(quantile(ordered, 0.5), quantile(ordered, 0.25), quantile(ordered, 0.75), len(ordered))
+        samples = timing.samples
+        low, middle, high = quantiles(samples, method="inclusive") if len(samples) > 1 else samples * 3
+        return cls(middle, low, high, len(samples))
 
     @property
     def error(self) -> float:
@@ -65,7 +67,7 @@ def compare(test: str, base: Timing, head: Timing, sensitivity: Sensitivity) -> 
     Samples from one process share its luck with memory and clocks, so with enough processes each counts once.
     """
     if min(len(base.rounds), len(head.rounds)) >= MIN_ROUNDS:
-        p = student(*([math.log(_median(samples)) for samples in side.rounds] for side in (base, head)))
+        p = student(*([math.log(median(samples)) for samples in side.rounds] for side in (base, head)))
     else:
         p = mann_whitney(base.samples, head.samples)
     return _judged(test, base.median, head.median, p, sensitivity)
@@ -77,7 +79,7 @@ def against_runs(test: str, now: Spread, runs: Sequence[Spread], sensitivity: Se
     The level to beat is the last run's or the recent median, whichever is nearer: one lucky night is no standard, and
     a step is reported once. The noise is the larger of that within the runs and that between them.
     """
-    last, usual = runs[-1].median, _median([each.median for each in runs[-LEVEL_RUNS:]])
+    last, usual = runs[-1].median, median([each.median for each in runs[-LEVEL_RUNS:]])
     level = min(last, usual, key=lambda value: abs(math.log(now.median / value)))
     noises = []
     if clock == "emulator":
@@ -86,14 +88,14 @@ def against_runs(test: str, now: Spread, runs: Sequence[Spread], sensitivity: Se
         noises.append(math.hypot(now.error, runs[-1].error))
     if len(runs) >= MIN_RUNS:
         # Successive differences, unlike a standard deviation, are not inflated by an earlier step.
-        noises.append(_median([abs(math.log(b.median / a.median)) for a, b in pairwise(runs)]) / MAD_PER_SIGMA)
-    p = _normal_tail(abs(math.log(now.median / level)) / max(*noises, 1e-9)) if noises else 1.0
+        noises.append(median([abs(math.log(b.median / a.median)) for a, b in pairwise(runs)]) / MAD_PER_SIGMA)
+    p = NormalDist().cdf(-abs(math.log(now.median / level)) / max(*noises, 1e-9)) if noises else 1.0
     return _judged(test, level, now.median, p, sensitivity)
 
 
 def student(first: Sequence[float], second: Sequence[float]) -> float:
     """The one-sided p-value of Student's t-test, in the direction in which the means differ."""
-    means = [math.fsum(side) / len(side) for side in (first, second)]
+    means = fmean(first), fmean(second)
     freedom = len(first) + len(second) - 2
     squares = math.fsum(
         (value - mean) ** 2 for side, mean in zip((first, second), means, strict=True) for value in side
@@ -119,17 +121,9 @@ def mann_whitney(first: Sequence[float], second: Sequence[float]) -> float:
         ties += count**3 - count
     wins = sum(ranks[value] for value in first) - len(first) * (len(first) + 1) / 2
     variance = pairs / 12 * (total + 1 - ties / (total * (total - 1)))
-    return _normal_tail((abs(wins - pairs / 2) - 0.5) / math.sqrt(variance)) if variance > 0 else 1.0
+    return NormalDist().cdf((0.5 - abs(wins - pairs / 2)) / math.sqrt(variance)) if variance > 0 else 1.0
 
 
 def _judged(test: str, before: float, after: float, p: float, sensitivity: Sensitivity) -> Shift:
     real, factor = p < sensitivity.significance, 1 + sensitivity.min_slowdown
     return Shift(test, before, after, p, real and after >= before * factor, real and before >= after * factor)
-
-
-def _normal_tail(z: float) -> float:
-    return math.erfc(z / math.sqrt(2)) / 2
-
-
-def _median(values: Iterable[float]) -> float:
-    return quantile(sorted(values), 0.5)

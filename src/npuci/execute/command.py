@@ -21,7 +21,7 @@ from npuci.execute.environments.emulator import is_unsupported
 from npuci.execute.environments.process import Ending
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log, excerpt
-from npuci.execute.specs import CommandSpec, Control, NotPreparedError, StepResult
+from npuci.execute.specs import CommandSpec, Control, NotPreparedError, StepResult, StepSpec
 from npuci.execute.workspace import Workspace, named_workspace
 from npuci.kinds import KINDS
 from npuci.kinds.base import Prerequisite
@@ -65,13 +65,10 @@ class CommandWork:
 
     def _run(self, workspace: Workspace, lease: Lease | None) -> StepResult:
         spec = self.spec
-        log = Log(lambda text: self.control.show(workspace.tidy(text)))
-        request = replace(CommandRequest.of(spec, workspace, workspace.root, {}), lease=lease, footprint=self.footprint)
-        ending = self.pool.environment(spec).run(request, log, self.control)
-        output = workspace.tidy(log.text())
+        ending, output = run_command(spec, self.pool, workspace, self.footprint, self.control, lease)
         result = self._judge(workspace, ending, output)
         if result.status is Status.FAILED:
-            result = self._blame(result, output)
+            result = not_its_fault(result, spec, output) or self._for_want_of_cann(result)
         logs = ((spec.activity, self.pool.store.put(output.encode())),) if output else ()
         return replace(result, logs=logs, evidence=read_all(Remains(workspace.left, output)))
 
@@ -92,16 +89,9 @@ class CommandWork:
         artifacts = {path: entry for entries in made.values() for path, entry in entries.items()}
         return replace(reported, artifacts=store.put_manifest(artifacts))
 
-    def _blame(self, failure: StepResult, output: str) -> StepResult:
-        """Tell a failure of the host or the emulator from one of the change."""
+    def _for_want_of_cann(self, failure: StepResult) -> StepResult:
+        """Blame the host for a failed build that needs CANN, if it has none."""
         spec = self.spec
-        if DISK_FULL in output:
-            return replace(
-                failure, status=Status.ERROR, message=f"The disk is full. Free some space.\n{failure.message}"
-            )
-        if spec.device == "emulator" and is_unsupported(output):
-            line = next(filter(is_unsupported, output.splitlines()))
-            return StepResult(status=Status.UNTESTED, message=line.strip(), unsupported=True)
         needs_cann = (
             spec.device == "ascend" and Prerequisite.CANN in KINDS[spec.kind].prerequisites and not spec.of_repo
         )
@@ -112,6 +102,24 @@ class CommandWork:
             )
             return replace(failure, status=Status.ERROR, message=message)
         return failure
+
+
+def run_command(
+    spec: StepSpec, pool: LocalPool, workspace: Workspace, footprint: Footprint, control: Control, lease: Lease | None
+) -> tuple[Ending, str]:
+    """Run the spec's command, and return how it ended and what it printed."""
+    log = Log(lambda text: control.show(workspace.tidy(text)))
+    request = replace(CommandRequest.of(spec, workspace, workspace.root, {}), lease=lease, footprint=footprint)
+    return pool.environment(spec).run(request, log, control), workspace.tidy(log.text())
+
+
+def not_its_fault(failure: StepResult, spec: StepSpec, output: str) -> StepResult | None:
+    """Give a failed command another result if the disk or the emulator is to blame."""
+    if DISK_FULL in output:
+        return replace(failure, status=Status.ERROR, message=f"The disk is full. Free some space.\n{failure.message}")
+    if spec.device == "emulator" and (line := next(filter(is_unsupported, output.splitlines()), "")):
+        return replace(failure, status=Status.UNTESTED, message=line.strip(), unsupported=True, cases=())
+    return None
 
 
 def _make_repository(folder: Path, paths: Iterable[str]) -> None:

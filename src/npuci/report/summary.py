@@ -12,6 +12,10 @@ from npuci.results.model import NO_TARGET, Built, JobId, JobResult, RunResult, S
 from npuci.serialise import plain
 
 FORMAT = 1
+_AS_IN_THE_RESULT = (
+    *("op", "arch", "target", "status", "build", "gate", "reused", "excused", "build_only", "flaky", "deselected"),
+    *("message", "reasons", "notes", "rerun", "of_repo"),
+)
 _ALSO_OF_REPO_STEPS = ("emulated", "tests", "message", "reasons", "notes", "rerun")
 
 
@@ -77,46 +81,25 @@ class JobSummary:
 
     @classmethod
     def of(cls, job: JobResult) -> JobSummary:
-        place, assessment = job.place, job.assessed
+        assessment = job.assessed
         return cls(
-            op=job.op,
-            arch=job.arch,
-            target=job.target,
-            status=job.status,
-            build=job.build,
+            **{key: getattr(job, key) for key in _AS_IN_THE_RESULT},
+            **{key: getattr(job.place, key) for key in ("runner", "host", "card", "chip", "driver", "cann", "image")},
             emulated=job.ran_on_emulator,
-            gate=job.gate,
-            reused=job.reused,
-            excused=job.excused,
-            build_only=job.build_only,
-            flaky=job.flaky,
             tests=job.counts,
-            deselected=job.deselected,
             known_failures=tuple(ExcusedTest(case.id, case.known) for case in job.known),
             precision=worst_error(job.cases),
             findings=assessment.findings,
             compared_with=assessment.reference.commit if assessment.reference else None,
             failing_since=assessment.failing_since,
             tests_failing_since={test: onset.commit for test, onset in assessment.tests_failing_since.items()},
-            message=job.message,
-            runner=place.runner,
-            host=place.host,
-            card=place.card,
-            chip=place.chip,
-            driver=place.driver,
-            cann=place.cann,
-            image=place.image,
             seconds=round(sum(span.seconds for span in job.spans), 3),
-            reasons=job.reasons,
-            notes=job.notes,
             logs=dict(job.logs),
-            rerun=job.rerun,
             steps=tuple(
                 StepSummary(step.name, _target(job.id), step.status, step.reused, round(step.seconds, 3), step.log)
                 for step in job.steps
             ),
             evidence=describe_all(job.evidence),
-            of_repo=job.of_repo,
         )
 
     @property

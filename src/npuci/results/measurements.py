@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Timing:
 
     @property
     def median(self) -> float:
-        return quantile(sorted(self.samples), 0.5)
+        return median(self.samples)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +46,6 @@ class WorstError:
 
     mere: float | None = None
     mare: float | None = None
-
-
-def quantile(ordered: Sequence[float], share: float) -> float:
-    """The interpolated quantile of values that are already sorted."""
-    position = share * (len(ordered) - 1)
-    below = int(position)
-    above = min(below + 1, len(ordered) - 1)
-    return ordered[below] + (ordered[above] - ordered[below]) * (position - below)
 
 
 def format_microseconds(value: float) -> str:

@@ -58,7 +58,7 @@ def render(forge: str, template: str, needs: Needs) -> str:
     """Return the text of one of the forge's files."""
     scratch = _SCRATCH.get(forge, "${RUNNER_TEMP:-/tmp}")
     install = _TEMPLATES.get_template("install.sh.j2").render(asdict(needs), scratch=scratch).strip()
-    return _TEMPLATES.get_template(f"{forge}/{template}.j2").render(asdict(needs), install=install)
+    return _TEMPLATES.get_template(f"{forge}/{template}.j2").render(asdict(needs), install=install, forge=forge)
 
 
 def write_workflows(root: Path, forge: str, origin: InstallSource) -> Iterator[str]:

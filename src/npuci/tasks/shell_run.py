@@ -11,13 +11,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from npuci.config.load import load_config
+from npuci.config.load import cache_folder, load_config
 from npuci.engine.base import Route
-from npuci.engine.choose import open_store
 from npuci.errors import UsageError
 from npuci.execute.cache.footprint import Footprint
 from npuci.execute.cache.session import cache_cap, session
-from npuci.execute.cache.store import Manifest
+from npuci.execute.cache.store import Manifest, Store
 from npuci.execute.environments.base import CommandRequest, Lease
 from npuci.execute.local_pool import LocalPool, effective_pool
 from npuci.execute.specs import Control, NotPreparedError, StepSpec
@@ -44,7 +43,7 @@ def shell(op: str, target: str, command: Sequence[str], *, build: bool) -> int:
     project = Project(config)
     job = _job(project, op, target)
     configured = config.pools[job.target.pool]
-    local_pool = LocalPool(job.target.pool, effective_pool(configured), open_store())
+    local_pool = LocalPool(job.target.pool, effective_pool(configured), Store(cache_folder()))
     placement = place(job, configured, Route(local_pool.pool.device, platform.machine()))
     if placement.stand_in:
         _say("This host has no card, so this is the emulator.")

@@ -15,7 +15,7 @@ import threading
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import IO, Any, TypeVar
+from typing import IO, TypeVar
 
 from npuci.engine.base import Placement
 from npuci.engine.resources import Resources
@@ -29,8 +29,9 @@ from npuci.run.reading.info import new_run_id
 from npuci.run.reading.reader import DirectReader, Linted, Planned
 from npuci.run.reading.staging import Staged
 from npuci.run.request import Request
-from npuci.serialise import dump, load
+from npuci.serialise import build, dump, load, plain
 
+T = TypeVar("T")
 S = TypeVar("S", bound=StepSpec)
 _SECONDS_FOR_AN_ANSWER = 600
 _LONGEST_ANSWER = 256 << 20  # bytes
@@ -38,13 +39,9 @@ _LONGEST_ANSWER = 256 << 20  # bytes
 
 @dataclass(frozen=True)
 class _Answer:
-    """One line from the other process. Only the field that was asked for is set, or else `error`."""
+    """One line from the other process: what a method of its reader returned, or else the error that it raised."""
 
-    planned: Planned | None = None
-    linted: Linted | None = None
-    staged: Staged | None = None
-    command: CommandSpec | None = None
-    files: tuple[str, ...] = ()
+    value: object = None
     error: str = ""
     exit_status: Exit = Exit.INFRASTRUCTURE  # of the error
 
@@ -83,8 +80,7 @@ class SandboxedReader:
     def plan(self) -> Planned:
         request, targets = self._request, self._request.config.pipeline.targets
         without_credentials = replace(request, resources=Resources(request.resources.cache))
-        planned = self._ask("plan", without_credentials).planned
-        assert planned
+        planned = self._ask(Planned, "plan", without_credentials)
         jobs = tuple(replace(job, target=targets[job.target_name]) for job in planned.plan.jobs)
         own_steps = step_jobs(request.config.pipeline)
         steps = tuple(replace(own_steps[step.id], reasons=step.reasons) for step in planned.plan.steps)
@@ -92,34 +88,30 @@ class SandboxedReader:
         return replace(planned, plan=replace(planned.plan, jobs=jobs, steps=steps), info=info)
 
     def lint(self, job: Job) -> Linted:
-        linted = self._ask("lint", job.id).linted
-        assert linted
-        return linted
+        return self._ask(Linted, "lint", job.id)
 
     def stage(self, job: Job, placement: Placement) -> Staged:
-        staged = self._ask("stage", job.id, placement).staged
-        assert staged
-        return _as_placed(staged, placement)
+        return _as_placed(self._ask(Staged, "stage", job.id, placement), placement)
 
     def stage_step(self, job: StepJob, placement: Placement) -> CommandSpec:
-        command = self._ask("stage_step", job, placement).command
-        assert command
-        return replace(_placed(command, placement), cards=job.settings.cards)
+        spec = self._ask(CommandSpec, "stage_step", job.id, placement)
+        return replace(_placed(spec, placement), cards=job.settings.cards)
 
     def files_among(self, names: Collection[str]) -> list[str]:
-        return list(self._ask("files_among", names).files)
+        return self._ask(list[str], "files_among", names)
 
     def save(self) -> None:
         """Nothing that was read there is kept for another run."""
 
-    def _ask(self, *question: object) -> _Answer:
+    def _ask(self, kind: type[T], *question: object) -> T:
+        """Send a method's name with its arguments, and check that the answer is a `kind`."""
         try:
             answer = load(_Answer, self._exchange(pickle.dumps(question)))
+            if answer.error:
+                raise (UsageError if answer.exit_status is Exit.USAGE else InfrastructureError)(answer.error)
+            return build(kind, answer.value)
         except (ValueError, OSError):
             raise CancelledError() if self._stop.is_set() else self._breakdown() from None
-        if answer.error:
-            raise (UsageError if answer.exit_status is Exit.USAGE else InfrastructureError)(answer.error)
-        return answer
 
     def _exchange(self, question: bytes) -> bytes:
         process, deadline = self._process, threading.Timer(_SECONDS_FOR_AN_ANSWER, self._process.kill)
@@ -159,43 +151,23 @@ def _placed(spec: S, placement: Placement) -> S:
     return replace(spec, image=placement.image, device=placement.device)
 
 
-class _Answerer:
-    """The other process's side: a method for each question."""
-
-    def plan(self, request: Request) -> _Answer:
-        self._reader = DirectReader(request)
-        planned = self._reader.plan()
-        self._jobs = {job.id: job for job in planned.plan.jobs}
-        return _Answer(planned=planned)
-
-    def lint(self, job: JobId) -> _Answer:
-        return _Answer(linted=self._reader.lint(self._jobs[job]))
-
-    def stage(self, job: JobId, placement: Placement) -> _Answer:
-        return _Answer(staged=self._reader.stage(self._jobs[job], placement))
-
-    def stage_step(self, job: StepJob, placement: Placement) -> _Answer:
-        return _Answer(command=self._reader.stage_step(job, placement))
-
-    def files_among(self, names: Collection[str]) -> _Answer:
-        return _Answer(files=tuple(self._reader.files_among(names)))
-
-    def answer(self, question: str, *arguments: Any) -> _Answer:
-        try:
-            answer: _Answer = getattr(self, question)(*arguments)
-        except NpuciError as error:
-            return _Answer(error=str(error), exit_status=error.exit_status)
-        except OSError as error:
-            return _Answer(error=describe(error))
-        return answer
-
-
 def _answer_until_closed() -> None:
-    answerer, answers = _Answerer(), sys.stdout.buffer
-    sys.stdout = sys.stderr  # a kind from another package may print
+    """Be the other process. The first question is `plan`, and later ones name its jobs by their ids."""
+    answers, sys.stdout = sys.stdout.buffer, sys.stderr  # a kind from another package may print
     with suppress(EOFError):
         while True:
-            answers.write(dump(answerer.answer(*pickle.load(sys.stdin.buffer))) + b"\n")
+            method, *arguments = pickle.load(sys.stdin.buffer)
+            try:
+                if method == "plan":
+                    reader = DirectReader(*arguments)
+                    value = reader.plan()
+                    jobs = {job.id: job for job in value.plan.all_jobs}
+                else:
+                    value = getattr(reader, method)(*(jobs[a] if isinstance(a, JobId) else a for a in arguments))
+                answer = _Answer(plain(value))
+            except (NpuciError, OSError) as error:
+                answer = _Answer(error=describe(error), exit_status=getattr(error, "exit_status", Exit.INFRASTRUCTURE))
+            answers.write(dump(answer) + b"\n")
             answers.flush()
 
 
