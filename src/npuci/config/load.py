@@ -7,10 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from npuci.config.document import Document
+from npuci.config.document import Document, KeyPath
 from npuci.config.pipeline import Pipeline
 from npuci.config.pool import Pool
-from npuci.config.steps import RepoStep
 from npuci.errors import UsageError, suggest
 
 PIPELINE = "pipeline.yaml"
@@ -77,31 +76,19 @@ def load_config(root: Path | None = None, pools: Mapping[str, Pool] | None = Non
     pipeline = document.validate(Pipeline)
     defined = "by the server's own files" if pools else f"under 'pools' or in {RUNNERS}/<pool>.yaml"
     pools = pools or all_pools(root, pipeline.pools, document)
-    for target in pipeline.targets.values():
-        if target.pool not in pools:
-            raise UsageError(
-                f"{document.where('targets', target.family, 'pool')}: there is no pool '{target.pool}'. "
-                f"{suggest(target.pool, pools)} Pools are defined {defined}."
-            )
-    for number, entry in enumerate(pipeline.known_failures):
-        if entry.target and not pipeline.targets_named(entry.target):
-            raise UsageError(
-                f"{document.where('known_failures', number, 'target')}: there is no target '{entry.target}'. "
-                f"{suggest(entry.target, pipeline.targets)}"
-            )
+    used = [(("targets", target.family, "pool"), target.pool) for target in pipeline.targets.values()]
+    used += [(("steps", name, "pool"), step.pool) for name, step in pipeline.steps.items() if step.pool]
+    for path, pool in used:
+        if pool not in pools:
+            remedy = f"{suggest(pool, pools)} Pools are defined {defined}."
+            raise UsageError(f"{document.where(*path)}: there is no pool '{pool}'. {remedy}")
+    named: list[tuple[KeyPath, str | None]] = []
+    named += [(("known_failures", i, "target"), entry.target) for i, entry in enumerate(pipeline.known_failures)]
+    named += [(("steps", name, "targets"), target) for name, step in pipeline.steps.items() for target in step.targets]
+    for key, name in named:
+        if name and not pipeline.targets_named(name):
+            raise UsageError(f"{document.where(*key)}: there is no target '{name}'. {suggest(name, pipeline.targets)}")
     for name, step in pipeline.steps.items():
-        _check_step(name, step, pipeline, pools, document)
+        if step.cards and not (step.pool or step.targets):
+            raise UsageError(f"{document.where('steps', name, 'cards')}: cards need a pool. Add 'targets' or 'pool'.")
     return Config(root, pipeline, pools, document)
-
-
-def _check_step(name: str, step: RepoStep, pipeline: Pipeline, pools: Mapping[str, Pool], document: Document) -> None:
-    """Raise UsageError if the step names a target or a pool that does not exist, or has nowhere to get cards."""
-    for target in step.targets:
-        if not pipeline.targets_named(target):
-            where = document.where("steps", name, "targets")
-            raise UsageError(f"{where}: there is no target '{target}'. {suggest(target, pipeline.targets)}")
-    if step.pool and step.pool not in pools:
-        where = document.where("steps", name, "pool")
-        raise UsageError(f"{where}: there is no pool '{step.pool}'. {suggest(step.pool, pools)}")
-    if step.cards and not (step.pool or step.targets):
-        raise UsageError(f"{document.where('steps', name, 'cards')}: cards come from a pool. Add 'targets' or 'pool'.")

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npuci.errors import ReportError, UsageError
-from npuci.evidence.junit import NotJUnitError, read_junit
+from npuci.evidence.junit import read_junit
+from npuci.evidence.junit_xml import NotJUnitError
 from npuci.evidence.profiler import KINDS, read_profile_files
 from npuci.evidence.properties import split_profile
 from npuci.evidence.timings import timings

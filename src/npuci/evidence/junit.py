@@ -14,11 +14,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from npuci.errors import ReportError
-from npuci.evidence.junit_xml import MAX_TEXT, SUITE_TAGS, NotJUnitError, clip, parse_report
+from npuci.evidence.junit_xml import MAX_TEXT, SUITE_TAGS, clip, parse_report
 from npuci.evidence.properties import with_measurements
 from npuci.results.model import Case, Outcome
-
-__all__ = ["NotJUnitError", "read_junit"]
 
 MAX_TESTS = 200_000
 MAX_MESSAGE = 4_000  # characters; longer texts lose their middle

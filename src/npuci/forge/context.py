@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from npuci.config.steps import Trigger
 from npuci.errors import UsageError, suggest
 
 TOKEN = "NPUCI_FORGE_TOKEN"
@@ -43,6 +44,8 @@ _PUBLIC = {  # server: (forge, API). A forge's first server is its default.
     "https://atomgit.com": ("gitcode", "https://api.atomgit.com/api/v5"),
 }
 _EVENTS_OF_BRANCHES = ("schedule", "manual", "workflow_dispatch")
+# A forge's merge queue asks what a pull request does. An event that is not listed counts as manual.
+_TRIGGERS: dict[str, Trigger] = {"push": "push", "schedule": "nightly", "merge_group": "pull_request", "tag": "tag"}
 _CLONE_URL = re.compile(r"(https?://[^/]+)/(.+?)(?:\.git)?")
 _CHANGE_URL = re.compile(r"(https?://[^/]+)/(.+?)/(?:-/)?(pull|pulls|merge_requests)/\d+")
 
@@ -77,7 +80,13 @@ class Context:
     source_branch: str = ""
     pipeline: str = ""  # the GitLab pipeline that is running on `head`
     step_summary: str = ""  # a file to append Markdown to
+    event: str = ""  # as the CI system calls it, or "tag"
     token: str = field(default="", repr=False)
+
+    @property
+    def trigger(self) -> Trigger:
+        """The event as a step's `when` names it."""
+        return "pull_request" if self.pull_request else _TRIGGERS.get(self.event.lower(), "manual")
 
 
 def detect(environ: Mapping[str, str], overrides: Overrides) -> Context:
@@ -87,7 +96,7 @@ def detect(environ: Mapping[str, str], overrides: Overrides) -> Context:
     if found.forge not in ("", forge):  # a mirror that reports to another forge: its numbers and addresses differ
         found = Context(
             base=found.base, branch=found.branch, system=found.system, run_url=found.run_url,
-            step_summary=found.step_summary,
+            step_summary=found.step_summary, event=found.event,
         )  # fmt: skip
     if "pr" in given:
         given["pull_request"] = given.pop("pr").lstrip("#!")
@@ -171,6 +180,7 @@ def _actions(environ: Mapping[str, str], prefix: str, forge: str, system: str) -
         merge=variable("SHA") if pull_ref else "",
         run_url=f"{server}/{repo}/{page}" if server and repo and (page := _run_page(environ, prefix)) else "",
         step_summary=variable("STEP_SUMMARY"),
+        event="tag" if ref.startswith("refs/tags/") else variable("EVENT_NAME"),
     )
 
 
@@ -212,6 +222,7 @@ def _gitlab(environ: Mapping[str, str]) -> Context:
         source_repo=variable("MERGE_REQUEST_SOURCE_PROJECT_PATH"),
         source_branch=variable("MERGE_REQUEST_SOURCE_BRANCH_NAME") or variable("COMMIT_BRANCH"),
         pipeline="" if source else variable("PIPELINE_ID"),
+        event="tag" if variable("COMMIT_TAG") else variable("PIPELINE_SOURCE"),
     )
 
 
@@ -225,6 +236,7 @@ def _jenkins(environ: Mapping[str, str]) -> Context:
         system="Jenkins",
         run_url=environ.get("BUILD_URL", ""),
         source_branch=environ.get("CHANGE_BRANCH", ""),
+        event="tag" if environ.get("TAG_NAME") else "push",  # Jenkins does not say why it builds a branch
     )
     gitee = _CLONE_URL.fullmatch(environ.get("giteeTargetRepoHttpUrl", ""))
     if gitee and (number := environ.get("giteePullRequestIid", "")):  # set by Gitee's plugin

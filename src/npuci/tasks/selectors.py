@@ -45,11 +45,10 @@ def with_steps(
     """Check the flags that choose among the repo's own steps, and add them to the selection."""
     from npuci.config.steps import TRIGGERS
     from npuci.forge.context import Overrides, detect
-    from npuci.forge.triggers import trigger_of
 
     if event is not None and event not in TRIGGERS:
         raise UsageError(f"--event cannot be '{event}'. {suggest(event, TRIGGERS)}")
-    trigger = event or trigger_of(detect(os.environ, Overrides(pr=pull_request)), os.environ)
+    trigger = event or detect(os.environ, Overrides(pr=pull_request)).trigger
     return replace(selection, steps=_names("--steps", steps) or None, event=trigger)
 
 

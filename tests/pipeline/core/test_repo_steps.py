@@ -9,7 +9,6 @@ from support.cards import FakeHost
 from npuci.config.load import load_config
 from npuci.errors import UsageError
 from npuci.forge.context import Overrides, detect
-from npuci.forge.triggers import trigger_of
 from npuci.plan.project import Project
 from npuci.plan.select import Selection, make_plan
 
@@ -213,4 +212,4 @@ def test_a_circle_exits_2_and_plan_lists_the_steps(repo):
 )
 def test_the_event_comes_from_the_ci_system(variables, trigger):
     environ = dict(word.split("=") for word in variables.split())
-    assert trigger_of(detect(environ, Overrides()), environ) == trigger
+    assert detect(environ, Overrides()).trigger == trigger

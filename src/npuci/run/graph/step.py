@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from npuci.analysis.status import worst
 from npuci.engine.base import Placement, StandIn
+from npuci.errors import some
 from npuci.execute.specs import AnySpec, StepResult, TestSpec
 from npuci.results.model import JobId, JobResult, Role, Status
 
@@ -99,7 +100,6 @@ def _artifacts(results: Sequence[StepResult]) -> tuple[str, ...]:
 def _skipped(unmet: Sequence[tuple[Need, StepResult]]) -> StepResult:
     """Give the result of a step that does not run. It is blocked only where the change is at fault."""
     status = worst([result for _, result in unmet]).status
-    more = f" and {len(unmet) - 3} more" if len(unmet) > 3 else ""
-    names = ", ".join(f"{need.step} ({result.status})" for need, result in unmet[:3])
-    message = f"It did not run, because it needs {names}{more}."
+    names = some(f"{need.step} ({result.status})" for need, result in unmet)
+    message = f"It did not run, because it needs {names}."
     return StepResult(status=Status.BLOCKED if status in A_FAILURE else status, message=message, skipped=True)
