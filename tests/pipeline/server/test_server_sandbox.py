@@ -71,6 +71,7 @@ def test_the_sandbox_has_another_user_and_nothing_of_the_servers(repo, home, tmp
 
 
 def test_it_gives_the_same_plan_and_steps(repo, home):
+    repo.configure(steps={"format": {"run": "true"}})
     repo.add_op("加法")
     target = {"arch": "arch22", "soc": "ascend910b", "pool": "cpu", "matrix": {"cann": ["8.5", "9.1"]}}
     repo.configure(
@@ -90,7 +91,10 @@ def test_it_gives_the_same_plan_and_steps(repo, home):
             (job.id, job.reasons, job.target, job.op.builder.model_dump(), reader.lint(job))
             for job in planned.plan.jobs
         ]
-        steps = [(reader.stage(job, IN_IMAGE), reader.stage_base(job, IN_IMAGE)) for job in planned.plan.jobs]
+        steps = [reader.stage(job, IN_IMAGE) for job in planned.plan.jobs]
+        assert any(staged.base for staged in steps)
+        (of_repo,) = planned.plan.steps
+        steps.append(reader.stage_step(of_repo, IN_IMAGE))
         info = replace(planned.info, id="", started=0)
         return jobs, steps, info, planned.matrix, planned.compared_with, reader.files_among(["build.sh", "absent"])
 
