@@ -1,4 +1,4 @@
-"""Requests with time-outs, bounded retries, rate limits and paging. No error from here holds a secret."""
+"""Makes requests with time-outs, bounded retries, rate limits and paging. No error from here holds a secret."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ import math
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any
 
@@ -22,6 +25,7 @@ PAUSES = (0.5, 2.0)  # before the second and the third attempt
 MAX_PAGES = 100
 PAGE = 100
 _UNSTATED_LIMIT = 60.0
+_LONGEST_LIMIT = 24 * 3600.0  # that is believed
 _EPOCH_TIMES = 1e9  # a reset header above this is a date, not a count of seconds
 
 
@@ -41,8 +45,16 @@ class _NoReplyError(TransientError):
     """The server was not reached, or did not answer."""
 
 
+@dataclass
+class RateLimit:
+    """Remembers how long a server has asked to be left alone, for all the sessions that share this."""
+
+    until: float = 0.0  # by the monotonic clock
+    trouble: str = ""
+
+
 class Http:
-    """A session with one server's JSON API."""
+    """Holds a session with one server's JSON API."""
 
     def __init__(self, name: str, root: str, headers: Mapping[str, str], secrets: Sequence[str]) -> None:
         self.name = name  # what errors call the server
@@ -52,6 +64,7 @@ class Http:
         self._session.headers.update({"User-Agent": f"npuci/{__version__}", "Accept": "application/json", **headers})
         self._session.auth = lambda request: request  # or ~/.netrc would replace the token
         self._hurried = threading.Event()
+        self.limit: RateLimit | None = None  # set by a process that lives on, so that no later round presses on
         self.new_round()
 
     def new_round(self) -> None:
@@ -68,14 +81,14 @@ class Http:
         self._session.close()
 
     def json(self, method: str, path: str, *, repeatable: bool = True, **content: Any) -> Any:
-        return self._decode(self.send(method, path, repeatable=repeatable, **content))
+        return self.decode(self.send(method, path, repeatable=repeatable, **content))
 
     def pages(self, path: str, *, within: str = "", **params: str) -> Iterator[dict[str, Any]]:
-        """Every item of a list. Pages are asked for by number, so the token never follows a link elsewhere."""
+        """Yield every item of a list. Pages are asked for by number, so the token follows no link elsewhere."""
         seen: list[object] = []
         for page in range(1, MAX_PAGES + 1):
             reply = self.send("GET", path, params={**params, "page": page, "per_page": PAGE})
-            data = self._decode(reply)
+            data = self.decode(reply)
             items = (data.get(within) if isinstance(data, dict) else data) or []
             if not items or items in seen:  # Gitea answers every page of comments with the whole list
                 return
@@ -86,6 +99,7 @@ class Http:
 
     def send(self, method: str, path: str, *, repeatable: bool = True, **content: Any) -> requests.Response:
         """Make a request, and again after a passing fault. Once one has failed for good, later ones are tried once."""
+        self._respect_limit()
         attempt = partial(self._attempt, method, path, repeatable, content)
         try:
             return with_retries(attempt, self._pause, self._deadline, self._hurried)
@@ -93,10 +107,17 @@ class Http:
             self._pauses = ()
             trouble = str(error)
             if error.retry_after is not None:
-                trouble = f"{trouble.rstrip('.')}; it asks to wait {error.retry_after:.0f} s"
+                trouble = _asks_to_wait(trouble, error.retry_after)
             if error.retry_after is not None or isinstance(error, _NoReplyError):
                 self._lost = trouble
             raise ForgeError(trouble) from None
+
+    def _respect_limit(self) -> None:
+        """Wait for the end of a rate limit, or raise ForgeError if that lies beyond this round."""
+        if not self.limit or (left := self.limit.until - time.monotonic()) <= 0:
+            return
+        if self.limit.until > self._deadline or self._hurried.wait(left):
+            raise ForgeError(self.limit.trouble)
 
     def _pause(self, tries: int) -> float:
         return self._pauses[tries - 1] if tries <= len(self._pauses) else math.inf
@@ -117,18 +138,21 @@ class Http:
             return reply
         trouble = f"{self.name} answered {reply.status_code}: {self.quote(_complaint(reply) or reply.reason)}"
         if (limit := _rate_limit(reply)) is not None:
+            if self.limit:
+                self.limit.until = time.monotonic() + min(limit, _LONGEST_LIMIT)
+                self.limit.trouble = _asks_to_wait(trouble, limit)
             raise TransientError(trouble, limit)
         if reply.status_code < 500 and reply.status_code not in (408, 409):
             raise RefusedError(trouble, reply.status_code)
         raise TransientError(trouble) if repeatable else UnsureError(trouble)
 
     def quote(self, text: str) -> str:
-        """A server's words, made fit for a log."""
+        """Make a server's words fit for a log."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return " ".join(text.split())[:200]
 
-    def _decode(self, reply: requests.Response) -> Any:
+    def decode(self, reply: requests.Response) -> Any:
         try:
             data = reply.json() if reply.content else {}
         except ValueError:
@@ -136,6 +160,10 @@ class Http:
         if data is not None and not isinstance(data, dict | list):
             raise ForgeError(f"{self.name} did not answer in JSON; check that the address is its API's")
         return data or {}
+
+
+def _asks_to_wait(trouble: str, seconds: float) -> str:
+    return f"{trouble.rstrip('.')}; it asks to wait {seconds:.0f} s"
 
 
 def _why_no_reply(error: Exception, timeout: float) -> str:
@@ -165,10 +193,11 @@ def _has_next_page(reply: requests.Response, page: int, items: int) -> bool:
 
 
 def _rate_limit(reply: requests.Response) -> float | None:
-    """The seconds to wait, or None if this is no rate limit. GitHub's limits look like a lack of permission."""
+    """Return the seconds to wait, or None if this is no rate limit. GitHub's look like a lack of permission."""
     headers = reply.headers
-    if (after := headers.get("Retry-After", "")).isdecimal() and reply.status_code in (403, 429, 503):
-        return float(after)
+    if (after := headers.get("Retry-After")) and reply.status_code in (403, 429, 503):
+        with suppress(ValueError):  # it is a number of seconds, or a date
+            return float(after) if after.isdecimal() else max(0, parsedate_to_datetime(after).timestamp() - time.time())
     spent = "0" in (headers.get("X-RateLimit-Remaining"), headers.get("RateLimit-Remaining"))
     if reply.status_code != 429 and not (reply.status_code == 403 and (spent or "rate limit" in reply.text.lower())):
         return None

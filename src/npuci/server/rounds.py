@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from npuci.errors import NpuciError, describe
-from npuci.server.core import log
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager

@@ -41,6 +41,10 @@ def sandbox(home: ServerHome, *, readable: tuple[Path, ...] = (), writable: tupl
         "PYTHONPATH": os.pathsep.join(packages),
         "PYTHONUTF8": "1",
         "HOME": "/tmp",
+        # Git LFS writes to its storage even to tell a file's id, and the checkout cannot be written to.
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": "lfs.storage",
+        "GIT_CONFIG_VALUE_0": "/tmp/lfs",
     }
     return (
         *(bwrap, *_ISOLATION, "--die-with-parent", "--new-session", "--dev", "/dev", "--chdir", "/"),

@@ -44,7 +44,7 @@ class Checkouts:
         try:
             if not reusable:
                 await to_the_end(asyncio.to_thread(remove_tree, root))
-            await to_the_end(asyncio.to_thread(mirror.check_out, commit, root))
+            await _check_out(mirror, commit, root)
             if (root / ".gitmodules").exists():
                 of_main = await asyncio.to_thread(_submodule_urls, mirror, f"refs/heads/{self._repo.main_branch}")
                 await self._add_submodules(mirror, commit, root, set(of_main.values()), _DEEPEST)
@@ -56,7 +56,11 @@ class Checkouts:
 
     def borrowed_folders(self) -> list[Path]:
         """The folders of git objects that the trees use and do not hold."""
-        return [mirror.git.root / "objects" for mirror in (self._repo.mirror, *self._mirrors.values())]
+        return [
+            mirror.git.root / name
+            for mirror in (self._repo.mirror, *self._mirrors.values())
+            for name in ("objects", "lfs")
+        ]
 
     async def _add_submodules(self, parent: Mirror, commit: str, root: Path, known: set[str], depth: int) -> None:
         """`git submodule` is not used, so that .gitmodules decides nothing but an address, and only a permitted one."""
@@ -71,11 +75,11 @@ class Checkouts:
                     f"The submodule {path} comes from {url}, which the main branch does not use. "
                     "Add that address to the repo's 'submodules' in server.yaml."
                 )
-            mirror = self._mirror_of(url)
+            mirror = self._mirror_of(self._repo.address_for(url))
             if not await asyncio.to_thread(mirror.git.commit_of, pinned):
                 await mirror.refresh()
                 await mirror.obtain(pinned)
-            await to_the_end(asyncio.to_thread(mirror.check_out, pinned, root / path))
+            await _check_out(mirror, pinned, root / path)
             await self._add_submodules(mirror, pinned, root / path, known, depth - 1)
 
     def _is_listed(self, url: str) -> bool:
@@ -88,6 +92,11 @@ class Checkouts:
             folder = self._repo.folder / "submodules" / f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.git"
             self._mirrors[url] = Mirror(folder, url, self._repo.context.token if same_forge else "")
         return self._mirrors[url]
+
+
+async def _check_out(mirror: Mirror, commit: str, folder: Path) -> None:
+    await mirror.obtain_large_files(commit)
+    await to_the_end(asyncio.to_thread(mirror.check_out, commit, folder))
 
 
 def _gitlinks(git: Git, commit: str) -> dict[str, str]:

@@ -8,15 +8,23 @@ import shlex
 import signal
 import socket
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from npuci.errors import InfrastructureError
 from npuci.execute.workspace import remove_tree
 from npuci.files import write_atomic
 from npuci.repo.git import Git, GitError
+from npuci.server.repos import lfs
 
-# Filters, such as LFS, are off too: they are defined by the user's configuration, which the server does not read.
+# Old tools wrote these flaws into many histories. They do no harm, unlike the others that git checks for.
+_HARMLESS = (
+    *("badDate", "badDateOverflow", "badEmail", "badName", "badTimezone", "missingEmail", "missingNameBeforeEmail"),
+    *("missingSpaceBeforeDate", "missingSpaceBeforeEmail", "zeroPaddedDate", "zeroPaddedFilemode"),
+)
+# No filter runs but that of LFS: the others are defined by the user's configuration, which the server does not read.
 HARDENED = (
     *("-c", "core.hooksPath=/dev/null"),
     *("-c", "core.fsmonitor=false"),
@@ -26,10 +34,14 @@ HARDENED = (
     *("-c", "http.lowSpeedLimit=1"),
     *("-c", "http.lowSpeedTime=60"),
 )
+_LENIENT = tuple(f"fetch.fsck.{flaw}=ignore" for flaw in _HARMLESS)
+_HEAD = "refs/npuci/HEAD"  # the commit that the remote's HEAD names
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--no-auto-gc")
 _FETCH_SECONDS = 3600
 # git's credential helper. The token comes through a socket, which no other process can open by way of /proc.
-_HELPER = "import os, sys; sys.argv[2] == 'get' and os.write(1, os.read(int(sys.argv[1]), 65536))"
+_HELPER = """import os, socket, sys
+if sys.argv[2] == "get":
+    os.write(1, socket.socket(fileno=int(sys.argv[1])).recv(65536, socket.MSG_PEEK))"""
 
 
 class FetchError(InfrastructureError):
@@ -43,6 +55,8 @@ class Mirror:
         self.url = url
         self.git = Git(folder, HARDENED)
         self._token = token if url.startswith(("http://", "https://")) else ""
+        self.head = ""  # the commit of the remote's default branch, at the last refresh
+        self.refused: dict[str, tuple[str, str]] = {}  # by branch: its tip, and why git does not take that
         self._writing = asyncio.Lock()
         if not (folder / "HEAD").exists():
             folder.mkdir(parents=True, exist_ok=True)
@@ -51,10 +65,41 @@ class Mirror:
             lock.unlink(missing_ok=True)
 
     async def refresh(self) -> dict[str, str]:
-        """Fetch the branches. Gives each one's commit."""
+        """Fetch the branches, and return each one's commit. One that git refuses as malformed stays as it was."""
         async with self._writing:
-            await self._remote(*_FETCH, "--prune", "--", self.url, "+refs/heads/*:refs/heads/*")
-            listed = await self._remote("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+            if self.refused or await self._refusal("+refs/heads/*:refs/heads/*", f"+HEAD*:{_HEAD}*"):
+                await self._fetch_around_malformed()
+            refs = await self._refs()
+        self.head = refs.pop(_HEAD, self.head)
+        return {ref.removeprefix("refs/heads/"): commit for ref, commit in refs.items()}
+
+    async def _fetch_around_malformed(self) -> None:
+        """Fetch each branch that has moved by itself, so that one with a malformed object stops no other."""
+        listed = await self._remote("ls-remote", "--", self.url, "HEAD", "refs/heads/*")
+        theirs = {ref: commit for commit, ref in (line.split("\t") for line in listed.split("\n") if line)}
+        ours, refused = await self._refs(), {}
+        for ref in ours.keys() - theirs.keys():
+            await self._remote("update-ref", "-d", ref)
+        for ref, commit in theirs.items():
+            if not ref.startswith("refs/heads/") or ours.get(ref) == commit:
+                continue
+            tip, why = self.refused.get(branch := ref.removeprefix("refs/heads/"), ("", ""))
+            if why := why if tip == commit else await self._refusal(f"+{ref}:{ref}"):
+                refused[branch] = commit, why
+        self.refused, self.head = refused, theirs.get("HEAD", "")
+
+    async def _refusal(self, *refspecs: str) -> str:
+        """Fetch, and return git's words if it finds a malformed object. Any other fault is raised."""
+        try:
+            await self._remote(*_FETCH, "--prune", "--", self.url, *refspecs)
+        except FetchError as error:
+            if "fsck error" not in str(error):
+                raise
+            return str(error)
+        return ""
+
+    async def _refs(self) -> dict[str, str]:
+        listed = await self._remote("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", _HEAD)
         return dict(line.split(" ") for line in listed.split("\n") if line)
 
     async def default_branch(self) -> str:
@@ -76,6 +121,13 @@ class Mirror:
         if await asyncio.to_thread(self.git.commit_of, commit) != commit:
             raise FetchError(f"{self.url} has no commit {commit}.")
 
+    async def obtain_large_files(self, commit: str) -> None:
+        """Fetch the content of the commit's files in Git LFS, from the repo's own address whatever .lfsconfig says."""
+        if not await asyncio.to_thread(lfs.is_used, self.git, commit):
+            return
+        async with self._writing:
+            await self._remote("lfs", "fetch", "origin", commit, settings=lfs.settings(self.url))
+
     async def tidy(self) -> None:
         """Let git repack, if it thinks that it is time to."""
         async with self._writing:
@@ -94,19 +146,21 @@ class Mirror:
             folder.mkdir(parents=True, exist_ok=True)
             git.run("init", "--quiet", "--template=")
             write_atomic(folder / ".git/objects/info/alternates", f"{self.git.root}/objects\n")
+            lfs.read_from(self.git.root, folder)
         git.run("checkout", "--quiet", "--force", "--detach", commit, "--")
         git.run("clean", "--quiet", "-ffdx")
 
-    async def _remote(self, *args: str) -> str:
+    async def _remote(self, *args: str, settings: Sequence[str] = _LENIENT) -> str:
         """Run a git command that may take long. Cancelling kills it."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
             ours.sendall(f"username=oauth2\npassword={self._token}\n".encode())
             ours.close()
             helper = shlex.join([sys.executable, "-ISc", _HELPER, str(theirs.fileno())])
-            login = ("-c", f"credential.{self.url}.helper=!{helper}") if self._token else ()
+            site = "://".join(urlsplit(self.url)[:2]) if self._token else ""  # LFS asks for the host, without a path
+            settings = (*settings, f"credential.{site}.helper=!{helper}") if site else settings
             process = await asyncio.create_subprocess_exec(
-                *("git", *HARDENED, *login, *args),
+                *("git", *HARDENED, *(word for setting in settings for word in ("-c", setting)), *args),
                 cwd=self.git.root,
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE,
@@ -124,7 +178,8 @@ class Mirror:
                     os.killpg(process.pid, signal.SIGTERM)
                 await process.wait()
         if process.returncode:
-            said = " ".join(complaint.decode(errors="replace").split())[:400]
+            said = " ".join(complaint.decode(errors="replace").split())
+            said = said if len(said) <= 400 else f"{said[:200]} … {said[-200:]}"
             raise FetchError(f"`git {args[0]}` of {self.url} failed: {said}")
         return output.decode(errors="replace")
 
