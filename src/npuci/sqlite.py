@@ -12,6 +12,7 @@ from typing import Any
 from npuci.errors import InfrastructureError
 
 WAIT_SECONDS = 300
+OLDEST = (3, 25)  # the first version that renames a column
 
 
 class Database:
@@ -22,6 +23,11 @@ class Database:
     """
 
     def __init__(self, path: Path, elsewhere: str) -> None:
+        if sqlite3.sqlite_version_info < OLDEST:
+            raise InfrastructureError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and npuci needs {OLDEST[0]}.{OLDEST[1]} or later. "
+                "Install npuci with a Python that brings its own, such as conda-forge's."
+            )
         self.path = path
         self._elsewhere = elsewhere
         self._lock = threading.RLock()

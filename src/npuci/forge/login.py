@@ -26,7 +26,7 @@ _PATHS = {
 
 @dataclass(frozen=True)
 class OAuthApplication:
-    """An application that is registered on a forge."""
+    """Signs people in through an application that is registered on a forge."""
 
     forge: Context
     client_id: str
@@ -34,17 +34,17 @@ class OAuthApplication:
     callback: str  # where the forge sends people back to
 
     def consent_url(self, state: str, verifier: str) -> str:
-        """Where to send someone who wants to sign in. Both arguments are random, and kept until they come back."""
+        """Return where to send someone to sign in. Both arguments are random, and kept until they come back."""
         page = self._site + _PATHS[self.forge.forge][0]
         with self._session() as session:
             url, _ = session.create_authorization_url(page, state=state, code_verifier=verifier)
         return str(url)
 
     def account(self, code: str, verifier: str) -> Account:
-        """Who came back with this code."""
+        """Find out who came back with this code."""
         try:
             with self._session() as session:
-                session.fetch_token(self._site + _PATHS[self.forge.forge][1], code=code, code_verifier=verifier)
+                self._fetch_token(session, code, verifier)
                 reply = session.get(f"{self.forge.api_url}/user")
                 reply.raise_for_status()
                 user = reply.json()
@@ -56,9 +56,21 @@ class OAuthApplication:
             raise ForgeError("The forge did not say whose login this is. Check the application's scopes.")
         return account
 
+    def _fetch_token(self, session: OAuth2Session, code: str, verifier: str) -> None:
+        address = self._site + _PATHS[self.forge.forge][1]
+        if self.forge.forge != "gitcode":
+            session.fetch_token(address, code=code, code_verifier=verifier)
+            return
+        # GitCode reads these from the query, and knows no others.
+        query = {"grant_type": "authorization_code", "code": code}
+        query |= {"client_id": self.client_id, "client_secret": self.client_secret}
+        reply = session.request("POST", address, params=query, withhold_token=True, allow_redirects=False)
+        reply.raise_for_status()
+        session.token = {"access_token": text_at(reply.json(), "access_token"), "token_type": "Bearer"}
+
     @property
     def _site(self) -> str:
-        """The address of the forge's pages."""
+        """Return the address of the forge's pages."""
         api = re.sub(r"/api/v\d+$", "", self.forge.api_url)
         return re.sub(r"^https://api\.((?:github|gitcode|atomgit)\.com)$", r"https://\1", api)
 

@@ -16,6 +16,7 @@ from npuci.server.settings import RepoSettings, ServerSettings
 
 SETTINGS_FILE = "server.yaml"
 DATABASE_FILE = "server.sqlite3"
+RESERVE_FILE = "reserve"  # holds some space, which a server on a full disk frees
 
 
 def name_for(folder_name: str) -> str:
@@ -69,6 +70,10 @@ class ServerHome:
     def artifacts(self, run: Run) -> Path | None:
         """Return the folder that has each job's artifacts in `<target>/<op>/`, if the run has any."""
         return None if run.expired else self.repo_folder(run.repo) / "artifacts" / str(run.id)
+
+    def shared_artifacts(self, repo: str) -> Path:
+        """Return the folder that holds each of the artifacts' files once. The runs' folders have hard links to them."""
+        return self.repo_folder(repo) / "shared-artifacts"
 
     def files_of(self, run: Run) -> list[Path]:
         """Return the folders of all that the run has left."""

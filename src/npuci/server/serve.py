@@ -18,10 +18,13 @@ from npuci.server.core import Server, log
 from npuci.server.home import ServerHome
 from npuci.server.queue.announcer import Announcer
 from npuci.server.queue.scheduler import Scheduler
+from npuci.server.upkeep.backup import skip_ids_used_since_backup
+from npuci.server.upkeep.disk import tend_reserve
 from npuci.server.upkeep.retention import keep_mirror_tidy, keep_within_limits
 from npuci.server.watch.branches import keep_schedule, watch_branches
 from npuci.server.watch.journals import Journals
 from npuci.server.watch.pulls import PullWatcher
+from npuci.server.watch.visibility import watch_visibility
 from npuci.server.web.app import make_app
 
 _THREADS = 128  # runs, forges and pages all hand work to threads, and some of it waits for long
@@ -34,7 +37,9 @@ async def serve(home: ServerHome, resources: Resources, secrets: Mapping[str, st
     with locked(home.folder / "server.lock", wait=False) as alone:
         if not alone:
             raise InfrastructureError(f"Another server is using {home.folder}. Use that one, or stop it.")
+        tend_reserve(home)
         server = Server(home, resources, secrets)
+        skip_ids_used_since_backup(home, server.store)
         with closing(server.database), _listening(home.settings.listen) as listener:
             config = uvicorn.Config(
                 make_app(server),
@@ -69,6 +74,8 @@ def _endless_work(server: Server) -> Iterator[Coroutine[None, None, None]]:
         yield keep_mirror_tidy(repo)
         if repo.settings.nightly:
             yield keep_schedule(server, repo, repo.settings.nightly)
+        if repo.settings.forge and server.settings.reading == "by repo":
+            yield watch_visibility(repo)
         if repo.settings.forge:
             yield PullWatcher(server, repo).watch()
             yield Announcer(server, repo).deliver()

@@ -164,8 +164,11 @@ class ServerSettings(Section):
     """Runs at a time, besides nightlies. Their jobs take turns at the pools' slots."""
     fork_hub: str | None = None
     """A guest's credentials file, with which forks' runs use the hub. Relative to the server's folder."""
-    read: Literal["public", "login"] = "public"
-    """Who may see the pages and read the API: anyone who can reach them, or only those with a login or a token."""
+    read: Literal["public", "login"] | None = None
+    """Who may see the pages and read the API: anyone who can reach them, or only those with a login or a token.
+
+    Default: anyone for a repo that is public on its forge, and for a server that has no `url` and listens on loopback.
+    """
     login: Login | None = None
     tokens: dict[Name, Token] = {}
     """Bearer tokens, by the name of whoever uses each."""
@@ -188,6 +191,11 @@ class ServerSettings(Section):
     @property
     def listens_on_loopback(self) -> bool:
         return split_address(self.listen)[0].lower() in LOOPBACK
+
+    @property
+    def reading(self) -> Literal["public", "login", "by repo"]:
+        """Return `read`, or what its default comes to."""
+        return self.read or ("public" if self.listens_on_loopback and not self.url else "by repo")
 
     def needed_variables(self) -> Iterator[str]:
         """Yield the names of the variables that must be set."""

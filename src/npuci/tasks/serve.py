@@ -11,6 +11,7 @@ from invoke.context import Context
 from npuci.errors import Exit
 from npuci.extras import require_extra
 from npuci.tasks.base import need, npuci_task
+from npuci.tasks.stdout import print_lines
 
 # ruff: noqa: A002 - a parameter's name is its flag's
 
@@ -71,8 +72,10 @@ def _backup(_: Context, dir: str = "", out: str = "", logs: bool = True) -> None
     from npuci.server.home import ServerHome
     from npuci.server.upkeep.backup import back_up
 
-    back_up(ServerHome.of_team(Path(dir)), Path(out), logs=logs)
+    foreign = back_up(ServerHome.of_team(Path(dir)), Path(out), logs=logs)
     print(f"Wrote {out}.")
+    if names := sorted({str(Path(*path.parts[:2])) for path in foreign}):
+        print_lines([f"Left out, as they may hold secrets: {', '.join(names)}. Put them back when you restore it."])
 
 
 _INIT = {

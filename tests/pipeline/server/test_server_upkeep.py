@@ -2,7 +2,9 @@
 
 import json
 import random
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 from hosted import ENVIRON, holdable, hosted
@@ -13,7 +15,8 @@ from npuci.errors import UsageError
 from npuci.server.home import ServerHome
 from npuci.server.settings import Keep, RepoSettings, ServerSettings
 from npuci.server.upkeep.draft import Wishes, write_settings
-from npuci.server.upkeep.retention import to_expire
+from npuci.server.upkeep.retention import must_expire
+from npuci.server.watch.schedule import next_due
 
 
 @pytest.mark.parametrize(
@@ -108,15 +111,16 @@ def test_what_is_kept_is_the_newest_that_fits():
         ends = sorted((chance.uniform(-40, 0) * day for _ in range(chance.randrange(1, 20))), reverse=True)
         runs = [(number, end, chance.randrange(1, 100)) for number, end in enumerate(ends)]
         keep = Keep(size=chance.randrange(1, 1000), file_days=chance.uniform(1, 50))
-        kept = runs[: len(runs) - len(expired := list(to_expire(runs, keep, 0)))]
-        assert expired == [number for number, _, _ in runs[len(kept) :]]
+        kept = list(runs)
+        while kept and must_expire(kept, keep, 0, 0, full=False):
+            kept.pop()
 
         def fits(some, keep=keep):
             small = len(some) == 1 or sum(size for _, _, size in some) <= keep.size
             return small and all(end >= -keep.file_days * day for _, end, _ in some)
 
         assert fits(kept)
-        assert not expired or not fits(runs[: len(kept) + 1])
+        assert kept == runs or not fits(runs[: len(kept) + 1])
 
 
 def test_old_files_and_then_old_runs_go_and_the_dashboards_stay(repo, tmp_path):
@@ -152,10 +156,15 @@ def test_a_backup_in_mid_run_is_a_server_that_goes_on(repo, tmp_path):
         repo.append(repo.kernel("mul"), "HOLD")
         going = server.reaches("running", commit=repo.commit())
         copy = Server(tmp_path / "copy", repos)
+        secrets = {"guest.json": "a 5ecret key", "gitconfig": "# a 5ecret proxy", "runners/hub.json": "5ecret"}
+        server.host.write({f"home/{name}": text for name, text in secrets.items()})
         (copy.home / "server.yaml").unlink()
         assert "there already" in server.host.npuci("server.backup", "--dir", server.home, "--out", copy.home).output
         copy.home.rmdir()
-        server.host.npuci("server.backup", "--dir", server.home, "--out", copy.home).expect(0)
+        said = server.host.npuci("server.backup", "--dir", server.home, "--out", copy.home).expect(0).stdout
+        assert "gitconfig, guest.json, runners/hub.json" in said
+        assert not [path for path in copy.home.rglob("*") if path.is_file() and b"5ecret" in path.read_bytes()]
+        after_the_backup = server.post("/api/v1/runs", json={"repo": "ops", "ops": ["add"]}).json()["id"]
         assert "Another server is using" in server.host.npuci("serve", "--dir", server.home).expect(3).output
     assert not [*copy.home.glob("cache"), *copy.home.glob("repos/ops/mirror.git")]
     held.unlink()
@@ -165,3 +174,16 @@ def test_a_backup_in_mid_run_is_a_server_that_goes_on(repo, tmp_path):
         assert (resumed.id, resumed.verdict, len(copy.jobs(resumed))) == (going.id, "passed", 1)
         assert copy.get(f"/runs/{first.id}/artifacts/atlas-a2/add/out/libadd.so").ok
         assert first.commit[:7] in copy.get("/repos/ops/ops/add.html").text
+        assert copy.post("/api/v1/runs", json={"repo": "ops", "ops": ["add"]}).json()["id"] > after_the_backup
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe"])
+@pytest.mark.parametrize("schedule", ["17 2 * * *", "17 1 * * *", "45 1 * * *"])
+def test_a_night_is_due_once_whenever_the_server_starts_as_the_clocks_change(zone, schedule):
+    days = [
+        datetime(2026, *day, tzinfo=ZoneInfo(zone)) for day in ((3, 8), (3, 29), (4, 5), (10, 4), (10, 25), (11, 1))
+    ]
+    for start in (day.timestamp() + minutes * 60 for day in days for minutes in range(5, 300, 15)):
+        due = next_due(schedule, zone, start)
+        assert start < due < start + 26 * 3600
+        assert next_due(schedule, zone, due + 1) > due + 22 * 3600

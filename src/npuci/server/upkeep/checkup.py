@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import tempfile
+import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
-
-from cronsim import CronSim
 
 from npuci.doctor.checkup import Checkup
 from npuci.errors import Exit, UsageError
@@ -26,6 +25,7 @@ from npuci.server.queue.trust import governed_config, hub_for_forks
 from npuci.server.repos.checkouts import Checkouts
 from npuci.server.repos.repo import Repo
 from npuci.server.settings import ServerSettings
+from npuci.server.watch.schedule import next_due
 
 
 def check_server(home: ServerHome, secrets: Mapping[str, str], read_hub: Callable[[], Credentials | None]) -> Checkup:
@@ -47,12 +47,12 @@ def check_server(home: ServerHome, secrets: Mapping[str, str], read_hub: Callabl
 
 
 def _check_address(checkup: Checkup, settings: ServerSettings) -> None:
-    if settings.listens_on_loopback:
-        return
-    if not settings.url:
+    if not (settings.url or settings.listens_on_loopback):
         checkup.add("address", "warning", f"Checks will link to {settings.public_url}. Set 'url' if that is wrong.")
     if settings.read == "public":
-        checkup.add("address", "warning", "Whoever reaches the server can read every log. 'read: login' ends that.")
+        checkup.add("reading", "warning", "With 'read: public', whoever reaches the server can read every log.")
+    elif settings.reading == "by repo" and not (settings.login or settings.tokens):
+        checkup.add("reading", "warning", "Only public repos' pages are open. For the others, add 'login' or 'tokens'.")
 
 
 async def _check_main_branch(checkup: Checkup, home: ServerHome, repo: Repo, hub: Credentials | None) -> None:
@@ -106,5 +106,7 @@ def _tell_of_triggers(checkup: Checkup, settings: ServerSettings, repo: Repo) ->
     hooks = f", and takes webhooks at {settings.public_url}/hooks/{repo.name}" * bool(repo.settings.webhook_secret_env)
     checkup.add(f"{repo.name}: changes", "ok", polls + hooks)
     if repo.settings.nightly:
-        due = next(CronSim(repo.settings.nightly, datetime.now(ZoneInfo(settings.timezone))))
+        due = datetime.fromtimestamp(
+            next_due(repo.settings.nightly, settings.timezone, time.time()), ZoneInfo(settings.timezone)
+        )
         checkup.add(f"{repo.name}: nightly", "ok", f"The next is at {due:%Y-%m-%d %H:%M}, {settings.timezone}")

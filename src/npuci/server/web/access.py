@@ -2,43 +2,55 @@
 
 from __future__ import annotations
 
+import asyncio
 import hmac
+import math
 import secrets
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from npuci.forge.clients.base import Account
+from npuci.errors import ForgeError
+from npuci.forge.http import RefusedError
 from npuci.server.core import Server, log
 from npuci.server.settings import Token
+from npuci.server.web.sessions import Sessions, Visitor
 
-_OWNER = "owner"  # the name of the token that a server without settings makes up
+_OWNER = "owner"  # the name of the token that a server makes up where nobody else could sign in
+_RIGHTS_SECONDS = 60  # for which the forge's word on an account decides what it may read
+_FIRST_ANSWER_SECONDS = 10  # that a reader waits after a start, for the forge to say which repos are public
 
 
 @dataclass(frozen=True)
-class Visitor:
-    """Describes someone who has shown a token, or has signed in with the forge."""
+class Rights:
+    """Says which repos a request may see and act on."""
 
-    name: str
-    token: Token | None = None
-    account: Account | None = None
-    form_key: str = ""  # of a browser's session. A request that changes anything must repeat it
+    readable: tuple[str, ...] = ()
+    reads_all: bool = False  # every repo, and so what tells of them all: the runners and the metrics
+    writable: tuple[str, ...] = ()  # for what pages offer; an action asks the forge again
 
 
 class Permissions:
-    """Knows the tokens, and asks the forge about accounts."""
+    """Knows the tokens and the sessions, and asks the forge about accounts."""
 
     def __init__(self, server: Server) -> None:
+        settings = server.settings
+        self.sessions = Sessions()
         self._server = server
-        self._tokens = dict(server.settings.tokens)
+        self._tokens = dict(settings.tokens)
         self._secrets = {name: server.secrets[token.env] for name, token in self._tokens.items()}
-        if server.home.checkout:
-            self._tokens[_OWNER] = Token(env="UNUSED")
+        self.has_own_token = not (settings.login or settings.tokens) and bool(
+            server.home.checkout or settings.reading != "public"
+        )
+        if self.has_own_token:
+            self._tokens[_OWNER] = Token(env="UNUSED", may="act" if server.home.checkout else "read")
             self._secrets[_OWNER] = secrets.token_urlsafe(24)
-            address = f"{server.settings.public_url}/login#{self._secrets[_OWNER]}"
-            log.info("To start and cancel runs from the pages, sign in at %s", address)
+            purpose = "start and cancel runs from the pages" if server.home.checkout else "read private repos' pages"
+            log.info("To %s, sign in at %s/login#%s", purpose, settings.public_url, self._secrets[_OWNER])
 
     @property
     def has_tokens(self) -> bool:
@@ -47,22 +59,28 @@ class Permissions:
     def visitor(self, request: Request) -> Visitor | None:
         """Return who asks, or None for a stranger. A wrong token is an error, also where strangers may read."""
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            name = self.token_name(secret)
-            return Visitor(name, token=self._tokens[name])
-        session = request.session
-        if "token" in session:
-            return Visitor(session["token"], token=self._tokens[session["token"]], form_key=session["form_key"])
-        if "account" in session:
-            account = Account(*session["account"])
-            return Visitor(account.login, account=account, form_key=session["form_key"])
-        return None
+        return self.holder_of(secret) if scheme.lower() == "bearer" else self.sessions.visitor(request)
 
-    def token_name(self, secret: str) -> str:
-        """Raises 401 unless it is one of the server's tokens."""
+    async def rights(self, visitor: Visitor | None) -> Rights:
+        """Work out what the visitor, or a stranger, may do."""
+        repos, reading = self._server.repos, self._server.settings.reading
+        writable = tuple([name for name in repos if visitor and await self._lately_might_act(visitor, name)])
+        if reading == "public" or (visitor and visitor.token) or (reading == "login" and writable):
+            return Rights(tuple(repos), True, writable)
+        if reading == "login":
+            return Rights()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
+                for repo in (repo for repo in repos.values() if repo.settings.forge):
+                    await repo.visibility_asked.wait()
+        readable = tuple(name for name, repo in repos.items() if repo.is_public or name in writable)
+        return Rights(readable, len(readable) == len(repos), writable)
+
+    def holder_of(self, secret: str) -> Visitor:
+        """Return whose token that is. Raises 401 unless it is one of the server's tokens."""
         for name, known in self._secrets.items():
             if _same(secret.strip(), known):
-                return name
+                return Visitor(name, token=self._tokens[name])
         raise HTTPException(401, "That is none of this server's tokens.")
 
     async def actor(self, request: Request) -> Visitor:
@@ -98,6 +116,17 @@ class Permissions:
         needed = "a token that may act on" if visitor.token else "write access to"
         raise HTTPException(403, f"This needs {needed} {repo or 'one of the repos'}, which {visitor.name} lacks.")
 
+    async def _lately_might_act(self, visitor: Visitor, name: str) -> bool:
+        """Ask the forge no more than once a minute. While it cannot be reached, its last word stands."""
+        may, asked = visitor.rights.get(name, (False, -math.inf))
+        if time.monotonic() - asked > _RIGHTS_SECONDS:
+            try:
+                may = await self._may_act(visitor, name)
+            except ForgeError as error:
+                may = may and not isinstance(error, RefusedError)
+            visitor.rights[name] = may, time.monotonic()
+        return may
+
     async def _may_act(self, visitor: Visitor, name: str) -> bool:
         if token := visitor.token:
             return token.may == "act" and (not token.repos or name in token.repos)
@@ -107,6 +136,13 @@ class Permissions:
         # An account's id means something only on the forge that gave it.
         same_forge = repo.context.api_url == self._server.repos[login.repo].context.api_url
         return same_forge and await repo.may_write(visitor.account)
+
+
+def refusal_to_read(request: Request) -> HTTPException:
+    """Make the error for a request that may not see what it asks for."""
+    if visitor := request.state.visitor:
+        return HTTPException(403, f"This is not public, and {visitor.name} lacks write access to its repo.")
+    return HTTPException(401, "This needs a login or a bearer token.")
 
 
 def _same(given: str, known: str) -> bool:

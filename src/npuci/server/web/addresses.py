@@ -38,3 +38,9 @@ def report_path(repo: str, file: str = "index.html") -> str:
 def op_path(repo: str, op: str) -> str:
     """Return the address of an op's dashboard."""
     return f"repos/{quote(repo)}/ops/{page_link(op)}"
+
+
+def login_path(request: Request) -> str:
+    """Return the address of the page that signs in, and then leads back to the request's."""
+    wanted = b"?".join(filter(None, (request.scope["raw_path"], request.scope["query_string"])))
+    return f"login?{urlencode({'next': wanted[1:]})}"

@@ -21,7 +21,7 @@ _RUN_KEYS = (
 
 
 def list_runs(site: Site, request: Request) -> JSONResponse:
-    runs, following = read_form(RunFilter, request.query_params).page(site.store)
+    runs, following = site.runs(request, read_form(RunFilter, request.query_params))
     next_page = f"{site.server.settings.public_url}/api/v1/runs?{urlencode(following)}" if following else None
     return JSONResponse({"format": FORMAT, "runs": [_run_json(site, run) for run in runs], "next": next_page})
 
@@ -32,7 +32,8 @@ def show_run(site: Site, request: Request) -> JSONResponse:
     return JSONResponse({"format": FORMAT, **_run_json(site, run), "jobs": jobs})
 
 
-async def list_runners(site: Site, _: Request) -> JSONResponse:
+async def list_runners(site: Site, request: Request) -> JSONResponse:
+    site.require_reader(request, None)
     return JSONResponse({"format": FORMAT, **asdict(await site.runners.status())})
 
 

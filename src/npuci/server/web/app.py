@@ -20,11 +20,11 @@ from npuci.server.core import Server
 from npuci.server.web import api, badge, buttons, files, hooks, live, login, pages
 from npuci.server.web.guard import Guard
 from npuci.server.web.metrics import Metrics
+from npuci.server.web.sessions import SESSION_SECONDS
 from npuci.server.web.site import Site
 
 MAX_BODY_BYTES = 64 << 10
 MAX_WEBHOOK_BYTES = 5 << 20
-_SESSION_SECONDS = 12 * 3600
 
 _ACTIONS = (  # each is a button, and below /api/v1 a route with that status
     ("/runs", buttons.start, 201),
@@ -33,7 +33,7 @@ _ACTIONS = (  # each is a button, and below /api/v1 a route with that status
     ("/runs/{run:int}/approve", buttons.approve, 200),
 )
 # A handler that is no coroutine runs in a worker thread, where it may read the store but not write to it.
-_ROUTES: tuple[tuple[str, str, Callable[..., Any]], ...] = (
+ROUTES: tuple[tuple[str, str, Callable[..., Any]], ...] = (
     ("GET", "/", pages.runs_page),
     ("GET", "/runs/{run:int}", pages.run_page),
     ("GET", "/runs/{run:int}/jobs/{target}/{op:path}", pages.job_page),
@@ -64,15 +64,15 @@ def make_app(server: Server) -> Starlette:
     site, address = Site(server), urlsplit(server.settings.public_url)
     sessions = Middleware(
         SessionMiddleware,
-        secret_key=secrets.token_hex(32),  # kept nowhere, so a restart signs everyone out
+        secret_key=secrets.token_hex(32),
         session_cookie=f"npuci-{address.port or 'session'}",  # a browser shares cookies between a host's ports
-        max_age=_SESSION_SECONDS,
+        max_age=SESSION_SECONDS,
         https_only=address.scheme == "https",
     )
     guarded = Starlette(
         routes=[
-            *(Route(path, partial(handler, site), methods=[method]) for method, path, handler in _ROUTES),
-            Route("/metrics", Metrics(server, site.runners).answer),
+            *(Route(path, partial(handler, site), methods=[method]) for method, path, handler in ROUTES),
+            Route("/metrics", Metrics(site).answer),
             Mount("/assets", StaticFiles(packages=[("npuci.report.dashboard", "static"), (__package__, "static")])),
         ],
         middleware=[sessions, Middleware(Guard, site)],

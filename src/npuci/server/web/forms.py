@@ -39,13 +39,10 @@ class RunFilter(Form):
     before: int | None = Field(default=None, ge=1)  # a run's id
     limit: int = Field(default=50, ge=1, le=200)
 
-    def page(self, store: RunStore) -> tuple[list[Run], dict[str, object] | None]:
-        """Return the runs, newest first, and the parameters of the next page if there is one."""
-        tests = self.model_dump(exclude={"state", "limit"})
-        runs = store.runs(**tests, states=[self.state] if self.state else [], limit=self.limit + 1)
-        if len(runs) <= self.limit:
-            return runs, None
-        return runs[:-1], self.model_dump(exclude_defaults=True) | {"before": runs[-2].id}
+    def runs_of(self, repo: str, store: RunStore) -> list[Run]:
+        """Return the repo's runs that meet the filter, newest first: one more than the limit, if there are."""
+        tests = self.model_dump(exclude={"repo", "state", "limit"})
+        return store.runs(**tests, repo=repo, states=[self.state] if self.state else [], limit=self.limit + 1)
 
 
 class JobFilter(Form):

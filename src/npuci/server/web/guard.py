@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from npuci.server.settings import LOOPBACK
-from npuci.server.web.addresses import root_of
+from npuci.server.web.access import Rights, refusal_to_read
 from npuci.server.web.site import Site
 
 _HEADERS = {
@@ -20,11 +19,11 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "private, no-cache",
 }
-_OPEN_TO_ALL = ("/login", "/assets/")
+_OPEN_TO_ALL = ("/login", "/logout", "/assets/")
 
 
 class Guard:
-    """Wraps the application, and puts who is asking in `request.state.visitor`."""
+    """Wraps the application, and puts who is asking, and their rights, in `request.state`."""
 
     def __init__(self, app: ASGIApp, site: Site) -> None:
         self._app = app
@@ -40,23 +39,22 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        request.state.visitor = None
+        request.state.visitor, request.state.rights = None, Rights()
+        answer = self._app
         try:
-            refusal = self._refusal(request)
+            await self._admit(request)
         except HTTPException as error:
-            refusal = self._site.renderer.error(request, error)
-        await (refusal or self._app)(scope, receive, send_with_headers)
+            answer = self._site.renderer.error(request, error)
+        await answer(scope, receive, send_with_headers)
 
-    def _refusal(self, request: Request) -> Response | None:
+    async def _admit(self, request: Request) -> None:
+        """Refuse those who may read no repo at all. For the others, `Site` checks each repo that an address names."""
         self._check_host(request.headers.get("host", ""))
         request.state.visitor = self._site.access.visitor(request)
-        path = request.scope["path"]
-        if request.state.visitor or self._settings.read == "public" or path.startswith(_OPEN_TO_ALL):
-            return None
-        if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
-            raise HTTPException(401, "This needs a login or a bearer token.")
-        wanted = b"?".join(filter(None, (request.scope["raw_path"], request.scope["query_string"])))
-        return RedirectResponse(f"{root_of(request)}login?{urlencode({'next': wanted[1:]})}", 303)
+        if not request.scope["path"].startswith(_OPEN_TO_ALL):
+            request.state.rights = await self._site.access.rights(request.state.visitor)
+            if not request.state.rights.readable:
+                raise refusal_to_read(request)
 
     def _check_host(self, host: str) -> None:
         """Keep a server on loopback from other sites, which could reach it by pointing a name of theirs at it."""

@@ -26,7 +26,8 @@ Event = dict[str, str]
 
 
 async def follow_page(site: Site, request: Request) -> EventSourceResponse:
-    return EventSourceResponse(_changes(site, request.path_params.get("run")), send_timeout=_SEND_SECONDS)
+    run = site.run(request).id if "run" in request.path_params else None
+    return EventSourceResponse(_changes(site, run), send_timeout=_SEND_SECONDS)
 
 
 async def follow_logs(site: Site, request: Request) -> EventSourceResponse:

@@ -10,11 +10,12 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from npuci.forge.login import OAuthApplication
-from npuci.server.web.access import Visitor
 from npuci.server.web.addresses import root_of
+from npuci.server.web.sessions import Visitor
 from npuci.server.web.site import Site
 
-_LONGEST_ADDRESS = 1000  # of the page to return to, which is kept in a cookie
+_LONGEST_ADDRESS = 500  # of the page to return to, which is kept in a cookie
+_KEPT_ATTEMPTS = 3  # a browser may begin several logins, in tabs or by going back
 
 
 def show_choices(site: Site, request: Request) -> Response:
@@ -24,7 +25,7 @@ def show_choices(site: Site, request: Request) -> Response:
         "login",
         forge=site.server.repos[login.repo].settings.forge if login else "",
         has_tokens=site.access.has_tokens,
-        has_no_settings=bool(site.server.home.checkout),
+        has_own_token=site.access.has_own_token,
         wanted=request.query_params.get("next", ""),
     )
 
@@ -32,33 +33,40 @@ def show_choices(site: Site, request: Request) -> Response:
 async def take_token(site: Site, request: Request) -> Response:
     site.access.refuse_other_sites(request)
     form = await request.form()
-    name = site.access.token_name(str(form.get("token", "")))
-    return _begin_session(request, str(form.get("next", "")), token=name)
+    site.access.sessions.begin(request, site.access.holder_of(str(form.get("token", ""))))
+    return _go_on(request, str(form.get("next", "")))
 
 
 def send_to_forge(site: Site, request: Request) -> Response:
     state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
-    request.session["attempt"] = [state, verifier, request.query_params.get("next", "")[:_LONGEST_ADDRESS]]
+    attempt = [state, verifier, request.query_params.get("next", "")[:_LONGEST_ADDRESS]]
+    request.session["attempts"] = [*request.session.get("attempts", ()), attempt][-_KEPT_ATTEMPTS:]
     return RedirectResponse(_application(site).consent_url(state, verifier), 303)
 
 
 async def take_code(site: Site, request: Request) -> Response:
-    state, verifier, wanted = request.session.pop("attempt", None) or (None, "", "")
-    if not state or state != request.query_params.get("state"):
+    attempts = {state: rest for state, *rest in request.session.get("attempts", ())}
+    if request.query_params.get("state") not in attempts:
         address = f"{site.server.settings.public_url}/login"
         raise HTTPException(400, f"This login did not begin in this browser. Begin again at {address}.")
+    verifier, wanted = attempts[request.query_params["state"]]
+    if request.state.visitor and request.state.visitor.account:  # another try has worked meanwhile
+        return _go_on(request, wanted)
     if "code" not in request.query_params:
         raise HTTPException(403, "The forge gave no login. Sign in again, and allow the application.")
     account = await asyncio.to_thread(_application(site).account, request.query_params["code"], verifier)
+    visitor = Visitor(account.login, account=account)
     if site.server.settings.read == "login":  # or anyone with an account on a public forge could read
-        await site.access.require(Visitor(account.login, account=account), None)
-    return _begin_session(request, wanted, account=[account.id, account.login])
+        await site.access.require(visitor, None)
+    site.access.sessions.begin(request, visitor)
+    return _go_on(request, wanted)
 
 
 async def sign_out(site: Site, request: Request) -> Response:
     await site.access.actor(request)
+    site.access.sessions.end(request)
     request.session.clear()
-    return RedirectResponse(root_of(request), 303)
+    return _go_on(request, "")
 
 
 def _application(site: Site) -> OAuthApplication:
@@ -69,8 +77,6 @@ def _application(site: Site) -> OAuthApplication:
     return OAuthApplication(server.repos[login.repo].context, login.client_id, secret, callback)
 
 
-def _begin_session(request: Request, wanted: str, **who: object) -> Response:
+def _go_on(request: Request, wanted: str) -> Response:
     """Go on to the page that was wanted. Its address comes after the root's, so it cannot lead to another site."""
-    request.session.clear()
-    request.session.update(who, form_key=secrets.token_urlsafe(24))
     return RedirectResponse(root_of(request) + wanted, 303)

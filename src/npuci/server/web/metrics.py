@@ -12,9 +12,9 @@ from starlette.responses import Response
 
 from npuci.history.store import History
 from npuci.results.events import Phase
-from npuci.server.core import Server
 from npuci.server.queue.records import Run, RunState
-from npuci.server.web.runners import Fleet, Runners
+from npuci.server.web.runners import Fleet
+from npuci.server.web.site import Site
 
 _WAITS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600)  # the histogram's bounds, in seconds
 
@@ -22,9 +22,9 @@ _WAITS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600)  # the histogram's bounds, in 
 class Metrics:
     """Gauges are read at each request. Counters take in the runs that have ended since the request before."""
 
-    def __init__(self, server: Server, runners: Runners) -> None:
-        self._server = server
-        self._runners = runners
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._server = site.server
         self._reading = asyncio.Lock()
         self._counted_until = time.time()
         self._registry = registry = CollectorRegistry()
@@ -40,9 +40,10 @@ class Metrics:
         self._card_time = Counter("npuci_card_seconds", "Time that jobs held cards.", ["repo"], registry=registry)
         self._cache = Counter("npuci_cache_lookups", "Steps by reuse.", ["repo", "step", "result"], registry=registry)
 
-    async def answer(self, _: Request) -> Response:
+    async def answer(self, request: Request) -> Response:
+        self._site.require_reader(request, None)
         async with self._reading:
-            await asyncio.to_thread(self._read_gauges, await self._runners.status())
+            await asyncio.to_thread(self._read_gauges, await self._site.runners.status())
             await asyncio.to_thread(self._count_ended_runs)
             return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
 

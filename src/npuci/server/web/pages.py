@@ -26,7 +26,7 @@ _STATE_ORDER = (
 
 def runs_page(site: Site, request: Request) -> Response:
     chosen = read_form(RunFilter, request.query_params)
-    runs, following = chosen.page(site.store)
+    runs, following = site.runs(request, chosen)
     return site.renderer.page(
         request,
         "runs",
@@ -35,6 +35,7 @@ def runs_page(site: Site, request: Request) -> Response:
         chosen=chosen,
         following=following,
         events=list(Trigger),
+        troubles=list(site.server.troubles.values()) if request.state.rights.reads_all else [],
         has_no_settings=bool(site.server.home.checkout),
     )
 
@@ -65,7 +66,7 @@ def job_page(site: Site, request: Request) -> Response:
 
 
 def queue_page(site: Site, request: Request) -> Response:
-    runs = site.store.queue()
+    runs = [run for run in site.store.queue() if run.repo in request.state.rights.readable]
     waiting = {
         run.id: site.store.find_jobs(run.id, _STATE_ORDER, Phase.WAITING, "", 0, 10)
         for run in runs
@@ -75,6 +76,7 @@ def queue_page(site: Site, request: Request) -> Response:
 
 
 async def runners_page(site: Site, request: Request) -> Response:
+    site.require_reader(request, None)
     return site.renderer.page(request, "runners", status=await site.runners.status())
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from npuci.errors import UsageError
 from npuci.report.dashboard.pages import design, templates
@@ -25,7 +25,8 @@ _STATUSES = ((NotFoundError, 404), (ConflictError, 409), (UsageError, 400))  # a
 class Renderer:
     """Makes the pages. Any thread may use it."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, *, can_sign_in: bool) -> None:
+        self._repos = server.repos
         shared = templates()
         assert shared.loader
         loader = jinja2.ChoiceLoader([jinja2.FileSystemLoader(HERE / "templates"), shared.loader])
@@ -33,16 +34,22 @@ class Renderer:
         own_assets = b"".join(path.read_bytes() for path in sorted((HERE / "static").iterdir()))
         links = addresses.run_path, addresses.job_path, addresses.runs_path, addresses.report_path, addresses.op_path
         self._common = {
-            "project": next(iter(server.repos)) if len(server.repos) == 1 else "CI",
             "design": f"{design()}{zlib.crc32(own_assets):08x}",
-            "repos": server.repos,
-            "can_sign_in": bool(server.settings.login or server.settings.tokens or server.home.checkout),
+            "can_sign_in": can_sign_in,
             **{link.__name__: link for link in links},
         }
 
     def text(self, request: Request, template: str, **values: object) -> str:
         """Fill a template."""
-        of_request = {"root": addresses.root_of(request), "visitor": request.state.visitor, "now": time.time()}
+        repos = {name: self._repos[name] for name in request.state.rights.readable}
+        of_request = {
+            "root": addresses.root_of(request),
+            "visitor": request.state.visitor,
+            "rights": request.state.rights,
+            "repos": repos,
+            "project": next(iter(repos)) if len(repos) == 1 else "CI",
+            "now": time.time(),
+        }
         return self._templates.get_template(f"server/{template}.html").render(self._common | of_request | values)
 
     def page(self, request: Request, template: str, **values: object) -> HTMLResponse:
@@ -59,4 +66,6 @@ class Renderer:
             headers["WWW-Authenticate"] = "Bearer"
         if request.scope["path"].startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
             return JSONResponse({"format": 1, "error": message}, status, headers)
+        if status == 401 and request.method == "GET" and "authorization" not in request.headers:
+            return RedirectResponse(addresses.root_of(request) + addresses.login_path(request), 303)
         return HTMLResponse(self.text(request, "error", status=status, message=message), status, headers)
