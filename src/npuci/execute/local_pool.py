@@ -6,12 +6,10 @@ import os
 import platform
 import sys
 import threading
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import partial
 
 from npuci.config.pool import Pool
 from npuci.errors import InfrastructureError
-from npuci.execute.cache.footprint import footprint_holds
 from npuci.execute.cache.session import session
 from npuci.execute.cache.store import Store
 from npuci.execute.device import Cpu, Device
@@ -21,8 +19,6 @@ from npuci.execute.environments.host import Host
 from npuci.execute.specs import StepSpec
 from npuci.kinds import KINDS
 from npuci.kinds.base import Prerequisite
-
-_FOOTPRINTS = 256
 
 
 class LocalPool:
@@ -35,7 +31,6 @@ class LocalPool:
         self._environments: dict[tuple[str, str, bool], Environment] = {}
         self._device: Device | None = None
         self._lock = threading.Lock()
-        self._check_footprint = lru_cache(_FOOTPRINTS)(self._footprint_holds)
 
     @property
     def device(self) -> Device:
@@ -53,13 +48,6 @@ class LocalPool:
             if key not in self._environments:
                 self._environments[key] = self._open_environment(*key)
             return self._environments[key]
-
-    def footprint_holds(self, spec: StepSpec, session: Path, digest: str) -> bool:
-        """Whether a stored pass would use the same here now. A run checks each footprint once, for all its jobs."""
-        return self._check_footprint(self.environment(spec), session, digest)
-
-    def _footprint_holds(self, environment: Environment, _session: Path, digest: str) -> bool:
-        return footprint_holds(digest, self.store, environment.find_program)
 
     def _open_device(self) -> Device:
         if self.pool.device == "ascend":

@@ -1,12 +1,12 @@
-"""The cache of steps that passed. Nothing else is ever stored, so a failure always runs again."""
+"""Stores and finds the steps that passed. Nothing else is ever stored, so a failure always runs again."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
-from npuci import __version__
-from npuci.execute.cache.footprint import Trace, record_footprint
+from npuci.execute.cache.code import CODE
+from npuci.execute.cache.footprint import Footprint, footprint_holds
 from npuci.execute.cache.store import MissingBlobError, Store, key_of
 from npuci.execute.specs import StepResult, StepSpec, TestSpec
 from npuci.results.model import Status
@@ -16,23 +16,23 @@ _NOT_IN_KEY = ("reuse", "avoid", "comparison", "stop_at_failure")
 
 
 def step_key(spec: StepSpec, *identities: str) -> str:
-    """The cache key: content, relative paths, command, SoC and environment, but no absolute path and no time.
+    """Return the cache key: content, relative paths, command, SoC and environment, but no absolute path and no time.
 
     For tests that go by their artifacts' contents, the digest of those must be one of the `identities`.
     """
     by_contents = isinstance(spec, TestSpec) and spec.by_contents
     left_out = (*_NOT_IN_KEY, "artifacts") if by_contents else _NOT_IN_KEY
-    return key_of(__version__, {name: value for name, value in vars(spec).items() if name not in left_out}, identities)
+    return key_of(CODE, {name: value for name, value in vars(spec).items() if name not in left_out}, identities)
 
 
-def recall(store: Store, key: str, still_holds: Callable[[str], bool]) -> StepResult | None:
-    """The stored pass, if its footprint still holds and all that it refers to is whole."""
+def recall(store: Store, key: str, session: Path) -> StepResult | None:
+    """Return the stored pass, if its footprint still holds and all that it refers to is whole."""
     record = store.recall(key)
     if record is None:
         return None
     try:
         result = load(StepResult, record)
-        if result.status is not Status.PASSED or not result.footprint or not still_holds(result.footprint):
+        if result.status is not Status.PASSED or not footprint_holds(result.footprint, store, session):
             return None
         for digest in blobs_of(result, store):
             store.require(digest)
@@ -41,10 +41,10 @@ def recall(store: Store, key: str, still_holds: Callable[[str], bool]) -> StepRe
     return replace(result, reused=True)
 
 
-def settle(store: Store, key: str, result: StepResult, trace: Trace) -> StepResult:
+def settle(store: Store, key: str, result: StepResult, footprint: Footprint) -> StepResult:
     """Remember a pass with what it used. Anything else withdraws an earlier pass, which does not hold every time."""
     if result.status is Status.PASSED:
-        result = replace(result, footprint=record_footprint(trace, store))
+        result = replace(result, footprint=footprint.save(store))
         store.remember(key, dump(result))
     elif result.status is not Status.ERROR:
         store.forget(key)
@@ -52,7 +52,7 @@ def settle(store: Store, key: str, result: StepResult, trace: Trace) -> StepResu
 
 
 def blobs_of(result: StepResult, store: Store) -> list[str]:
-    """The digests of all that the result refers to."""
+    """Return the digests of all that the result refers to."""
     digests = [digest for _, digest in result.logs]
     if result.footprint:
         digests.append(result.footprint)

@@ -1,4 +1,4 @@
-"""What npu-smi's output says. It has no format for programs, and its tables differ by chip and driver."""
+"""Reads npu-smi's output. It has no format for programs, and its tables differ by chip and driver."""
 
 from __future__ import annotations
 
@@ -15,32 +15,22 @@ Address = tuple[int, int]  # NPU ID, and chip on that card
 
 
 @dataclass(frozen=True)
-class Process:
-    """A process that uses a chip."""
-
-    pid: int
-    name: str
-    megabytes: int
-
-
-@dataclass(frozen=True)
 class Chip:
-    """One chip or die of a card, as npu-smi lists it."""
+    """Describes one chip or die of a card, as npu-smi lists it."""
 
     card: int
     number: int
     name: str
     health: str
     used: int  # MB
-    total: int
     physical_id: int  # the N of /dev/davinciN
     logical_id: int = 0  # as ASCEND_RT_VISIBLE_DEVICES counts
-    processes: tuple[Process, ...] = ()
+    processes: tuple[str, ...] = ()  # each as its id and name
 
 
 @dataclass(frozen=True)
 class Card:
-    """What is leased. The dies of an A3 card, like the chips of a 310P Duo, go together."""
+    """Groups the chips that are leased together, such as the dies of an A3 card or the chips of a 310P Duo."""
 
     id: int
     chips: tuple[Chip, ...]
@@ -54,19 +44,20 @@ class Card:
         states = (chip.health for chip in self.chips)
         return max(states, key=lambda state: _HEALTH.index(state) if state in _HEALTH else len(_HEALTH))
 
+    @property
+    def process(self) -> str:
+        """Name a process that npu-smi lists on the card, or return ""."""
+        return next((f"process {process}" for chip in self.chips for process in chip.processes), "")
+
     def user(self, idle_bytes: int) -> str:
-        """Who else is on the card, or "". Processes of other containers may be unlisted, but their memory shows."""
-        for chip in self.chips:
-            for process in chip.processes:
-                return f"process {process.pid} {process.name}".strip()
-            if chip.used << 20 > idle_bytes:
-                return f"an unlisted process with {chip.used} MB"
-        return ""
+        """Return who else is on the card, or "". Processes of other containers may show only by their memory."""
+        used = max(chip.used for chip in self.chips)
+        return self.process or (f"an unlisted process with {used} MB" if used << 20 > idle_bytes else "")
 
 
 @dataclass(frozen=True)
 class Inventory:
-    """A host's cards and the version of their driver."""
+    """Lists a host's cards, with the version of their driver."""
 
     cards: tuple[Card, ...]
     driver: str
@@ -77,14 +68,14 @@ class Inventory:
 
 @dataclass(frozen=True)
 class Ids:
-    """One row of `npu-smi info -m`, whose columns depend on the chip."""
+    """Holds one row of `npu-smi info -m`, whose columns depend on the chip."""
 
     physical: int | None
     logical: int | None
 
 
 def parse_info(text: str, ids: Mapping[Address, Ids] | None = None) -> Inventory:
-    """Raises ValueError unless the text holds a whole table of chips. An error message is not an empty inventory."""
+    """Read `npu-smi info`. Raises ValueError unless the text holds a whole table of chips."""
     lines = [line.strip() for line in text.splitlines()]
     rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines if line.startswith("|")]
     if not any("Health" in row for row in rows) or not any(line.startswith("+=") for line in lines):
@@ -102,7 +93,7 @@ def parse_info(text: str, ids: Mapping[Address, Ids] | None = None) -> Inventory
 
 
 def parse_map(text: str) -> dict[Address, Ids]:
-    """Of `npu-smi info -m`. Empty if the text is anything else."""
+    """Read `npu-smi info -m`. Any other text gives no rows."""
     ids = {}
     columns: list[str] = []
     for line in text.splitlines():
@@ -115,7 +106,7 @@ def parse_map(text: str) -> dict[Address, Ids]:
 
 
 def parse_health(text: str) -> list[str]:
-    """The codes and messages of `npu-smi info -t health`. A line without a key continues the one above."""
+    """Return the codes and messages of `npu-smi info -t health`. A line without a key continues the one above."""
     found, key = [], ""
     for name, colon, value in (line.partition(":") for line in text.splitlines()):
         key = name.strip() or key
@@ -125,27 +116,27 @@ def parse_health(text: str) -> list[str]:
 
 
 def _chips(rows: Sequence[Row]) -> Iterator[Chip]:
-    """Each chip takes two rows. The last three cells are alike everywhere; what precedes them is one cell or two."""
+    """Yield a chip for each two rows. Their last three cells are alike everywhere, and follow one cell or two."""
     body = [row for row in rows if len(row) >= 3 and "Health" not in row and "Bus-Id" not in row]
     for first, second in zip(body[::2], body[1::2], strict=True):
         card, _, name = " ".join(first[:-2]).partition(" ")
         numbers = [int(word) for word in " ".join(second[:-2]).split()]  # none, the chip, or the chip and its device
-        *_, (used, total) = _USAGE.findall(second[-1])
+        *_, (used, _) = _USAGE.findall(second[-1])
         physical = numbers[1] if len(numbers) > 1 else int(card)
-        yield Chip(int(card), numbers[0] if numbers else 0, name.strip(), first[-2], int(used), int(total), physical)
+        yield Chip(int(card), numbers[0] if numbers else 0, name.strip(), first[-2], int(used), physical)
 
 
-def _processes(rows: Sequence[Row]) -> dict[Address, list[Process]]:
-    processes: dict[Address, list[Process]] = defaultdict(list)
+def _processes(rows: Sequence[Row]) -> dict[Address, list[str]]:
+    processes: dict[Address, list[str]] = defaultdict(list)
     for row in rows:
         if len(row) >= 4 and row[0][:1].isdecimal():
             card, chip, *_ = (*map(int, row[0].split()), 0)
-            processes[card, chip].append(Process(int(row[1]), row[2], int(row[3]) if row[3].isdecimal() else 0))
+            processes[card, chip].append(f"{int(row[1])} {row[2]}".strip())
     return processes
 
 
 def _numbered(chips: Sequence[Chip], ids: Mapping[Address, Ids]) -> Iterator[Chip]:
-    """The chips with their ids. Where the map has none, logical ids count from 0 in the order of physical ones."""
+    """Yield the chips with their ids. Where the map has none, logical ids count up in the order of physical ones."""
     known = [(chip, ids.get((chip.card, chip.number), Ids(None, None))) for chip in chips]
     placed = [(chip.physical_id if row.physical is None else row.physical, chip, row) for chip, row in known]
     for rank, (physical, chip, row) in enumerate(sorted(placed, key=lambda entry: entry[0])):

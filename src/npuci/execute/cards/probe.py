@@ -1,4 +1,4 @@
-"""A small computation on a card. npu-smi can show OK for a card that no longer runs anything."""
+"""Runs a small computation on a card, since npu-smi can show OK for one that no longer runs anything."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npuci.config.pool import CardSettings
-from npuci.execute.environments.base import Environment, Lease, Request
+from npuci.execute.environments.base import CommandRequest, Environment, Lease
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control
 from npuci.execute.workspace import fresh_workspace
@@ -31,7 +31,7 @@ for index in range(max(torch.npu.device_count(), 1)):
 
 @dataclass(frozen=True)
 class Probe:
-    """The result of a quick check that a card works."""
+    """Holds the result of a quick check that a card works."""
 
     passed: bool
     failed: bool  # neither: it could not run, which says nothing of the card
@@ -45,7 +45,7 @@ def probe(environment: Environment, session: Path, lease: Lease, settings: CardS
     command = settings.probe or f"python -c {shlex.quote(_SCRIPT)}"
     log = Log()
     with fresh_workspace(session) as workspace:
-        ending = environment.run(Request(command, workspace, {}, settings.probe_timeout, lease), log, control)
+        ending = environment.run(CommandRequest(command, workspace, {}, settings.probe_timeout, lease), log, control)
     output = log.text()
     said = output.strip().rpartition("\n")[2][:200]
     if not ending.status and not ending.timed_out:

@@ -1,15 +1,14 @@
-"""The seam between a step and where its command runs: a request in, an ending out."""
+"""Defines the seam between a step and where its command runs: a request goes in, and an ending comes out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Protocol
 
-from npuci.execute.cache.footprint import Trace
-from npuci.execute.cache.store import key_of
+from npuci.execute.cache.footprint import Footprint
 from npuci.execute.environments.process import Ending
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control, StepSpec
@@ -24,7 +23,7 @@ DRIVERLESS = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}  # for builds: `import torch
 
 @dataclass(frozen=True)
 class Access:
-    """What a container needs of the host to use a card. Both map a path inside the container to one of the host."""
+    """Lists what a container needs to use a card. Both fields map a path inside it to one of the host."""
 
     nodes: Mapping[str, Path]
     mounts: Mapping[str, Path]
@@ -32,7 +31,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Grant:
-    """How a step reaches its card."""
+    """Tells a step's environment how to reach its card."""
 
     logical_ids: tuple[int, ...]  # as CANN counts on the host
     access: Callable[[], Access]
@@ -42,7 +41,7 @@ class Grant:
 
 @dataclass(frozen=True)
 class Lease:
-    """The use of one slot, one card, or several cards together."""
+    """Stands for the use of one slot, one card, or several cards together."""
 
     place: Place
     card: Grant | None = None
@@ -54,8 +53,8 @@ class Lease:
 
 
 @dataclass(frozen=True)
-class Request:
-    """A command to run, with its workspace and variables."""
+class CommandRequest:
+    """Asks for a command to be run, and gives its workspace and variables."""
 
     command: str
     workspace: Workspace
@@ -63,11 +62,11 @@ class Request:
     timeout: float
     lease: Lease | None = None  # None for what needs no card: a build, a host test, a preparation
     python_path: tuple[Path, ...] = ()  # goes in front of the environment's own
-    trace: Trace | None = None  # takes what the command uses outside its workspace
+    footprint: Footprint | None = None  # takes what the command can reach outside its workspace
 
     @classmethod
-    def of(cls, spec: StepSpec, workspace: Workspace, output: Path, env: Mapping[str, str]) -> Request:
-        """The step's command. `output` is an existing folder of the workspace, for `{junit}` and `{profile}`."""
+    def of(cls, spec: StepSpec, workspace: Workspace, output: Path, env: Mapping[str, str]) -> CommandRequest:
+        """Make the step's request. `output` is an existing folder of the workspace, for `{junit}` and `{profile}`."""
         paths = {"junit": output / "junit.xml", "profile": output / "profile", "scratch": workspace.scratch}
         values = {**spec.values, **{name: [str(path)] for name, path in paths.items()}}
         standard = {
@@ -91,7 +90,7 @@ class Request:
         return self.lease.card if self.lease else None
 
     def variables(self) -> dict[str, str]:
-        """`env` without what would choose a card, and with a place for CANN's logs."""
+        """Return `env` without what would choose a card, and with a place for CANN's logs."""
         variables = excluding(self.env, DEVICE_VARIABLES)
         if self.card:
             plog_folder(self.workspace).mkdir(exist_ok=True)
@@ -101,33 +100,25 @@ class Request:
 
 @dataclass(frozen=True)
 class Identity:
-    """What is known of an environment before a step runs in it."""
+    """Holds what is known of an environment before a step runs in it."""
 
-    build: str  # digests, for the cache keys
-    test: str
+    key: str  # a digest, for the cache keys
+    toolchain: str  # a digest of that and the software, by which history tells a changed host from a flaky test
     cann: str = ""
     image: str = ""
-    programs: str = ""  # digest of the names and sizes of all that is on PATH; in no key
-
-    def toolchain(self, step: str) -> str:
-        """A digest by which history tells a changed host from a flaky test. `step` is `build` or `test` above."""
-        return key_of(step, self.programs) if self.programs else step
 
 
-class Environment(Hashable, Protocol):
-    """Where commands run."""
-
-    def find_program(self, name: str) -> str:
-        """The path of the host's program that a step gets by that name, or ""."""
+class Environment(Protocol):
+    """Runs commands in one place, such as the host or an image."""
 
     def identity(self, control: Control) -> Identity:
         """Identify it, quickly after the first call. Raises InfrastructureError if it cannot be used."""
 
-    def run(self, request: Request, log: Log, control: Control) -> Ending:
+    def run(self, request: CommandRequest, log: Log, control: Control) -> Ending:
         """Run the command. Nothing that it started is left when this returns or raises."""
 
-    def interact(self, request: Request, control: Control) -> int:
-        """Like `run`, but on this process's terminal and without a timeout. Returns the exit status."""
+    def interact(self, request: CommandRequest, control: Control) -> int:
+        """Run the command on this process's terminal, without a timeout. Returns the exit status."""
 
 
 def plog_folder(workspace: Workspace) -> Path:

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npuci.errors import ReportError
-from npuci.execute.cache.footprint import Trace
-from npuci.execute.environments.base import Environment, Lease, Request
+from npuci.execute.cache.footprint import Footprint
+from npuci.execute.environments.base import CommandRequest, Environment, Lease
 from npuci.execute.environments.process import Ending
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control, TestSpec
@@ -62,7 +62,7 @@ class TestRunner:
     lease: Lease | None  # None for a host test
     libraries: Mapping[str, set[str]]  # file name -> this build's digests
     packages: Sequence[str]
-    trace: Trace
+    footprint: Footprint
     control: Control
 
     def gather(self, log: Log, *, only_benchmarks: bool = False) -> Evidence:
@@ -131,8 +131,8 @@ class TestRunner:
             "PYTEST_PLUGINS": ",".join(filter(None, ["npuci_pytest", self.spec.env.get("PYTEST_PLUGINS")])),
             "PYTHONFAULTHANDLER": "1",
         }
-        request = Request.of(self.spec, self.workspace, folder, env)
-        request = replace(request, lease=self.lease, python_path=(work / PLUGIN,), trace=self.trace)
+        request = CommandRequest.of(self.spec, self.workspace, folder, env)
+        request = replace(request, lease=self.lease, python_path=(work / PLUGIN,), footprint=self.footprint)
         return self.environment.run(request, log, self.control)
 
     def _read(self, folder: Path, evidence: Evidence) -> PytestRecord:

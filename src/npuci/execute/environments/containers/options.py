@@ -1,4 +1,4 @@
-"""What a step's container may see and do. Only the pool and the lease have a say; the job has none."""
+"""Decides what a step's container may see and do. Only the pool and the lease have a say; the job has none."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from docker.types import LogConfig, Mount
 from npuci.config.pool import ContainerSettings, Pool
 from npuci.errors import InfrastructureError
 from npuci.execute.environments import third_party
-from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, Access, Request, excluding
+from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, Access, CommandRequest, excluding
 from npuci.execute.environments.containers import accounts
 from npuci.execute.environments.containers.daemon import Daemon, labels
-from npuci.execute.environments.host import passable
+from npuci.execute.environments.host import EMULATOR_VARIABLES, passable
 
 # What one compiler, with the make and the shell above it, is allowed for.
 _MEMORY_PER_COMPILER = 2 << 30
@@ -23,12 +23,14 @@ _PROCESSES_PER_COMPILER = 64
 
 
 def pool_variables(pool: Pool) -> dict[str, str]:
-    passed = passable(("NPUEMU_WARN", "NPUEMU_CASES", "NPUEMU_SEED", *pool.pass_env))
+    passed = passable((*EMULATOR_VARIABLES, *pool.pass_env))
     return excluding(passed | third_party.variables(pool) | pool.env, DEVICE_VARIABLES)
 
 
-def pool_mounts(settings: ContainerSettings) -> Iterator[Mount]:
-    for mount in settings.mounts:
+def pool_mounts(pool: Pool) -> Iterator[Mount]:
+    for path in third_party.variables(pool).values():
+        yield Mount(path, path, "bind", read_only=True)
+    for mount in pool.container.mounts:
         source, _, target = mount.removesuffix(":rw").removesuffix(":ro").partition(":")
         if not Path(source).exists():
             raise InfrastructureError(f"{source} does not exist. Create it, or correct the pool's 'container.mounts'.")
@@ -36,13 +38,13 @@ def pool_mounts(settings: ContainerSettings) -> Iterator[Mount]:
 
 
 def compilers(settings: ContainerSettings) -> int:
-    """How many compilers fit a container at once. Build scripts would start one for each of the host's cores."""
+    """Return how many compilers fit a container at once. Build scripts would start one for each of the host's cores."""
     fitting = min(int(settings.memory) // _MEMORY_PER_COMPILER, settings.processes // _PROCESSES_PER_COMPILER)
     return max(1, min(len(os.sched_getaffinity(0)), fitting))
 
 
-def options(daemon: Daemon, pool: Pool, request: Request, image_accounts: Mapping[str, str]) -> dict[str, Any]:
-    """The keyword arguments for `create_container`."""
+def options(daemon: Daemon, pool: Pool, request: CommandRequest, image_accounts: Mapping[str, str]) -> dict[str, Any]:
+    """Return the keyword arguments for `create_container`."""
     settings, root = pool.container, request.workspace.root
     access = request.card.access() if request.card else Access({}, {})
     home = root / "home"
@@ -57,7 +59,7 @@ def options(daemon: Daemon, pool: Pool, request: Request, image_accounts: Mappin
         **pool_variables(pool),
         "ASCEND_VISIBLE_DEVICES": "",  # or Ascend's Docker runtime adds the cards that the image asks for
     }
-    own_mounts = list(pool_mounts(settings))
+    own_mounts = list(pool_mounts(pool))
     for mount in own_mounts:  # a pool may bring the host's /etc/passwd
         completed.pop(mount["Target"], None)
     host_config = daemon.api.create_host_config(
@@ -78,7 +80,6 @@ def options(daemon: Daemon, pool: Pool, request: Request, image_accounts: Mappin
             *(Mount(path, str(source), "bind", read_only=True) for path, source in completed.items()),
             *(Mount(path, str(source), "bind", read_only=True) for path, source in access.mounts.items()),
             *own_mounts,
-            *(Mount(path, path, "bind", read_only=True) for path in third_party.variables(pool).values()),
         ],
     )
     return {

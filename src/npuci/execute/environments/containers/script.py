@@ -1,4 +1,4 @@
-"""What a container's shell runs. It uses nothing but the shell's own commands."""
+"""Writes the script that a container's shell runs. It uses nothing but the shell's own commands."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from npuci.execute.environments.base import Request
+from npuci.execute.environments.base import CommandRequest
 from npuci.execute.environments.host import CANN_VERSION_FILES
 
 STARTED, ENDED = "started", "ended"
@@ -32,8 +32,8 @@ echo "version=${{PWD##*/cann-}}"
 """
 
 
-def arguments(request: Request, setup: Sequence[str], *, interactive: bool) -> list[str]:
-    """The arguments for `sh`. It leaves STARTED in the workspace before the step's command, and ENDED after it.
+def arguments(request: CommandRequest, setup: Sequence[str], *, interactive: bool) -> list[str]:
+    """Return the arguments for `sh`. It leaves STARTED in the workspace before the step's command, and ENDED after it.
 
     The job's variables are set here, inside the container, because a container runtime acts on those that it is given.
     """
