@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from npuci.results.figures import worst_error
+from npuci.evidence.precision import worst_error
 from npuci.results.inputs import readable
 from npuci.results.measurements import Timing, WorstError
 from npuci.results.model import Assessment, Case, JobId, JobResult, RunInfo, Status, Verdict
@@ -140,7 +140,7 @@ class StoredRun:
 
 @dataclass(frozen=True, slots=True)
 class Hint:
-    """What a job's last real execution says of its next. A step that never ran took 0 seconds."""
+    """What a job's last real execution says of its next. Seconds count once for each card, and 0 if it never ran."""
 
     failed: bool
     build_seconds: float
