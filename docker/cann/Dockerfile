@@ -18,9 +18,10 @@ RUN (command -v pigz && command -v dos2unix && command -v patch) \
         yum install -y dos2unix patch pigz && yum clean all; \
     fi
 
+# CANN's test kit needs numpy<2, openpyxl, pandas and six.
 RUN PIP_INDEX_URL="$TORCH_INDEX_URL" python -m pip install --no-cache-dir "torch==${TORCH_NPU%.post*}" \
- && python -m pip install --no-cache-dir "torch_npu==$TORCH_NPU" attrs build decorator ninja numpy protobuf psutil \
-    pytest pyyaml scipy setuptools sympy wheel
+ && python -m pip install --no-cache-dir "torch_npu==$TORCH_NPU" attrs build decorator ninja "numpy<2" openpyxl \
+    pandas protobuf psutil pytest pyyaml scipy setuptools six sympy wheel
 
 # `npuci images --requirements` puts a repo's files here. Naming torch again keeps them from replacing it.
 COPY requirements /opt/npuci/requirements

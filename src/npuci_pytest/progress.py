@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ class ProgressWriter:
         self._retried: set[str] = set()
 
     def pytest_configure(self) -> None:
-        self.journal.write("configured")
+        self.journal.write("configured", variables=list(os.environ))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -67,11 +67,17 @@ class Target(Section):
     """Its jobs are built and not tested. They need no card, and claim only that the op builds."""
 
     _family: str = PrivateAttr(default="")
+    _axes_of_place: frozenset[str] = PrivateAttr(default=frozenset())
 
     @property
     def family(self) -> str:
         """Returns the name under which pipeline.yaml lists it. The targets of one matrix share it."""
         return self._family
+
+    @property
+    def axes_of_place(self) -> frozenset[str]:
+        """Returns the axes that chose its image or its pool."""
+        return self._axes_of_place
 
     @property
     def archs(self) -> tuple[str, ...]:
@@ -85,7 +91,8 @@ class Target(Section):
 
     def combinations(self, name: str) -> Iterator[tuple[str, Target]]:
         """Returns the targets that this one stands for, with their names."""
-        for axis in names_in(f"{self.image} {self.pool}"):
+        of_place = names_in(f"{self.image} {self.pool}")
+        for axis in of_place:
             if axis not in self.matrix:
                 remedy = suggest(axis, self.matrix) if self.matrix else "Add a 'matrix' that lists its values."
                 raise ValueError(f"'{name}' uses {{{axis}}}, which is no axis of its matrix. {remedy}".rstrip("."))
@@ -93,7 +100,7 @@ class Target(Section):
             axes = {axis: (value,) for axis, value in zip(self.matrix, values, strict=True)}
             filled = {"matrix": axes, "pool": fill(self.pool, axes), "image": self.image and fill(self.image, axes)}
             target = self.model_copy(update=filled)
-            target._family = name
+            target._family, target._axes_of_place = name, frozenset(of_place)
             yield "-".join((name, *values)), target
 
 

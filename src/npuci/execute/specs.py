@@ -100,6 +100,7 @@ class TestSpec(StepSpec):
     allow_skipped: tuple[str, ...] = ()  # patterns of the skips that may hide tests
     known_failures: tuple[KnownFailure, ...] = ()  # those that have not expired
     comparison: Comparison | None = None
+    shell_variables: tuple[str, ...] = ()  # the names of those that the tests mention, and the user's shell has
     keyword: str = ""  # run only the tests that match it, as pytest's -k does
     stop_at_failure: bool = False
     shard: Shard | None = None

@@ -12,9 +12,11 @@ from npuci.config.builder import Build, Builder, HostTest, Test
 from npuci.kinds.base import Op, Prerequisite, Sources, places_of_tests, script
 from npuci.kinds.cann_output import read_run
 from npuci.kinds.cann_tables import changed_entries
+from npuci.kinds.cann_test_kit import MODES, PLACEHOLDERS, kit_options
 from npuci.kinds.opdef import scan_definition, scan_types, socs_of
 from npuci.kinds.rooted import RootedKind, folder_of_build_script
 from npuci.lint import Linter, kernel, prototype
+from npuci.placeholders import Values
 from npuci.repo.comments import cmake_code, text_of
 from npuci.repo.references import HEADER_SUFFIXES
 from npuci.results.model import Case
@@ -49,7 +51,7 @@ class CannOps(RootedKind):
     name = "cann-ops"
     prerequisites = (Prerequisite.CANN, Prerequisite.THIRD_PARTY)
     expects = "a <category>/<op> folder with op_host/, op_kernel/, op_api/ or op_graph/"
-    placeholders = ("experimental",)
+    placeholders = ("experimental", *PLACEHOLDERS)
     # These repos write their aclnn interfaces by hand, which lifts the limit on ValueDepend, and pick tiling keys in
     # ways that text cannot follow. So neither is checked.
     linter = Linter((prototype.dtype_lists, kernel.habits))
@@ -113,6 +115,9 @@ class CannOps(RootedKind):
     def built_only_for(self, op: Op) -> Iterable[str]:
         return op.needs
 
+    def test_values(self, op: Op, files: Sequence[str], sources: Sources) -> Values:
+        return kit_options(sources, "" if op.builder.root in (None, ".") else str(op.builder.root))
+
     def has_host_tests(self, op: Op, arch: str, files: Sequence[str]) -> bool:
         if op.builder.host_test.run != _UNIT_TEST_COMMAND:
             return True
@@ -132,8 +137,8 @@ class CannOps(RootedKind):
             return ""
         folder, arch_folder = re.escape(op.path), rf"(?:{re.escape(arch)}/)?"
         runnable = rf"{folder}/examples/{arch_folder}test_(?:aclnn|geir)_[^/]*\.cpp"
-        if f"{op.path}/{_GOLDEN}" in files:
-            runnable += rf"|{folder}/tests/st/{arch_folder}ttk_kernel_[^/]*\.csv"
+        if any(re.fullmatch(rf"{folder}/tests/assets/[^/]*\.py", file) for file in files):
+            runnable += rf"|{folder}/tests/st/{arch_folder}ttk_(?:{'|'.join(MODES)})_[^/]*\.csv"
         return "" if any(re.fullmatch(runnable, file) for file in files) else _WITHOUT_EXAMPLE
 
     def read_output(self, output: str, exit_status: int) -> list[Case]:

@@ -27,13 +27,18 @@ _NO_FAILURES = re.compile(
 )
 _RESULT = re.compile(r"pass|result|output|通过|[✓✔✅]", re.IGNORECASE)
 _SYSTEM_TEST = re.compile(r"npuci: case (.*) is (.+)")
+_TIME_OF_LINE = re.compile(r"^\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\] ?", re.MULTILINE)  # which build.sh puts in front
+_NO_KIT = (
+    "CANN's test kit cannot start. Put it in the pool's 'third_party' folder as ops-test-kit, and install pandas, "
+    "openpyxl and numpy<2."
+)
 _NONE_FOUND = re.compile(r"ERROR: .* (?:doesn't|does not|do not) have .*example")
 
 
 def read_run(output: str, exit_status: int) -> list[Case]:
     """Returns the cases in all that the test command printed."""
     idle = set(_CALLS_NO_OP.findall(output))
-    programs = programs_in(output, exit_status)
+    programs = programs_in(_TIME_OF_LINE.sub("", output), exit_status)
     return numbered(case for program in programs for case in program.checked(_cases(program, idle), _GTEST_TOTAL))
 
 
@@ -49,6 +54,8 @@ def _cases(program: Transcript, idle: Collection[str]) -> list[Case]:
 
 def _system_tests(program: Transcript) -> list[Case]:
     """Returns the cases of CANN's test kit. As in the repos' own CI, any status but PASS is a failure."""
+    if "npuci: no test kit" in program.lines:
+        return [replace(program.silent(_NO_KIT), hides_tests=True)]
     suite = PurePosixPath(program.name).stem
     cases = [
         Case(suite, match[1], Outcome.PASSED)

@@ -6,6 +6,7 @@ import ast
 import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 from npuci.kinds.base import Sources
 from npuci.kinds.programs import cases_of
@@ -95,4 +96,4 @@ def _is_program(file: str, sources: Sources) -> bool:
 
 def _cases(program: Transcript) -> list[Case]:
     asserted = [Case(program.name, "assertions", Outcome.PASSED)] if _ASSERTED in program.lines else []
-    return cases_of(program) or asserted or [program.silent(_SILENT)]
+    return cases_of(program) or asserted or [replace(program.silent(_SILENT), hides_tests=True)]

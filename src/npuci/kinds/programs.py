@@ -24,6 +24,8 @@ _CASES = tuple(
 )
 _COMPARE = re.compile(r"(?P<name>Compare) (?:(?P<passed>success)|failed)")
 _TOTALS = re.compile(r"(?:通过|\bpassed)\s*[:：=]\s*(\d+)\W+(?:失败|failed)\s*[:：=]\s*(\d+)", re.IGNORECASE)
+_WORKER_DIED = re.compile(r"(?:Process|Exception in thread) \S+(?: \(.*\))?:")
+_UNHEEDED = re.compile(r"npuci: the assertion at .* failed in a worker")  # printed by npuci_pytest.script
 _ACL_ERROR = re.compile(r"ACL (?:错误|[Ee]rror)|\baclError\s*:|\bfailed\. ERROR: |^\[ERROR\]")
 
 
@@ -50,10 +52,19 @@ def cases_of(program: Transcript) -> list[Case]:
         elif not cases and any(counts):
             cases.append(program.fault("totals", line) if counts[1] else Case(program.name, "totals", Outcome.PASSED))
     # The usual CHECK_ACL macro returns false, which in `main` is exit status 0.
-    error = next(filter(_ACL_ERROR.search, program.lines), None)
-    if error:
+    if error := next(filter(_ACL_ERROR.search, program.lines), "") or _unheeded_exception(program):
         cases = cut_short(cases) if any(case.bad for case in cases) else [*cases, program.fault("runtime", error[:400])]
     return program.checked(cases, _TOTALS)
+
+
+def _unheeded_exception(program: Transcript) -> str:
+    """Returns what ended a worker of a Python program that still exited 0, or an assertion that it only printed."""
+    if program.status != 0:
+        return ""
+    for error in program.tracebacks:  # CANN's own workers often end in one as the program exits
+        if error.text.startswith("AssertionError") or (error.is_of_repo and _WORKER_DIED.fullmatch(error.line_before)):
+            return error.text
+    return next(filter(_UNHEEDED.match, program.lines), "")
 
 
 def _verdicts(program: Transcript) -> Iterator[Case]:

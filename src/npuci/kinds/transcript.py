@@ -6,14 +6,29 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from npuci.results.model import Case, Outcome
 
 _START = re.compile(r"^npuci: start (.+)\n", re.MULTILINE)
 _END = re.compile(r"^npuci: exit status (\d+)$", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_TRACEBACK = re.compile(
+    r"^(?P<before>.*)\nTraceback \(most recent call last\):\n(?P<frames>(?:.*\n){1,400}?)"
+    r"(?P<last>[A-Za-z_][\w.]*(?:Error|Exception|Exit|Interrupt)(?::.*)?)$",
+    re.MULTILINE,
+)
+_OWN_FRAME = re.compile(r'^File "[^/<]', re.MULTILINE)  # the workspace's paths are relative in the output
 _DETAIL_LINES = 30
 _KILLED = 128  # and higher: the exit status after a signal
+
+
+class PrintedException(NamedTuple):
+    """Describes a traceback in a program's output."""
+
+    line_before: str
+    is_of_repo: bool  # whether it passed through the repo's own code
+    text: str  # its last line
 
 
 @dataclass(frozen=True)
@@ -28,6 +43,14 @@ class Transcript:
         """Returns a case for a failure of the whole program, with the end of the output as its detail."""
         detail = "\n".join(self.lines[-_DETAIL_LINES:])
         return Case(self.name, name, outcome, message=message, detail=detail, hides_tests=True)
+
+    @property
+    def tracebacks(self) -> list[PrintedException]:
+        """Lists the exceptions that Python printed."""
+        found = _TRACEBACK.finditer("\n".join(["", *self.lines]))
+        return [
+            PrintedException(each["before"], bool(_OWN_FRAME.search(each["frames"])), each["last"]) for each in found
+        ]
 
     def silent(self, message: str) -> Case:
         """Returns the skipped case that stands for a program which proved nothing."""
@@ -44,7 +67,8 @@ class Transcript:
             has_finished = self.status is not None and self.status < _KILLED and any(map(totals.search, self.lines))
             return cases if has_finished else cut_short(cases)
         how = "did not finish" if self.status is None else f"exited {self.status}"
-        last = next((line for line in reversed(self.lines) if line), "no output")
+        said = [*filter(None, self.lines), *(error.text for error in self.tracebacks)]
+        last = said[-1] if said else "no output"
         return [*cases, self.fault("exit status", f"It {how}: {last[:400]}", Outcome.ERROR)]
 
 

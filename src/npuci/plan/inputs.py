@@ -76,7 +76,9 @@ class Inputs:
             return (self._files(job, roots, builder.test) | self._for_own_build(job)) - host_only
         if not builder.build.artifacts:  # then only the op's own files stand for it
             roots |= self.roots.of_build(job) - self.roots.above_ops - self.roots.build_scripts
-        return self._files(job, roots, builder.test, without_build=True) - host_only
+        files = self._files(job, roots, builder.test, without_build=True)
+        command = fill("\n".join(builder.test.commands), job_values(job))
+        return (files | self.sharing.lookups.seen_among(self._for_own_build(job), files, command)) - host_only
 
     def for_host_test(self, job: Job) -> set[str]:
         """Returns the inputs of the job's host test: its own, the test's, and the op's share of the build's."""

@@ -1,4 +1,4 @@
-"""Finds the placeholders in pipeline.yaml that would have no value where they stand."""
+"""Finds the placeholders in pipeline.yaml that would have no value where they stand, and the axes that go unused."""
 
 from __future__ import annotations
 
@@ -23,13 +23,36 @@ class _Setting:
     valid: Collection[str]
     targets: Collection[str] = ()  # those that it applies to, whose axes it may hold too
 
+    @property
+    def names(self) -> list[str]:
+        return [name for text in self.texts for name in names_in(text)]
+
 
 def misused_placeholders(project: Project) -> Iterator[str]:
-    """Gives a sentence, with the remedy, for each such placeholder."""
-    for setting in _settings(project):
-        for name in (name for text in setting.texts for name in names_in(text)):
+    """Gives a sentence, with the remedy, for each such placeholder or axis."""
+    settings = list(_settings(project))
+    for setting in settings:
+        for name in setting.names:
             if problem := _problem(project, setting, name):
                 yield problem
+    yield from _unused_axes(project, settings)
+
+
+def _unused_axes(project: Project, settings: Collection[_Setting]) -> Iterator[str]:
+    """Finds the axes that nothing reads. Each of their values would pass for what only one of them proved."""
+    pipeline = project.config.pipeline
+    for name, target in pipeline.targets.items():
+        used = {word for setting in settings if name in setting.targets for word in setting.names}
+        for step in pipeline.steps.values():
+            if {name, target.family}.intersection(step.targets or ()):
+                used.update(names_in(step.model_dump_json()))
+        is_idle = not any(name in setting.targets for setting in settings)
+        for axis in () if is_idle else sorted(target.matrix.keys() - used - target.axes_of_place):
+            yield (
+                f"{project.config.document.where('targets', target.family, 'matrix')}: nothing uses the axis '{axis}', "
+                f"so each of its values would run the same thing. Write {{{axis}}}, with no $ in front, in the "
+                "target's 'image', 'pool' or 'env', or in a command."
+            )
 
 
 def _problem(project: Project, setting: _Setting, name: str) -> str:

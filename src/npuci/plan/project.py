@@ -12,6 +12,7 @@ from npuci.kinds import KINDS
 from npuci.kinds.base import Op, Sources
 from npuci.kinds.generic import is_generic
 from npuci.plan.host_tests import host_only_files, with_host_tests
+from npuci.plan.linking import with_linked_ops
 from npuci.plan.model import Job
 from npuci.plan.overrides import overridden
 from npuci.plan.pairing import Pairing
@@ -84,7 +85,8 @@ class Project:
         if any(b.tests_by_use or b.build.shared or is_generic(b) for b in self.builders):
             pairing = Pairing(ops, self.sources, pipeline.include_dirs)
             ops = list(map(pairing.with_needs, pairing.with_tests(kept=pipeline.ops)))
-        return {op.name: op for op in with_host_tests(ops, self.sources)}
+        linked = with_linked_ops(ops, self.sources, pipeline.include_dirs)
+        return {op.name: op for op in with_host_tests(linked, self.sources)}
 
     @cached_property
     def host_only(self) -> frozenset[str]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 
 from npuci.placeholders import names_in
+from npuci.plan.lookups import Lookups
 from npuci.plan.project import CONFIGURATION, Project
 from npuci.plan.roots import Roots
 from npuci.repo.patterns import folders_above, join, matcher
@@ -29,6 +30,7 @@ class Sharing:
         self._roots = roots
         self._tree = project.tree
         self._graph = project.graph
+        self.lookups = Lookups(project, self._is_of_build)
 
     def is_loose(self, path: str) -> bool:
         """Tells whether no op owns the path and it is not ignored."""
@@ -76,20 +78,28 @@ class Sharing:
 
     def closure(self, roots: Iterable[str]) -> set[str]:
         """Returns the roots and all that they use or may find, however indirectly."""
-        return self._graph.closure(roots, self._uses)
+        return self._graph.closure(roots, lambda path: (*self._uses(path), *self._looked_at(path)))
 
     def closure_without_build(self, roots: Iterable[str]) -> set[str]:
         """Does what `closure` does, for tests that get only the artifacts."""
-        return self._graph.closure(roots, partial(self._short_of_the_build, self._uses))
+        uses = partial(self._short_of_the_build, self._uses)
+        return self._graph.closure(roots, lambda path: (*uses(path), *self._looked_at(path)))
+
+    def _looked_at(self, path: str) -> Iterable[str]:
+        return self.lookups.by_script.get(path, ())
 
     def _short_of_the_build(self, uses: Uses, path: str) -> Iterable[str]:
         """Python that names a build script in a message, or lists a folder to find a library, does not run it."""
         if not path.endswith(".py"):
             return uses(path)
-        return [used for used in set(uses(path)) - self._roots.build_scripts if not _BUILD_FILES.match(used)]
+        return [used for used in uses(path) if not self._is_of_build(used)]
+
+    def _is_of_build(self, path: str) -> bool:
+        return path in self._roots.build_scripts or bool(_BUILD_FILES.match(path))
 
     def unnamed_users(self, path: str) -> Iterator[str]:
         """Returns the files that have this one among their inputs without naming it."""
+        yield from self.lookups.by_file.get(path, ())
         if not self.is_loose(path):
             return
         if path in self._tree.submodules:

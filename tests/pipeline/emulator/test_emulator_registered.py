@@ -14,6 +14,7 @@ from npuemu.registered.cann_ops.compare import Errors, compare
 from npuemu.registered.cann_ops.golden import Assets
 from npuemu.registered.cann_ops.layout import OpFolder
 from npuemu.registered.datatypes import ND, type_named
+from npuemu.registered.errors import OpError
 
 FLOATS = [(type_named("float32"), ND)] * 2
 AXIS = SimpleNamespace(name="axis")
@@ -80,6 +81,31 @@ def test_the_sample_depends_on_the_seed_and_not_on_other_cases_or_how_the_file_w
     assert sampled(file, rows, newline="\r\n\r\n", encoding="utf-8-sig")[0] == names
     assert sampled(file, rows[1:])[0] == [name for name in names if name != "用例0"]
     assert sampled(file, rows, seed="1")[0] != names
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_another_separator_and_full_width_punctuation_give_the_same_case(tmp_path, separator, encoding):
+    cells = ["用例", '"((8，),)"', "float32", '"（(8,),）"', "float32", "{‘axis’： 1}"]
+    lines = ["", f"{COLUMNS},attributes".replace(",", separator), separator.join(cells)]
+    (tmp_path / "cases.csv").write_bytes("\r\n".join(lines).encode(encoding))
+    (case,) = cases.sample([tmp_path / "cases.csv"], ONE_TO_ONE, "ascend950", count=5, seed="").cases
+    assert (case.name, case.size, case.attributes["axis"]) == ("用例", 8, 1)
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        ("{'axis' 1}", "the case odd has a cell that is not Python: {'axis' 1}"),
+        ("{'axis': 1, 'b': 2}", "the case odd has a cell that is not Python: {'axis': 1"),
+        ("dict(axis=1)", "a cell of the case odd in"),
+    ],
+)
+def test_a_row_that_cannot_be_read_is_an_error_that_names_it(tmp_path, cell, words):
+    (tmp_path / "cases.csv").write_text(f'{COLUMNS},attributes\nodd,"((8,),)",float32,"((8,),)",float32,{cell}\n')
+    with pytest.raises(OpError) as error:
+        cases.sample([tmp_path / "cases.csv"], ONE_TO_ONE, "ascend950", count=5, seed="")
+    assert words in str(error.value)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,27 @@ if __name__ == "__main__":
     child.start()
     child.join()
 """
+IN_POOL = """\
+from concurrent.futures import {0}
+
+def check(rank):
+    assert (rank ==
+            0), "rank " + str(rank)
+
+if __name__ == "__main__":
+    with {0}(2) as pool:
+        for rank in range({1}):
+            pool.submit(check, rank)
+"""
+EXPECTS = "try:\n    assert 0\nexcept AssertionError:\n    assert(done := True)\n"
 SCRIPTS = {
+    "worker_fails.py": ("assert True\n" + SPAWNS.replace("(0,)", "(1,)"), "failed"),
+    "worker_raises.py": ("assert True\n" + SPAWNS.replace("rank == 0", "1 / rank"), "failed"),
+    "pool_fails.py": (IN_POOL.format("ProcessPoolExecutor", 2), "failed"),
+    "thread_fails.py": (IN_POOL.format("ThreadPoolExecutor", 2), "failed"),
+    "pool_passes.py": (IN_POOL.format("ProcessPoolExecutor", 1), "passed"),
+    "expects_failure.py": (EXPECTS, "passed"),
+    "raises.py": ("assert True\nprint('done')\nraise ValueError('no such dtype')", "failed"),
     "asserts.py": ("from kernels import relu\r\nif True: assert relu(1) == 1\r\n", "passed"),
     "spawns.py": (SPAWNS, "passed"),
     "prints.sh": ("echo 'relu: PASS'", "passed"),
@@ -41,6 +61,10 @@ def test_a_script_passes_only_if_it_proved_something(ops):
     assert {op: job["status"] for (op, _), job in run.jobs.items()} == {
         names[file]: status for file, (_, status) in SCRIPTS.items()
     }
+    said = {op: job["message"].partition("\n")[0] for (op, _), job in run.jobs.items()}
+    assert said["raises"].endswith("It exited 1: ValueError: no such dtype")
+    assert said["worker_raises"].endswith("ZeroDivisionError: division by zero")
+    assert said["pool_fails"].endswith("the assertion at tests/test_pool_fails.py:4 failed in a worker")
 
 
 def test_passing_tests_do_not_hide_a_script_that_proved_nothing(ops):

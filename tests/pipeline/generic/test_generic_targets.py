@@ -35,6 +35,8 @@ def test_a_matrix_makes_a_target_of_each_combination(ops):
         ({"a": A2 | {"matrix": {"cann": ["1"]}}, "a-1": A2}, "a second target named 'a-1'"),
         ({"a": A2 | {"matrix": {"cann": ["1"]}, "pool": "cpu-{cann}"}}, "there is no pool 'cpu-1'"),
         ({"a": A2 | {"matrix": {"cann": ["1"]}}, "b": A2 | {"env": {"V": "{cann}"}}}, "'b' has no value for {cann}"),
+        ({"a": A2 | {"matrix": {"cann": ["1", "2"]}, "env": {"V": "${cann}"}}}, "nothing uses the axis 'cann'"),
+        ({"a": A2 | {"matrix": {"cann": "1", "py": "3"}, "image": "cann:{cann}"}}, "nothing uses the axis 'py'"),
     ],
 )
 def test_a_mistake_in_a_matrix_is_named(ops, targets, message):

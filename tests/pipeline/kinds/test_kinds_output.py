@@ -83,6 +83,7 @@ def test_a_cann_repos_build_script(output, cases):
         ("Total: 0 PASS, 10 FAIL", "failed"),
         ("通过: 3, 失败: 1", "failed"),
         ("Total: 10 PASS, 0 FAIL", "passed"),
+        ("0 mismatches", "passed"),
         ("dataSize: 8, mismatch: 0", "passed"),
         ("通过: 3, 失败: 0", "passed"),
         ("max error: 0.001, fail_ratio < 0.01%", "passed"),
@@ -93,6 +94,8 @@ def test_a_cann_repos_build_script(output, cases):
 @pytest.mark.parametrize(
     "around", ["{line}\nRun {name} success.\n", "Start compile and run example file: {name}.cpp\n{line}\n"]
 )
-def test_what_an_example_prints_counts_though_it_exits_0(line, outcome, around):
+@pytest.mark.parametrize("time", ["", "[2026-08-01 09:10:00] "])
+def test_what_an_example_prints_counts_though_it_exits_0(line, outcome, around, time):
     output = around.format(name="test_a", line=line) + around.format(name="test_b", line="result[0] is: 1.0")
+    output = "".join(time + each for each in output.splitlines(keepends=True))
     assert read("cann-ops", marked("examples", output)) == f"test_a={outcome} test_b=passed"

@@ -108,19 +108,48 @@ def test_cann_ops_passes_only_what_ran_on_the_card(root, cann):
     assert repo.npuci("ci", "--ops", "no_example", env=cann).expect(0).job["tests"]["passed"] == 2
 
 
+# Like CANN's, it writes into its own folder and takes all of the host's cards unless it is told a number.
 TEST_KIT = """\
-import csv, sys
-cases, results = (sys.argv[sys.argv.index(flag) + 1] for flag in ("-i", "-o"))
-with open(results, "w") as file:
+import argparse, csv, pathlib
+parser = argparse.ArgumentParser()
+for name in ("mode", "-i", "-o", "--plugin", "--dev"):
+    parser.add_argument(name)
+given, options = parser.parse_known_args()
+pathlib.Path(__file__).with_name("compiled.so").touch()
+assert given.dev == "1" and list(pathlib.Path(given.plugin).glob("assets/*.py"))
+with open(given.o, "w") as file:
     file.write("testcase_name,precision_status\\n")
-    for row in csv.DictReader(open(cases)):
-        file.write(f"{row['testcase_name']},{row['wanted']}\\n")
+    for row in csv.DictReader(open(given.i)):
+        is_right = row.get("call") in (None, " ".join([given.mode, *options]))
+        file.write(f"{row['testcase_name']},{row['wanted'] if is_right else options}\\n")
 """
+OWN_CI = """\
+    local cmd="python3 -m ttk kernel -i ${cases} -o ${log}/${name}.csv --plugin ${tests} -c --pc=8 ${filter}"
+    python3 -m ttk aclnn --plugin "$tests" --compare close \\
+        --dev 8 -i "$cases" 2>&1 | tee log
+"""
+
+
+def test_every_sort_of_case_runs_with_the_repos_own_options_and_none_is_dropped_in_silence(root, cann, tmp_path):
+    calls = {"kernel": "kernel -c --pc=8", "aclnn": "aclnn --compare close", "e2e": "e2e"}
+    cases = {f"tests__st__ttk_{m}_op_csv": f"testcase_name,wanted,call\n{m},PASS,{call}\n" for m, call in calls.items()}
+    files = cann_op("norm/op", tests__assets__spec_py="", examples__test_aclnn_op_cpp="", **cases)
+    repo = make(root, files | {"scripts/ci/ops_st_test.sh": OWN_CI})
+    job = repo.npuci("ci", env=cann).expect(1).job
+    assert job["status"] == "untested"
+    assert "norm/op/tests/st/ttk_e2e_op.csv: CANN's test kit cannot start" in job["message"]
+
+    third_party = Repo(tmp_path / "third party")
+    third_party.write({"opbase/version": "1", "ops-test-kit/ttk/__main__.py": TEST_KIT})
+    repo.npuci("ci", env=cann | {"NPUCI_THIRD_PARTY": str(third_party.root)}).expect(0)
+    assert outcomes(repo) == dict.fromkeys([*calls, "test_aclnn_op"], "passed")
+    assert not list(third_party.root.rglob("compiled.so"))
 
 
 def test_cann_ops_gets_its_own_copy_of_the_third_party_folder_and_runs_the_test_kit(root, cann, tmp_path):
     def with_cases(path, rows):
-        cases = {"tests__st__arch22__ttk_kernel_op_csv": f"testcase_name,wanted\n{rows}"}
+        call = ",kernel -d=false -b=release\n"  # with no CI of its own, a repo's ops keep their own tolerances
+        cases = {"tests__st__arch22__ttk_kernel_op_csv": "testcase_name,wanted,call\n" + rows.replace("\n", call)}
         return cann_op(path, tests__assets__golden_py="", **cases)
 
     third_party = Repo(tmp_path / "third party")

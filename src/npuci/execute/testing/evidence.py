@@ -50,6 +50,8 @@ class Evidence:
     stopped_early: bool = False  # at a failure, as was asked
     collections: tuple[tuple[int, str], ...] = ()  # as in ShardReport
     hiding: dict[str, str] = field(default_factory=dict)  # node id -> case id, of skips that hide how many they skip
+    skips: dict[str, Case] = field(default_factory=dict)  # pytest's, by node id
+    variables: set[str] = field(default_factory=set)  # the names of those that pytest started with
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class TestRunner:
         of_pytest = tally.cases(stopped_early=evidence.stopped_early)
         evidence.cases = [self._tidy(case) for case in (*of_pytest, *evidence.cases)]
         evidence.collections = tuple(sorted(tally.collections))
-        evidence.deselected, evidence.hiding = tally.deselected, tally.hiding
+        evidence.deselected, evidence.hiding, evidence.skips = tally.deselected, tally.hiding, tally.skips
         return evidence
 
     def _write_orders(self, tally: Tally, only_benchmarks: bool) -> Path:
@@ -142,6 +144,7 @@ class TestRunner:
             if self.workspace.holds(folder / "progress.jsonl"):
                 record = PytestRecord.read(folder / "progress.jsonl")
                 evidence.loaded |= record.loaded
+                evidence.variables |= record.variables
                 evidence.strangers += [p for p in record.packages if not p.startswith(f"{self.workspace.root}/")]
                 evidence.by_pytest = evidence.structured = True
             for report in self.workspace.find(folder, "*.xml") + self.workspace.find(folder, "junit.xml/**/*.xml"):

@@ -30,7 +30,7 @@ def excuse(
     if not any(case.known for case in marked):
         return list(cases), ""
     # Other programs report an error where a test could not start or did not finish, and it may stand for many.
-    if any(case.hides_tests or (case.outcome is Outcome.ERROR and not by_pytest) for case in cases):
+    if any((case.hides_tests and case.failed) or (case.outcome is Outcome.ERROR and not by_pytest) for case in cases):
         return list(cases), _HIDES_TESTS
     if any(case.bad for case in marked) or _ran_to_end(spec.command, ending, output, by_pytest=by_pytest):
         return marked, ""

@@ -42,6 +42,7 @@ class PytestRecord:
     reports: set[str] = field(default_factory=set)  # the JUnit files that these sessions write
     loaded: dict[str, str] = field(default_factory=dict)  # path -> digest, of files named like an artifact
     packages: set[str] = field(default_factory=set)  # where the packages that hold artifacts were imported from
+    variables: set[str] = field(default_factory=set)  # the names in its environment
 
     @classmethod
     def read(cls, path: Path) -> PytestRecord:
@@ -80,6 +81,7 @@ class PytestRecord:
         match entry["event"]:
             case "configured":
                 session.configured = True
+                self.variables.update(map(str, entry["variables"]))
             case "session":
                 session.began = True
                 self.reports.add(entry["junit"])

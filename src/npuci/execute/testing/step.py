@@ -1,4 +1,4 @@
-"""The test step."""
+"""Prepares and runs a job's tests, and measures them against the base's where that is asked for."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from npuci.execute.testing.evidence import TestRunner
 from npuci.execute.testing.libraries import SHARED_LIBRARY, built_libraries, built_packages
 from npuci.execute.testing.preparation import Logs, run_preparation
 from npuci.execute.testing.verdict import judge
+from npuci.execute.testing.withheld import Withheld
 from npuci.execute.workspace import Workspace, fresh_workspace
 from npuci.results.events import Phase
 from npuci.results.model import Outcome, Status
@@ -28,7 +29,7 @@ from npuci.results.model import Outcome, Status
 
 @dataclass(frozen=True)
 class TestWork:
-    """A job's tests, to run on whichever cards or slot are leased for them."""
+    """Runs a job's tests on whichever cards or slot are leased for them."""
 
     spec: TestSpec
     pool: LocalPool
@@ -52,7 +53,7 @@ class TestWork:
     def _run(
         self, head: TestRunner, base: TestRunner | StepResult | None, logs: Logs, lease: Lease | None
     ) -> StepResult:
-        """`base` is the other side of a comparison, or the result of its preparation where that failed."""
+        """Runs the tests. `base` is the other side of a comparison, or the result of its failed preparation."""
         head = replace(head, lease=lease)
         result = self._test(head)
         if base and self.spec.comparison and result.status is Status.PASSED:
@@ -66,7 +67,7 @@ class TestWork:
 
     @contextmanager
     def _runner(self, files: str, artifacts: tuple[str, ...]) -> Iterator[tuple[TestRunner, Logs]]:
-        """A workspace that is laid and prepared, and the log of that."""
+        """Lays and prepares a workspace, and yields its runner with the log of that."""
         spec, store = self.spec, self.pool.store
         built = laid_together(artifacts, store)
         with fresh_workspace(self.session) as workspace:
@@ -81,7 +82,8 @@ class TestWork:
         log = Log(None if only_benchmarks else lambda text: self.control.show(runner.workspace.tidy(text)))
         evidence = runner.gather(log, only_benchmarks=only_benchmarks)
         output = runner.workspace.tidy(log.text())
-        result = judge(self.spec, evidence, output, bool(log.dropped), runner.libraries)
+        withheld = Withheld(self.spec, self.pool, runner.workspace, evidence)
+        result = judge(self.spec, evidence, output, bool(log.dropped), runner.libraries, withheld.remedies)
         texts = {"test": output, "plog": _plog(runner.workspace) if runner.lease and runner.lease.card else ""}
         logs = tuple((name, self.pool.store.put(text.encode())) for name, text in texts.items() if text)
         unloaded = evidence.by_pytest and not evidence.loaded and any(map(SHARED_LIBRARY.search, runner.libraries))
@@ -120,7 +122,7 @@ def _has_timings(result: StepResult) -> bool:
 
 
 def _has_no_benchmark(base: StepResult, head: StepResult) -> bool:
-    """Whether the base's turn, which measured nothing, had nothing to measure. A skip may have been its benchmark."""
+    """Tells whether the base's turn had nothing to measure. A skip may have been its benchmark."""
     if base.status not in (Status.PASSED, Status.UNTESTED) or base.unsupported:
         return False
     skipped_by_head = {case.id for case in head.cases if case.outcome is Outcome.SKIPPED}
@@ -132,7 +134,7 @@ def _not_compared(result: StepResult, why: str) -> StepResult:
 
 
 def _unmeasured(result: StepResult, turn: StepResult, side: str) -> StepResult:
-    """The result of tests that passed, where the comparison that was asked for could not be made."""
+    """Returns the result of tests that passed, where the comparison that was asked for could not be made."""
     message = (
         f"The tests passed, but their speed could not be compared, since the {side}'s benchmarks gave no timings. "
         f"Mend them, or run without --compare.\n{turn.message}"
@@ -146,7 +148,7 @@ def _unmeasured(result: StepResult, turn: StepResult, side: str) -> StepResult:
 
 
 def _plog(workspace: Workspace) -> str:
-    """CANN's own logs as one text. Those under debug/, which hold the errors, come first."""
+    """Returns CANN's own logs as one text. Those under debug/, which hold the errors, come first."""
     log, folder = Log(), plog_folder(workspace)
     for path in workspace.find(folder, "**/*"):
         log.note(str(path.relative_to(folder)))

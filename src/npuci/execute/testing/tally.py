@@ -56,6 +56,11 @@ class Tally:
         return {node: self._cases[node].id for node in sorted(self._hiding) if node in self._cases}
 
     @property
+    def skips(self) -> dict[str, Case]:
+        """Returns the skipped tests by node id."""
+        return {node: case for node, case in self._cases.items() if case.outcome is Outcome.SKIPPED}
+
+    @property
     def failed(self) -> bool:
         return any(case.bad for case in self._cases.values())
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -18,22 +18,30 @@ from npuci.execute.testing.libraries import impostors
 from npuci.kinds import KINDS
 from npuci.results.model import Case, Outcome, Status
 
+Remedies = Callable[[Mapping[str, Case]], Mapping[str, str]]  # as `Withheld.remedies`
 _MAX_LISTED = 5
 _NO_PYTEST = re.compile(r"No module named '?pytest\b|\b(?:python[\d.]*|pytest): (?:command )?not found")
 
 
-def judge(spec: TestSpec, evidence: Evidence, output: str, cut: bool, libraries: Mapping[str, set[str]]) -> StepResult:
-    """Give the job its status. `cut` says that part of the output was dropped."""
+def judge(
+    spec: TestSpec,
+    evidence: Evidence,
+    output: str,
+    cut: bool,
+    libraries: Mapping[str, set[str]],
+    remedies: Remedies = lambda _: {},
+) -> StepResult:
+    """Gives the job its status. `cut` says that part of the output was dropped."""
     kind = KINDS[spec.kind]
     cases = evidence.cases if evidence.structured else kind.read_output(output, evidence.ending.status)
-    if scripts := kind.read_scripts(output):
-        # A script that proved nothing hides how many tests it holds, unless `require` says what a pass prints.
-        silent = {case.classname: case.id for case in scripts if case.outcome is Outcome.SKIPPED}
-        if spec.require:
-            scripts = [replace(c, outcome=Outcome.PASSED, message="") if c.classname in silent else c for c in scripts]
-        else:
-            evidence = replace(evidence, hiding=evidence.hiding | silent)
-        cases = [*cases, *scripts]
+    scripts = kind.read_scripts(output)
+    if spec.require:  # it says what a pass prints, so a script that printed no verdict has proved something
+        scripts = [
+            replace(c, outcome=Outcome.PASSED, message="") if c.outcome is Outcome.SKIPPED else c for c in scripts
+        ]
+    cases = [*cases, *scripts]
+    whole = {case.classname: case.id for case in cases if case.outcome is Outcome.SKIPPED and case.hides_tests}
+    evidence = replace(evidence, hiding=evidence.hiding | whole)
     unmatched = tuple(pattern for pattern in spec.require if not re.search(pattern, output, re.MULTILINE))
     problems = [*evidence.problems, *_forbidden_output(spec, output)]
     # What is required may be printed by a test of another shard, or by one that -k leaves out.
@@ -58,7 +66,7 @@ def judge(spec: TestSpec, evidence: Evidence, output: str, cut: bool, libraries:
         problems = problems or [f"{ending}, {'though no test failed' if cases else 'and reported no test'}."]
         status, message = Status.FAILED, "\n".join([*problems, excerpt(output)]).strip()
     else:
-        message = _hidden_tests(cases, evidence.hiding, spec)
+        message = _caused_by_npuci(cases, evidence, spec, remedies) or _hidden_tests(cases, evidence.hiding, spec)
         if not message and not spec.shard:
             message = too_few_ran(cases, set(evidence.hiding.values()), spec.max_skipped)
         status = Status.UNTESTED if message else Status.PASSED
@@ -126,15 +134,30 @@ def _ended_badly(evidence: Evidence, cases: Sequence[Case]) -> bool:
 
 def _hidden_tests(cases: Sequence[Case], hiding: Mapping[str, str], spec: TestSpec) -> str:
     """Returns the message for skips that hide an unknown number of tests and are not excused, or ""."""
-    unexcused = [node for node in hiding if not _is_excused(node, spec.allow_skipped)]
-    if unexcused:
-        reasons = {case.id: case.message for case in cases}
-        listed = [f"  {node}: {reasons[hiding[node]][:200]}" for node in unexcused[:_MAX_LISTED]]
-        if len(unexcused) > _MAX_LISTED:
-            listed.append(f"  and {len(unexcused) - _MAX_LISTED} more")
-        remedy = "Make them run, or name them in the builder's 'test.allow_skipped'."
-        return "\n".join(["These were skipped whole, which hides an unknown number of tests:", *listed, remedy])
-    return ""
+    reasons = {case.id: case.message for case in cases}
+    unexcused = {
+        node: reasons[test][:200] for node, test in hiding.items() if not _is_excused(node, spec.allow_skipped)
+    }
+    return _listing("These were skipped whole, which hides an unknown number of tests:", unexcused)
+
+
+def _caused_by_npuci(cases: Sequence[Case], evidence: Evidence, spec: TestSpec, remedies: Remedies) -> str:
+    """Returns the message for skips that would not have happened by hand and are not excused, or ""."""
+    of_pytest = {case.id for case in evidence.skips.values()}
+    others = {case.id: case for case in cases if case.outcome is Outcome.SKIPPED and case.id not in of_pytest}
+    skips = {
+        node: case for node, case in (evidence.skips | others).items() if not _is_excused(node, spec.allow_skipped)
+    }
+    found = {node: f"{skips[node].message[:200].rstrip('.')}. {remedy}" for node, remedy in remedies(skips).items()}
+    return _listing("These tests skipped for want of something that this host has, and the job did not get:", found)
+
+
+def _listing(heading: str, reasons: Mapping[str, str]) -> str:
+    listed = [f"  {node}: {reason}" for node, reason in reasons.items()]
+    if len(listed) > _MAX_LISTED:
+        listed[_MAX_LISTED:] = [f"  and {len(listed) - _MAX_LISTED} more"]
+    remedy = "Make them run, or name them in the builder's 'test.allow_skipped'."
+    return "\n".join([heading, *listed, remedy]) if listed else ""
 
 
 def too_few_ran(cases: Sequence[Case], excused: Collection[str], max_skipped: float) -> str:

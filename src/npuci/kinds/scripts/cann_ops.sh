@@ -7,16 +7,21 @@ has_example() {
     find ./{path}/examples ./{path}/examples/{arch} -maxdepth 1 -name "$1" 2>/dev/null | grep -q .
 }
 
-# Runs a file of kernel cases through CANN's test kit, with the options of the repo's own CI, and prints each verdict.
+# Runs a file of cases through CANN's test kit, in the mode and with the options that follow, and prints each verdict.
 system_test() (
-    cases=$PWD/$1 assets=$PWD/{path}/tests/assets
-    cd "$(mktemp -d)" || exit
-    python3 -m ttk kernel -i "$cases" -o results.csv --plugin "$assets" -d=false -b=release --run 1 --compare close \
-        --task-prof false --no-memory-check || exit
-    python3 -c 'import csv
+    cases=$PWD/$1 plugins=$PWD/{path}/tests results=$(mktemp -d)/results.csv
+    shift
+    mkdir -p "$scratch/test-kit" && cd "$scratch/test-kit" || exit
+    # The kit counts all of the host's cards, whatever ASCEND_RT_VISIBLE_DEVICES says.
+    if ! python3 -m ttk "$@" -i "$cases" -o "$results" --plugin "$plugins" --dev "$NPUCI_CARDS"; then
+        python3 -c 'import numpy, openpyxl, pandas, ttk; assert numpy.__version__ < "2"' 2>/dev/null && exit 1
+        echo "npuci: no test kit"
+        exit 0
+    fi
+    python3 -c 'import csv, sys
 csv.field_size_limit(1 << 30)
-for row in csv.DictReader(open("results.csv", encoding="utf-8-sig", errors="replace", newline="")):
-    print("npuci: case", row["testcase_name"], "is", row["precision_status"] or "unjudged")'
+for row in csv.DictReader(open(sys.argv[1], encoding="utf-8-sig", errors="replace", newline="")):
+    print("npuci: case", row["testcase_name"], "is", row["precision_status"] or "unjudged")' "$results"
 )
 
 use_package
@@ -32,14 +37,13 @@ if has_example 'test_aclnn_*.cpp'; then
 elif has_example 'test_geir_*.cpp'; then
     marked examples build_sh {experimental} --soc={soc} --run_example {op} graph
 fi
-if [ -d "$NPUCI_THIRD_PARTY/ops-test-kit/ttk" ]; then
-    export PYTHONPATH="$PYTHONPATH:$NPUCI_THIRD_PARTY/ops-test-kit"
-fi
-if [ -f ./{path}/tests/assets/golden.py ] &&
-    python3 -c 'import importlib.util as u; raise SystemExit(not u.find_spec("ttk"))' 2>/dev/null; then
-    for cases in {path}/tests/st/ttk_kernel_*.csv {path}/tests/st/{arch}/ttk_kernel_*.csv; do
-        [ -f "$cases" ] || continue
-        marked "$cases" system_test "$cases"
+if ls ./{path}/tests/assets/*.py >/dev/null 2>&1; then
+    for cases in {path}/tests/st/ttk_*.csv {path}/tests/st/{arch}/ttk_*.csv; do
+        case ${cases##*/} in
+            ttk_kernel_*) marked "$cases" system_test "$cases" kernel {kernel_options} ;;
+            ttk_aclnn_*) marked "$cases" system_test "$cases" aclnn {aclnn_options} ;;
+            ttk_e2e_*) marked "$cases" system_test "$cases" e2e {end_to_end_options} ;;
+        esac
     done
 fi
 exit "$failed"

@@ -1,7 +1,6 @@
 """Reads the kernel cases of CANN's test kit (ttk) from their csv files, and picks those that a CPU will run."""
 
 import ast
-import csv
 import hashlib
 import itertools
 import math
@@ -12,8 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from npuemu.registered.cann_ops.tables import rows_of
 from npuemu.registered.datatypes import FORMATS, DataType, type_named
 from npuemu.registered.definitions import Combination, Definition, Operand
+from npuemu.registered.errors import GapError, OpError
 
 SMALL = 1 << 20
 """Elements in a case's largest operand. Larger cases are run only if the op has no small one."""
@@ -21,7 +22,6 @@ LARGEST = 1 << 24
 MOST_CPU_SECONDS = 120
 """For a case's kernel, and for each call of the op's Python."""
 _LARGE_CASES = 2
-_LONGEST_CELL = 1 << 24
 _CONSTANTS = {"inf": math.inf, "nan": math.nan}
 
 
@@ -69,13 +69,8 @@ class Sample:
 
 def rows(files: Sequence[Path]) -> Iterator[tuple[Path, dict[str, str]]]:
     """Files with an `api_name` column test aclnn or torch, and not the kernel."""
-    csv.field_size_limit(_LONGEST_CELL)
     for file in files:
-        with file.open(encoding="utf-8-sig", errors="replace", newline="") as lines:
-            for row in csv.DictReader(lines):
-                cells = {name.strip(): (cell or "").strip() for name, cell in row.items() if name}
-                if "api_name" not in cells and any(cells.values()):
-                    yield file, cells
+        yield from ((file, cells) for cells in rows_of(file) if "api_name" not in cells and any(cells.values()))
 
 
 def sample(files: Sequence[Path], op: Definition, soc: str, *, count: int, seed: str) -> Sample:
@@ -114,8 +109,11 @@ def _case(file: Path, row: Mapping[str, str], op: Definition, listed: Sequence[C
         attributes = _with_both_spellings(dict(_cell(row, "attributes") or {}), op)
         tolerances = [(float(pair[0]), float(pair[1])) for pair in _leaves(_cell(row, "precision_tolerances")) if pair]
         absolute = float(next(iter(_leaves(_cell(row, "absolute_precision"))[0]), 1e-8))
-    except (SyntaxError, ValueError, TypeError, IndexError):
-        raise UnusableCaseError("their cells cannot be read") from None
+    except SyntaxError as error:
+        cell = (error.text or "").strip()[:200]
+        raise OpError(f"{file}: error: the case {row['testcase_name']} has a cell that is not Python: {cell}") from None
+    except (ValueError, TypeError, IndexError):
+        raise GapError(f"a cell of the case {row['testcase_name']} in {file}", "Write it as plain values.") from None
     if not any(math.prod(tensor.shape) for group in outputs for tensor in group):
         raise UnusableCaseError("their outputs are empty")
     combination = _combination(listed, [*inputs, *outputs])

@@ -1,5 +1,6 @@
 # Stands in for the build.sh of ops-nn, with its flags and its wording. Words in an op's files decide what happens.
-set -e
+set -e -o pipefail
+[ -n "$STAMPED" ] || { STAMPED=1 bash "$0" "$@" | while IFS= read -r line; do echo "[$(date '+%F %T')] $line"; done; exit; }
 for argument; do
     case $argument in --ops=*) op=${argument#*=} ;; --vendor_name=*) vendor=${argument#*=}_nn ;; esac
     case $argument in --cann_3rd_lib_path=*) libraries=${argument#*=} ;; esac
@@ -19,7 +20,8 @@ case " $* " in
     if grep -qs UNSEEN "$folder"/examples/*.cpp; then
         echo "ERROR: $op doesn't have eager examples."
     elif grep -q RIGHT "$ASCEND_CUSTOM_OPP_PATH/kernel"; then
-        echo "Run test_aclnn_$op success."
+        echo "0 mismatches"
+        printf '\n------\nRun test_aclnn_%s success.\n------\n' "$op"
     else
         echo "Run test_aclnn_$op failed."
         exit 1

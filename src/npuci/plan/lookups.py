@@ -1,0 +1,124 @@
+"""Finds the files that tests look at by a path which they put together, or in a folder which they list.
+
+A test that does not find such a file often passes, as a loop over an empty list does. So it gets the file, even if that
+is a header, is ignored, or belongs to another op.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache, cached_property
+
+from npuci.plan.paths_in_code import HERE, OWN_OP, SOMEWHERE, scan_python_paths, scan_shell_paths
+from npuci.plan.project import CONFIGURATION, Project
+from npuci.repo.patterns import fixed_part, is_literal, translate
+from npuci.repo.references import HEADER_SUFFIXES
+from npuci.repo.searches import Haystack
+
+_SHELL = (".sh", ".bash")
+
+
+class Lookups:
+    """Answers for the tests of one project."""
+
+    def __init__(self, project: Project, is_of_build: Callable[[str], bool]) -> None:
+        self._is_of_build = is_of_build  # a test that names a build script seldom runs it
+        self._project = project
+        self._tree = project.tree
+        self._fitting = cache(self._files_fitting)
+
+    @cached_property
+    def by_script(self) -> Mapping[str, set[str]]:
+        """Returns the files that each of the tests' scripts may look at.
+
+        A pattern that names no folder, such as `*.h` in one that is not known, leads to no other op's files.
+        """
+        found: dict[str, set[str]] = defaultdict(set)
+        for script, patterns in self._patterns(self._scripts_of_tests()).items():
+            for pattern in patterns:
+                if OWN_OP in pattern:
+                    fitting = self._fitting(pattern.replace(OWN_OP, "*")) if _names_a_place(pattern) else ()
+                    found[script].update(path for path in fitting if not self._project.owner(path))
+                elif _names_a_place(pattern):
+                    found[script].update(self._fitting(pattern))
+                elif re.search(r"\w", pattern):
+                    found[script].update(self._shared_fitting(pattern))
+        return found
+
+    @cached_property
+    def by_file(self) -> Mapping[str, list[str]]:
+        """Returns the scripts that may look at each file."""
+        scripts = defaultdict(list)
+        for script, files in sorted(self.by_script.items()):
+            for file in files:
+                scripts[file].append(script)
+        return scripts
+
+    def seen_among(self, files: Collection[str], scripts: Iterable[str], command: str) -> set[str]:
+        """Returns those of the files that the scripts or the command may look at, by any pattern however vague."""
+        patterns = set(scan_shell_paths(command.encode())).union(*self._patterns(scripts).values())
+        return {file for pattern in patterns for file in filter(_expression(pattern).fullmatch, files)}
+
+    def _scripts_of_tests(self) -> set[str]:
+        """Lists the ops' tests and conftests, and the shared scripts that those use. Packages are the ops' affair."""
+        project = self._project
+
+        def shared_helpers(path: str) -> Iterable[str]:
+            scripts = (used for used in project.graph.uses(path) if _is_script(used) and not project.owner(used))
+            return (
+                script for script in scripts if not script.endswith("/__init__.py") and not self._is_of_build(script)
+            )
+
+        tests = project.sources.files(*(place for op in project.ops.values() for place in op.tests))
+        return project.graph.closure(
+            [*filter(_is_script, tests), *project.sources.named("conftest.py")], shared_helpers
+        )
+
+    def _patterns(self, paths: Iterable[str]) -> dict[str, list[str]]:
+        """Returns each script's patterns, as they read from the repo's root."""
+        scripts, scan = set(filter(_is_script, paths)), self._project.sources.scan
+        shell = {path for path in scripts if path.endswith(_SHELL)}
+        scanned = scan(scripts - shell, scan_python_paths) | scan(shell, scan_shell_paths)
+        return {
+            path: [posixpath.normpath(pattern.replace(HERE, path)) for pattern in patterns]
+            for path, patterns in scanned.items()
+        }
+
+    def _files_fitting(self, pattern: str) -> list[str]:
+        if pattern.startswith(SOMEWHERE):
+            search = re.sub(r"(?:\*+/?|\?)+", "*", pattern.removeprefix(SOMEWHERE)).rstrip("/*")
+            candidates: Iterable[str] = self._everything.matching([search])
+        else:
+            candidates = self._tree.ids([pattern]) if is_literal(pattern) else self._tree.under(fixed_part(pattern))
+        return [path for path in candidates if _expression(pattern).fullmatch(path) and not CONFIGURATION.match(path)]
+
+    def _shared_fitting(self, pattern: str) -> Iterable[str]:
+        return filter(_expression(pattern).fullmatch, self._shared_headers)
+
+    @cached_property
+    def _shared_headers(self) -> list[str]:
+        """Lists the headers that no op owns. `Sharing` already gives a script any other shared file."""
+        project = self._project
+        headers = (path for path in self._tree.paths if path.endswith(HEADER_SUFFIXES))
+        return [path for path in headers if not project.owner(path) and not project.ignored(path)]
+
+    @cached_property
+    def _everything(self) -> Haystack:
+        return Haystack(self._tree.paths)
+
+
+def _is_script(path: str) -> bool:
+    return path.endswith((".py", *_SHELL))
+
+
+def _names_a_place(pattern: str) -> bool:
+    """Tells whether the pattern starts at a known folder, or has a folder's name in it."""
+    return not pattern.startswith(SOMEWHERE) or bool(re.search(r"\w[^/]*/", pattern.removesuffix("/**")))
+
+
+@cache
+def _expression(pattern: str) -> re.Pattern[str]:
+    return re.compile(translate(pattern.replace(SOMEWHERE, "**/", 1).replace(OWN_OP, "*")), re.DOTALL)
