@@ -17,7 +17,7 @@ from npuci.run.commands import bisect_command
 _NO_VERDICT = (Status.ERROR, Status.CANCELLED)
 _BLIND_SPOT = (
     "It passes on its own inputs and fails on the whole tree, so `ci` cannot see this failure. "
-    "List the files that it reads under `inputs`."
+    "List the files that it reads under `inputs`. If it has `shards`, look for tests that affect each other."
 )
 
 

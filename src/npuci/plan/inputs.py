@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, cached_property
@@ -15,6 +16,15 @@ from npuci.plan.project import Project
 from npuci.plan.roots import Roots, job_values
 from npuci.plan.sharing import Sharing
 from npuci.repo.patterns import all_above, matcher
+
+_VARIABLE = re.compile(
+    rb"""(?:environ\[|environ\.get\(|getenv\()\s*["'](\w+)|["'](\w+)["'] (?:not )?in (?:os\.)?environ"""
+)
+
+
+def scan_variables(source: bytes) -> list[str]:
+    """Gives the names of the environment variables that a Python file asks for."""
+    return sorted({b"".join(names).decode() for names in _VARIABLE.findall(source)})
 
 
 class Inputs:
@@ -90,6 +100,11 @@ class Inputs:
     def for_job(self, job: Job) -> set[str]:
         """Returns the inputs of all the job's steps."""
         return self.for_build(job) | self.for_host_test(job) | self.for_test(job)
+
+    def variables_read_by(self, files: Iterable[str]) -> set[str]:
+        """Returns the names of the environment variables that these files' Python code asks for."""
+        scanned = self.project.sources.scan((file for file in files if file.endswith(".py")), scan_variables)
+        return set(chain(*scanned.values()))
 
     def fingerprint(self, job: Job) -> frozenset[tuple[str, str]]:
         """Returns a value that is equal in two trees exactly when the job's inputs are."""

@@ -16,6 +16,7 @@ from npuci.plan.inputs import Inputs
 from npuci.plan.model import Job, Plan, StepJob
 from npuci.plan.project import CONFIGURATION, Project
 from npuci.plan.roots import Roots
+from npuci.plan.shared_builds import with_shared_builds
 from npuci.plan.sharing import Sharing
 from npuci.plan.steps import named_steps, on_targets, reached_steps, with_needs
 from npuci.plan.users import Users
@@ -134,9 +135,10 @@ def select(diff: TreeDiff) -> Plan:
             for_cards = _reached_roots(diff, frozenset(by_the_rest.files), deleted, of_host_tests=False)
             jobs = list(_sparing_cards(diff, jobs, roots, for_cards))
     reaching_jobs = reach.leading_to(set().union(*roots.values())) | for_all.keys()
+    removed = tuple(sorted(before.ops.keys() - after.ops.keys())) if deleted else ()
     return Plan(
-        tuple(jobs),
-        removed=tuple(sorted(before.ops.keys() - after.ops.keys())) if deleted else (),
+        tuple(with_shared_builds(diff, jobs, removed)),
+        removed=removed,
         uncovered=tuple(uncovered(diff, sharing_before, sharing, _with_links(after.tree, reaching_jobs))),
     )
 

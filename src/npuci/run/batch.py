@@ -46,6 +46,7 @@ class Batch:
     assess: Callable[[JobResult], Awaitable[JobResult]]  # called with each result as it arrives
     past: Past = field(default_factory=Past)
     compared_with: str = ""  # the base commit, with --compare
+    changed: Sequence[str] = ()  # the files that differ from the base, if there is one
     _tasks: list[asyncio.Task[None]] = field(default_factory=list)
     _failed_fast: bool = False
     _results: dict[JobId, JobResult] = field(default_factory=dict)
@@ -97,8 +98,10 @@ class Batch:
             for result in self.past.done:
                 scheduler.settle(StepId(result.id), _as_need(result))
             of_ops = [job.id for job in self._of_ops] + [job.id for job in self.past.done if not job.of_repo]
-            logs, seconds = run_folder(request.reports, self.info.id), self.past.test_seconds
-            runner = JobRunner(request, self.reader, engines.main, scheduler, routes, logs, self.emit, seconds, of_ops)
+            logs = run_folder(request.reports, self.info.id)
+            runner = JobRunner(
+                request, self.reader, engines.main, scheduler, routes, logs, self.emit, self.past, self.changed, of_ops
+            )
             async with asyncio.TaskGroup() as group:
                 for rank, job in enumerate(self.past.start_order or self.jobs):
                     self._tasks.append(group.create_task(self._run_job(runner, job, rank)))

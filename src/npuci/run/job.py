@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,6 +18,7 @@ from npuci.history.records import Series
 from npuci.plan.model import AnyJob, StepJob
 from npuci.results.events import Reporter
 from npuci.results.model import JobId, JobResult, Role, Status
+from npuci.run.against_base import BaseCheck, Suspicion
 from npuci.run.export import export
 from npuci.run.follower import StepFollower
 from npuci.run.graph.of_op import graph_of_op
@@ -26,6 +27,7 @@ from npuci.run.graph.placement import place, place_repo_step
 from npuci.run.graph.routes import Routes
 from npuci.run.graph.step import JobGraph, Step, StepId
 from npuci.run.reading.reader import Reader
+from npuci.run.recorder import Past
 from npuci.run.request import Request
 from npuci.run.scheduler import StepScheduler, result_of_fault
 
@@ -45,7 +47,8 @@ class JobRunner:
     routes: Routes
     run_folder: Path
     emit: Reporter
-    test_seconds: Mapping[Series, Mapping[str, float]]  # the recorded times of the tests of each job with shards
+    past: Past
+    changed: Sequence[str]  # the files that differ from the base, if the run has one
     jobs_of_ops: Sequence[JobId]  # which a step of the repo's may need
     _reading: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -59,6 +62,12 @@ class JobRunner:
             await self.scheduler.run(graph.steps, rank, follower)
             for step in graph.steps:
                 results[step.id] = await self._with_remedy(step, results[step.id])
+            if check := await self._check_against_base(job, graph):
+                graph = replace(graph, steps=(*check.steps, *graph.steps))
+                try:
+                    await self.scheduler.run(check.steps, rank, follower)
+                finally:
+                    results |= check.amended(results)
             if self.request.options.export and (artifacts := self._artifacts(graph)):
                 await self.engine.fetch(artifacts)
                 await asyncio.to_thread(export, artifacts, self.reader.store, job.id, self.request.options.export)
@@ -85,7 +94,15 @@ class JobRunner:
         if isinstance(route := self.routes[job.target_name], Exception):
             raise route
         placement = place(job, pools[job.target.pool], route)
-        return await self._read(partial(graph_of_op, job, placement, blank, self.request, self.test_seconds))
+        return await self._read(partial(graph_of_op, job, placement, blank, self.request, self.past.test_seconds))
+
+    async def _check_against_base(self, job: AnyJob, graph: JobGraph) -> BaseCheck | None:
+        if isinstance(job, StepJob) or self.request.options.keyword or not (self.changed and self.past.cases_on_main):
+            return None
+        on_main = await self.past.cases_on_main(Series.of(graph.blank))
+        if not (suspicion := Suspicion.of(graph.steps, self.scheduler.results, on_main, self.changed)):
+            return None
+        return await self._read(partial(suspicion.check, job))
 
     async def _read(self, question: Callable[[Reader], T]) -> T:
         """Ask the reader, for one job at a time and in their order, while the first ones already run."""
@@ -100,7 +117,7 @@ class JobRunner:
 
     def _artifacts(self, graph: JobGraph) -> str:
         """Return the digest of what the job made for its own target, or "" if it made nothing."""
-        own = (step for step in graph.steps if not step.of_gate and step.role is not Role.BASE)
+        own = (step for step in graph.steps if not step.of_gate and step.role not in (Role.BASE, Role.PART))
         results = filter(None, (self.scheduler.results.get(step.id) for step in own))
         return next((result.artifacts for result in results if result.artifacts), "")
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from npuci.analysis.assessor import Assessor
 from npuci.errors import NpuciError, UsageError, describe
-from npuci.history.records import Series
+from npuci.history.records import Lane, Series
 from npuci.history.store import History
 from npuci.plan.model import AnyJob, Job, Plan
 from npuci.plan.steps import with_needs
 from npuci.report.files import Reports
-from npuci.results.model import INTERRUPTED, JobResult, RunInfo, RunResult, Status
+from npuci.results.model import INTERRUPTED, Case, JobResult, RunInfo, RunResult, Status
 from npuci.run.request import Request
 from npuci.run.stopping import to_the_end
 
@@ -29,6 +29,7 @@ class Past:
     start_order: Sequence[AnyJob] = ()  # default: the jobs' own
     test_seconds: Mapping[Series, Mapping[str, float]] = field(default_factory=dict)  # of the jobs with shards
     done: Sequence[JobResult] = ()  # of a nightly that is resumed: the jobs that do not run again
+    cases_on_main: Callable[[Series], Awaitable[Sequence[Case]]] | None = None  # gives those of main's last result
 
 
 def unstarted_result(job: AnyJob) -> JobResult:
@@ -87,7 +88,15 @@ class Recorder:
         sharded = [job for job in jobs if isinstance(job, Job) and job.op.builder.test.shards > 1]
         series = [Series(*job.id, emulated) for job in sharded for emulated in (False, True)]
         seconds = await self.in_turn(lambda: {each: self.history.test_seconds(each) for each in series})
-        return Past(sorted(jobs, key=urgency), seconds)
+        return Past(sorted(jobs, key=urgency), seconds, cases_on_main=self._cases_on_main)
+
+    async def _cases_on_main(self, series: Series) -> Sequence[Case]:
+        def read() -> Sequence[Case]:
+            last = self.history.last_verdict(series, Lane.MAIN)
+            job = self.history.result(last.id, measurements=False).job if last else None
+            return job.cases if job and not job.stopped_early and not job.stopped_by_gate else ()
+
+        return await self.in_turn(read)
 
     async def only_failed(self, plan: Plan) -> Plan:
         """The plan without the jobs that passed when they last ran in this checkout, or have never run here."""

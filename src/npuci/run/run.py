@@ -38,7 +38,9 @@ async def run(request: Request, reporters: Sequence[Reporter] = (), stop: asynci
             await asyncio.to_thread(prepare_export, request.options.export)
         plan = await recorder.only_failed(planned.plan) if request.only_failed else planned.plan
         assess, past = partial(recorder.assess, info=planned.info), await recorder.past(plan.all_jobs)
-        batch = Batch(request, reader, planned.info, plan.all_jobs, emit, assess, past, planned.compared_with)
+        batch = Batch(
+            request, reader, planned.info, plan.all_jobs, emit, assess, past, planned.compared_with, planned.changed
+        )
 
         async def warm_up() -> None:
             await step_started.wait()

@@ -124,17 +124,31 @@ def test_a_skip_for_want_of_a_card_that_the_host_has_is_no_pass(one_op, tmp_path
     one_op.npuci("ci").expect(0)
 
 
-def test_a_skip_for_want_of_a_variable_that_the_shell_has_is_no_pass(one_op):
-    one_op.write({"tests/add/test_add.py": SKIPS.format("not os.environ.get('MODEL_DIR')")})
-    shell = {"MODEL_DIR": "/models"}
-    job = one_op.npuci("ci", env=shell).expect(1).job
+def test_a_skip_for_want_of_a_variable_that_the_shell_has_is_no_pass(project):
+    project.write({"tests/add/test_add.py": SKIPS.format("not os.environ.get('MODEL_DIR')")})
+    project.npuci("ci").expect(0)  # as it would by hand
+    job = project.npuci("ci", env={"MODEL_DIR": "/models"}).expect(1).job
     assert job["status"] == "untested"
     assert "It lacks your shell's MODEL_DIR. Add that to the pool's 'pass_env'" in job["message"]
-    one_op.npuci("ci").expect(0)  # as it would by hand
+
+
+def test_the_variable_is_passed_or_the_skip_excused(one_op):
+    one_op.write({"tests/add/test_add.py": SKIPS.format("not os.environ.get('MODEL_DIR')")})
+    one_op.env["MODEL_DIR"] = "/models"
     one_op.set_step("test", allow_skipped="tests/add/test_add.py::test_it")
-    one_op.npuci("ci", env=shell).expect(0)
+    one_op.npuci("ci").expect(0)
     one_op.configure(pools={"cpu": {"device": "none", "pass_env": ["MODEL_DIR"]}})
-    assert one_op.npuci("ci", env=shell).expect(1).job["status"] == "failed"
+    assert one_op.npuci("ci").expect(1).job["status"] == "failed"
+
+
+def test_the_nightly_runs_together_the_tests_that_shards_part(one_op):
+    tests = "launches = []\n" + "".join(f"def test_{n}(): launches.append(1); assert launches == [1]\n" for n in "ab")
+    one_op.write({"tests/add/test_add.py": tests})
+    one_op.set_step("test", shards=2)
+    one_op.commit()
+    one_op.npuci("ci").expect(0)
+    run = one_op.npuci("nightly").expect(1)
+    assert (run.job["tests"]["failed"], "If it has `shards`" in run.stdout) == (1, True)
 
 
 HELPER = b"import os\nMODELS = os.getenv('MODEL_DIR')\nSEED = os.getenv('SEED')\ndef has_models(): return bool(MODELS)"

@@ -33,6 +33,19 @@ def test_an_edit_or_a_deletion_fails_the_op_that_links_to_it(linked):
     assert linked.npuci("ci", "--changed", "--base", "HEAD").expect(1).jobs["b", "atlas-a2"]["status"] == "failed"
 
 
+def test_a_shared_build_is_proved_wherever_a_change_reaches_it(linked):
+    linked.write({"csrc/a/a.c": DEFINES})
+    (a2,) = linked.pipeline["targets"].values()
+    linked.configure(targets={"a2": a2, "a3": a2}, ops={"a": {"targets": ["a2"]}})
+    jobs = linked.after_editing("csrc/a/a.c").jobs
+    assert [(*job.id, job.host_only) for job in jobs] == [("a", "a2", False), ("idle", "a3", True)]
+    linked.configure(ops={})
+    linked.commit()
+    linked.git("rm", "-rq", "csrc/a")
+    jobs = linked.planned(changed=True, base="HEAD").jobs
+    assert [(*job.id, job.host_only) for job in jobs] == [("idle", "a2", False), ("idle", "a3", False)]
+
+
 def in_namespace(name, code):
     return f"namespace {name} {{\n{code}}}\n"
 

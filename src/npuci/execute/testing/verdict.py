@@ -135,24 +135,21 @@ def _ended_badly(evidence: Evidence, cases: Sequence[Case]) -> bool:
 def _hidden_tests(cases: Sequence[Case], hiding: Mapping[str, str], spec: TestSpec) -> str:
     """Returns the message for skips that hide an unknown number of tests and are not excused, or ""."""
     reasons = {case.id: case.message for case in cases}
-    unexcused = {
-        node: reasons[test][:200] for node, test in hiding.items() if not _is_excused(node, spec.allow_skipped)
-    }
-    return _listing("These were skipped whole, which hides an unknown number of tests:", unexcused)
+    unexcused = {node: reasons[test][:200] for node, test in hiding.items() if not is_excused(node, spec.allow_skipped)}
+    return listing("These were skipped whole, which hides an unknown number of tests:", unexcused)
 
 
 def _caused_by_npuci(cases: Sequence[Case], evidence: Evidence, spec: TestSpec, remedies: Remedies) -> str:
     """Returns the message for skips that would not have happened by hand and are not excused, or ""."""
     of_pytest = {case.id for case in evidence.skips.values()}
     others = {case.id: case for case in cases if case.outcome is Outcome.SKIPPED and case.id not in of_pytest}
-    skips = {
-        node: case for node, case in (evidence.skips | others).items() if not _is_excused(node, spec.allow_skipped)
-    }
+    skips = {node: case for node, case in (evidence.skips | others).items() if not is_excused(node, spec.allow_skipped)}
     found = {node: f"{skips[node].message[:200].rstrip('.')}. {remedy}" for node, remedy in remedies(skips).items()}
-    return _listing("These tests skipped for want of something that this host has, and the job did not get:", found)
+    return listing("These tests skipped for want of something that this host has, and the job did not get:", found)
 
 
-def _listing(heading: str, reasons: Mapping[str, str]) -> str:
+def listing(heading: str, reasons: Mapping[str, str]) -> str:
+    """Returns a message that names tests which did not run, each with its reason. It is empty if there are none."""
     listed = [f"  {node}: {reason}" for node, reason in reasons.items()]
     if len(listed) > _MAX_LISTED:
         listed[_MAX_LISTED:] = [f"  and {len(listed) - _MAX_LISTED} more"]
@@ -172,7 +169,7 @@ def too_few_ran(cases: Sequence[Case], excused: Collection[str], max_skipped: fl
     return f"{skipped.total()} of {len(counted)} tests were skipped: {commonest}"
 
 
-def _is_excused(node: str, patterns: Sequence[str]) -> bool:
+def is_excused(node: str, patterns: Sequence[str]) -> bool:
     """Tells whether a pattern matches the test's id, or the function, class, file or folder that holds it."""
     names = [node, *(node[: boundary.start()] for boundary in re.finditer(r"/|::|\[", node))]
     patterns = [pattern.removeprefix("./").rstrip("/") for pattern in patterns]

@@ -38,7 +38,7 @@ class Withheld:
         self._pool = pool
         self._workspace = workspace
         shell = dict.fromkeys((*os.environ, *spec.shell_variables), "")
-        given = (*evidence.variables, *spec.env, *pool.pool.env, *pool.pool.pass_env)
+        given = evidence.variables or (*spec.env, *pool.pool.env, *pool.pool.pass_env)
         self._variables = set(excluding(shell, (*DEVICE_VARIABLES, *given)))
 
     def remedies(self, skips: Mapping[str, Case]) -> dict[str, str]:

@@ -127,7 +127,8 @@ def test(layout: JobLayout) -> Iterator[Step]:
         rounds = layout.request.config.pipeline.performance.rounds
         spec = replace(spec, comparison=Comparison(staged.base.test.files, (), rounds))
     step = replace(layout.step("test", Role.TEST, spec), optional=layout.host_tests_suffice)
-    if job.op.builder.test.shards == 1 or spec.comparison:  # a comparison needs one card
+    # A comparison needs one card. On the whole tree, as in the nightly, the tests also meet each other as by hand.
+    if job.op.builder.test.shards == 1 or spec.comparison or options.whole_tree:
         yield step
         return
     parts = split(spec, job.op.builder.test.shards, layout.test_seconds, layout.reader.store)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol
 
 from npuci.engine.base import Placement, StandIn
+from npuci.errors import UsageError
 from npuci.execute.cache.store import Store
 from npuci.execute.specs import CommandSpec
 from npuci.plan.lint import lint_job
@@ -29,6 +31,7 @@ class Planned:
     info: RunInfo
     matrix: tuple[Cell, ...]  # every job of the repo, selected or not
     compared_with: str  # the base commit, with --compare
+    changed: tuple[str, ...] = ()  # the files that differ from the base, if the run has one
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,9 @@ class Reader(Protocol):
 
     def stage(self, job: Job, placement: Placement) -> Staged:
         """Copy the job's inputs into the store, and describe its steps."""
+
+    def stage_base(self, job: Job, placement: Placement) -> Staged | None:
+        """Do the same at the base commit, if that has the job. What is cached may stand in for its steps."""
 
     def stage_step(self, job: StepJob, placement: Placement) -> CommandSpec:
         """Do the same for one of the repo's own steps."""
@@ -83,10 +89,14 @@ class DirectReader:
         config, selection, origin = request.config, request.selection, request.origin
         project, plan = plan_for(config, selection, origin.base)
         self._head, plan = project, with_jobs(plan, project, request.also)
-        if request.options.compare:
-            self._base = project.at(plan.base or merge_base(project, base_ref(config, selection, origin.base)))
-        matrix = full_matrix(project)
-        return Planned(plan, self._info(plan), matrix, self._base.tree.commit if self._base else "")
+        base = plan.base
+        if not base and (request.options.compare or origin.base):
+            with nullcontext() if request.options.compare else suppress(UsageError):
+                base = merge_base(project, base_ref(config, selection, origin.base))
+        self._base = project.at(base) if base and plan.jobs else None
+        changed = tuple(sorted(self._base.tree.differences(project.tree))) if self._base else ()
+        compared_with = base if request.options.compare else ""
+        return Planned(plan, self._info(plan), full_matrix(project), compared_with, changed)
 
     def lint(self, job: Job) -> Linted:
         violations = lint_job(self.project.sources, job.op, job.target.archs)
@@ -95,9 +105,15 @@ class DirectReader:
 
     def stage(self, job: Job, placement: Placement) -> Staged:
         staged = self._stage(self.project, job, placement)
-        if self._base and placement.stand_in is not StandIn.GATE and (earlier := self._base.job(*job.id)):
+        compares = self._request.options.compare and placement.stand_in is not StandIn.GATE
+        if self._base and compares and (earlier := self._base.job(*job.id)):
             return replace(staged, base=self._stage(self._base, earlier, placement))
         return staged
+
+    def stage_base(self, job: Job, placement: Placement) -> Staged | None:
+        if self._base and (earlier := self._base.job(*job.id)):
+            return self._stager(self._base).stage(earlier, placement)
+        return None
 
     def stage_step(self, job: StepJob, placement: Placement) -> CommandSpec:
         return self._stager(self.project).stage_step(job, placement, reuse=self._request.options.reuses_tests)

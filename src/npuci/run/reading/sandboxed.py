@@ -101,6 +101,10 @@ class SandboxedReader:
         assert staged
         return _as_placed(staged, placement)
 
+    def stage_base(self, job: Job, placement: Placement) -> Staged | None:
+        staged = self._ask("stage_base", job.id, placement).staged
+        return staged and _as_placed(staged, placement)
+
     def stage_step(self, job: StepJob, placement: Placement) -> CommandSpec:
         command = self._ask("stage_step", job, placement).command
         assert command
@@ -173,6 +177,9 @@ class _Answerer:
 
     def stage(self, job: JobId, placement: Placement) -> _Answer:
         return _Answer(staged=self._reader.stage(self._jobs[job], placement))
+
+    def stage_base(self, job: JobId, placement: Placement) -> _Answer:
+        return _Answer(staged=self._reader.stage_base(self._jobs[job], placement))
 
     def stage_step(self, job: StepJob, placement: Placement) -> _Answer:
         return _Answer(command=self._reader.stage_step(job, placement))

@@ -140,6 +140,7 @@ class Stager:
             env={"NPUCI_PRECISION": precision, **job.target.env, **step.env},
             max_skipped=step.max_skipped,
             allow_skipped=tuple(fill(pattern, self.inputs.values(job)) for pattern in step.allow_skipped),
+            shell_variables=tuple(sorted(self.inputs.variables_read_by(files).intersection(os.environ))),
             require=step.require,
             forbid=step.forbid,
         )
