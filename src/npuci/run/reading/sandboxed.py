@@ -93,6 +93,10 @@ class SandboxedReader:
     def stage(self, job: Job, placement: Placement) -> Staged:
         return _as_placed(self._ask(Staged, "stage", job.id, placement), placement)
 
+    def stage_base(self, job: Job, placement: Placement) -> Staged | None:
+        staged: Staged | None = self._ask(Staged | None, "stage_base", job.id, placement)  # type: ignore[arg-type]
+        return staged and _as_placed(staged, placement)
+
     def stage_step(self, job: StepJob, placement: Placement) -> CommandSpec:
         spec = self._ask(CommandSpec, "stage_step", job.id, placement)
         return replace(_placed(spec, placement), cards=job.settings.cards)
