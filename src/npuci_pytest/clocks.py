@@ -60,6 +60,9 @@ class Queue:
             for _ in range(self.calls):
                 self._call()
             end.record()
+            # Asking for the stream's handle waits until torch_npu's launch thread has handed all this to the card.
+            # Before that, `query` is false for an event that the card has not even been given.
+            _ = self._npu.current_stream().npu_stream
             caught_up = start.query()
             self._npu.synchronize()
             if not caught_up:

@@ -16,7 +16,7 @@ from npuci.evidence.sorts import Remains, read_all
 from npuci.execute.artifacts import collect, laid_together
 from npuci.execute.cache.footprint import Footprint
 from npuci.execute.cache.store import key_of
-from npuci.execute.environments.base import CommandRequest, Lease
+from npuci.execute.environments.base import CommandRequest, Lease, read_plog
 from npuci.execute.environments.emulator import is_unsupported
 from npuci.execute.environments.process import Ending
 from npuci.execute.local_pool import LocalPool
@@ -69,7 +69,8 @@ class CommandWork:
         result = self._judge(workspace, ending, output)
         if result.status is Status.FAILED:
             result = not_its_fault(result, spec, output) or self._for_want_of_cann(result)
-        logs = ((spec.activity, self.pool.store.put(output.encode())),) if output else ()
+        texts = {spec.activity: output, "plog": read_plog(workspace)}
+        logs = tuple((name, self.pool.store.put(text.encode())) for name, text in texts.items() if text)
         return replace(result, logs=logs, evidence=read_all(Remains(workspace.left, output)))
 
     def _judge(self, workspace: Workspace, ending: Ending, output: str) -> StepResult:

@@ -38,6 +38,11 @@ class Workspace:
         return self.root / "tmp"
 
     @property
+    def home(self) -> Path:
+        """Return the step's HOME, where compilers and JITs keep their caches."""
+        return self.root / "home"
+
+    @property
     def mark(self) -> str:
         """Return `<session>/<workspace>`, which names the step's processes and containers."""
         return f"{self.session.name}/{self.root.name}"
@@ -115,7 +120,7 @@ def clear_named_workspaces(cache: Path) -> None:
 @contextmanager
 def _made(workspace: Workspace) -> Iterator[Workspace]:
     try:
-        for folder in (workspace.root, workspace.work, workspace.scratch):
+        for folder in (workspace.root, workspace.work, workspace.scratch, workspace.home):
             folder.mkdir()
         yield workspace
         if workspace.stamps:

@@ -47,13 +47,14 @@ def release(which: str, settings: CardSettings) -> Iterator[str]:
         was_quarantined = ledger.quarantined(card)
         ledger.release(card)
         yield f"Card {card} is out of quarantine." if was_quarantined else f"Card {card} was not in quarantine."
-        with ledger.lock(card) as unleased:
-            if unleased and (holder := ledger.holder(card)):
-                try:
-                    evict(holder)
-                except InfrastructureError as error:
-                    yield f"Remove what is left of {holder.job} yourself (npuci.step={holder.mark}). {error}"
-                ledger.vacate(card)
+        for seat in ledger.seats_held(card):
+            with ledger.lock(seat) as unleased:
+                if unleased and (holder := ledger.holder(seat)):
+                    try:
+                        evict(holder)
+                    except InfrastructureError as error:
+                        yield f"Remove what is left of {holder.job} yourself (npuci.step={holder.mark}). {error}"
+                    ledger.vacate(seat)
 
 
 def _named(flag: str, which: str, settings: CardSettings) -> list[int]:

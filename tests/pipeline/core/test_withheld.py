@@ -151,6 +151,15 @@ def test_the_nightly_runs_together_the_tests_that_shards_part(one_op):
     assert (run.job["tests"]["failed"], "If it has `shards`" in run.stdout) == (1, True)
 
 
+def test_a_skip_for_want_of_a_file_in_the_hosts_home_is_no_pass(one_op, tmp_path):
+    one_op.write({"tests/add/test_add.py": SKIPS.format("not os.path.exists(os.path.expanduser('~/goldens'))")})
+    one_op.env["HOME"] = str(tmp_path)
+    (tmp_path / "goldens").mkdir()
+    assert "It lacks ~/goldens" in one_op.npuci("ci").expect(1).job["message"]
+    (tmp_path / "goldens").rmdir()
+    one_op.npuci("ci").expect(0)  # as it would by hand
+
+
 HELPER = b"import os\nMODELS = os.getenv('MODEL_DIR')\nSEED = os.getenv('SEED')\ndef has_models(): return bool(MODELS)"
 
 

@@ -18,7 +18,13 @@ class Card:
 
     def __init__(self):
         self.now = self.idle_at = 0.0
+        self.launched_at = 0.0  # when torch_npu's launch thread, which takes `lag` for a call, is done
         card = self
+
+        class Stream:
+            @property
+            def npu_stream(self):
+                card.now = max(card.now, card.launched_at)
 
         class Event:
             def __init__(self, enable_timing):
@@ -36,10 +42,12 @@ class Card:
                 return (end.at - self.at) / 1e3
 
         self.npu = types.SimpleNamespace(Event=Event, is_available=lambda: True, synchronize=self.synchronize)
+        self.npu.current_stream = Stream
 
-    def launch(self, duration, dispatch):
+    def launch(self, duration, dispatch, lag=0):
         self.now += dispatch
-        self.idle_at = max(self.idle_at, self.now) + duration
+        self.launched_at = max(self.launched_at, self.now) + lag
+        self.idle_at = max(self.idle_at, self.launched_at) + duration
 
     def synchronize(self):
         self.now = max(self.now, self.idle_at)
@@ -83,6 +91,13 @@ def test_a_sample_during_which_the_host_stalled_is_taken_again(card, measure):
     dice = random.Random(1)
     clock, samples = measure(lambda: card.launch(5, dispatch=5_000 if dice.random() < 0.02 else 40))
     assert (clock, max(samples)) == ("queued", pytest.approx(5.1))
+
+
+def test_a_sample_for_which_the_card_waited_on_the_launch_thread_is_not_called_queued(card, measure):
+    dice = random.Random(1)
+    clock, samples = measure(lambda: card.launch(5, dispatch=10, lag=5_000 if dice.random() < 0.02 else 20))
+    assert (clock, max(samples)) == ("queued", pytest.approx(5.1))
+    assert measure(lambda: card.launch(5, dispatch=10, lag=500_000))[0] == "device"
 
 
 def test_a_function_that_waits_for_the_card_keeps_the_clock_that_includes_the_host(card, measure):

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 from hardware_steps import Steps
+from support.repo import Repo
 
-from npuci.execute.cards.faults import Blame, diagnose
+from npuci.execute.cards.faults import Blame, diagnose, hidden_faults
 from npuci.execute.cards.ledger import Ledger
 from npuci.results.model import Case, Outcome, Status
 
@@ -46,6 +47,10 @@ def cause(cases=(), output="", plog="", message=""):
         ("EE1015: not supported", Blame.DRIVER),
         ("Mismatched elements: 507054 / 1000000", Blame.UNCLEAR),
         ("AssertionError: 507033 != 3", Blame.UNCLEAR),
+        ("error code is 507048", Blame.UNCLEAR),
+        ("call aclnnAdd failed, detail:EZ9999: Inner Error!", Blame.UNCLEAR),
+        ("[ERROR] 2026-01-02-03:04:05 (PID:7, Device:0, RankID:-1) ERR00100 PTA call acl api failed", Blame.UNCLEAR),
+        ("EZ9999: Inner Error! there is an aivec error exception, core id is 3", Blame.KERNEL),
         ("the difference is 0.507899, at index 15070330", None),
     ],
 )
@@ -129,6 +134,9 @@ def test_20_a_wedged_card_is_quarantined_and_the_job_passes_on_another(host, mak
         ("error code is 507054", SOUND, Status.PASSED, "1", [0]),
         ("error code is 507018", BROKEN_0, Status.PASSED, "1", [0]),
         ("error code is 507018", {"probe": f"! {ON_0} || sleep 600", "probe_timeout": 1}, Status.PASSED, "1", [0]),
+        ("error code is 507048", BROKEN_0, Status.PASSED, "1", [0]),
+        ("error code is 507048", SOUND, Status.FAILED, "0", []),
+        ("error code is 361001", BROKEN_0, Status.PASSED, "1", [0]),
         ("error code is 507018", SOUND, Status.FAILED, "0", []),
         ("error code is 507018", CANNOT_TELL, Status.FAILED, "0", []),
         ("error code is 507015", CANNOT_TELL, Status.FAILED, "0", []),
@@ -144,6 +152,35 @@ def test_what_follows_from_a_failure_on_the_first_card(host, tmp_path, text, car
     result = Steps.on(tmp_path, cards=cards).test(fails(text, ON_0))
     assert (result.status, result.place.card, quarantined()) == (status, card, taken_out)
     assert result.retried == (status is Status.PASSED)
+
+
+def logs(line):
+    stamped = f"[ERROR] RUNTIME(77,python):2026-01-02-03:04:05.678.901 [engine.cc:12]77 {line}"
+    return f"mkdir -p $ASCEND_PROCESS_LOG_PATH/debug; echo '{stamped}' > $ASCEND_PROCESS_LOG_PATH/debug/plog-77.log"
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "card", "taken_out"),
+    [
+        ("echo '[W NPUStream.cpp] Warning: NPU warning, error code is 507035[Error]'", Status.FAILED, "0", [0]),
+        (logs("there is an aivec error exception, core id is 3"), Status.FAILED, "0", [0]),
+        ("echo 'Warning: NPU warning, error code is 507048'", Status.PASSED, "1", [0]),
+        (logs("halMemFree failed, ret=507054"), Status.PASSED, "1", [0]),
+        ("echo 'compared 507035 elements'", Status.PASSED, "0", []),
+        (logs("rtMalloc failed, ErrCode=207001, and the allocator frees its cache"), Status.PASSED, "0", []),
+        (logs("rtCtxGetCurrent failed, ErrCode=107002"), Status.PASSED, "0", []),
+    ],
+)
+def test_a_device_error_counts_though_the_command_exits_0(host, tmp_path, command, status, card, taken_out):
+    result = Steps.on(tmp_path, cards=BROKEN_0).test(f"if {ON_0}; then {command}; fi")
+    assert (result.status, result.place.card, quarantined()) == (status, card, taken_out)
+
+
+def test_a_known_failure_accounts_for_a_device_error_only_if_it_shows_one():
+    printed = "error code is 507035"
+    assert hidden_faults([failed("assert 1 == 2")], printed, "").earliest.cause is Blame.KERNEL
+    excused = hidden_faults([failed(printed)], printed, "")
+    assert (excused.earliest, bool(excused.faults)) == (None, True)
 
 
 def test_a_crash_is_the_ops_fault_unless_the_card_is_wedged(host, tmp_path):
@@ -196,13 +233,15 @@ def test_a_neighbour_is_blamed_for_the_memory_only_when_npu_smi_shows_one(host, 
 
 
 def test_a_pool_that_outlives_an_upgrade_of_cann_reuses_nothing_from_before(host, tmp_path, monkeypatch):
-    monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))
+    cann = Repo(tmp_path / "cann")
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(cann.root))
     monkeypatch.setattr("npuci.execute.environments.host._IDENTITY_LIFE", 0)
     steps, results = Steps.on(tmp_path), []
-    for version in ("9.0.0", "9.0.0", "9.1.0"):
-        (tmp_path / "version.info").write_text(f"Version={version}")
-        results.append(steps.test("", reuse=True))
-    assert [result.reused for result in results] == [False, True, False]
+    for version in ("9.0.0", "9.1.0"):
+        cann.write({"version.info": f"Version={version}"})
+        results += [steps.test("", reuse=True) for _ in range(2)]
+    assert [result.place.cann for result in results] == ["9.0.0", "9.0.0", "9.1.0", "9.1.0"]
+    assert [result.reused for result in results] == [False, True, False, True]
 
 
 def test_a_result_is_not_reused_after_the_driver_changes(host, tmp_path):

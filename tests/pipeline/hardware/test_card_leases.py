@@ -38,15 +38,6 @@ def test_21_a_host_step_is_given_its_cards_logical_id(make_host, tmp_path, monke
     assert result.spans[0].on_card
 
 
-def test_an_a3_card_comes_with_both_dies(make_host, tmp_path):
-    host = make_host(chip="a3")
-    host.processes[0] = 4242  # on its second die
-    host.update()
-    steps = Steps.on(tmp_path, soc="ascend910_93")
-    assert steps.pool.device.slots == 2
-    assert "sees 2,3." in steps.log(steps.test(SHOW))
-
-
 def test_a_build_takes_no_card_and_leaves_the_driver_alone(host, tmp_path):
     host.runs("exit 1")
     steps = Steps.on(tmp_path)
@@ -187,7 +178,7 @@ def test_a_damaged_record_does_not_end_a_quarantine(host):
 
 
 def test_a_card_whose_dead_jobs_container_cannot_be_reached_is_not_reused(host):
-    Ledger().hold(0, Holder("add", 1, "session/step", "some daemon"))
+    Ledger().hold("0", Holder("add", 1, "session/step", "some daemon"))
     with lease() as held:
         assert held.place.card == "1"
 

@@ -173,7 +173,7 @@ def test_21_a_container_sees_its_own_card_and_no_job_can_ask_for_more(dockerd, m
 @pytest.mark.parametrize(
     ("chip", "soc", "nodes"),
     [
-        ("a3", "ascend910_93", "davinci2 davinci3 davinci_manager devmm_svm hisi_hdc"),
+        ("a3", "ascend910_93", "davinci2 davinci_manager devmm_svm hisi_hdc"),
         ("950", "ascend950", "davinci1 davinci_manager hisi_hdc uburma/udma0 ummu/ummu0"),
     ],
 )
@@ -181,6 +181,13 @@ def test_each_chip_gets_its_own_nodes(make_host, steps_in, chip, soc, nodes):
     make_host(chip=chip)
     steps = steps_in(device="ascend", soc=soc, cards={"ids": [1]})
     assert steps.log(steps.test(NODES)).replace("/dev/", "").split() == nodes.split()
+
+
+def test_hccl_on_a_950_gets_the_topology_and_its_own_ports(make_host, steps_in):
+    make_host(chip="950")
+    steps = steps_in(device="ascend", soc="ascend950", cards={"ids": [1]})
+    shown = steps.test("ls -d /usr/local/Ascend/driver/topo /etc/hccl_rootinfo.json; echo $HCCL_IF_BASE_PORT")
+    assert steps.log(shown).split() == ["/etc/hccl_rootinfo.json", "/usr/local/Ascend/driver/topo", "61033"]
 
 
 def test_the_pool_can_name_other_nodes_and_they_must_exist(host, steps_in):

@@ -42,7 +42,7 @@ def test_captured_output(host, name):
     inventory, states = Smi(30).fresh(), survey(CardSettings())
     last = inventory.cards[-1]
     devices, free = {card.id: card.devices for card in states}, [card.id for card in states if card.free]
-    assert (inventory.driver, driver.family(last).name, devices, free, last.chips[-1].used) == RIGHT[name]
+    assert (inventory.driver, driver.family(last.name).name, devices, free, last.chips[-1].used) == RIGHT[name]
     assert parse_info(sample(name).replace("\n", "\r\n")) == parse_info(sample(name))
 
 

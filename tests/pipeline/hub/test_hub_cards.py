@@ -70,3 +70,17 @@ def test_host_tests_run_and_an_equal_build_reuses_its_pass_while_every_card_is_b
     assert repo.npuci("ci").expect(0).job["build"] == "cached"
     lab.release()
     other.finish(client).expect(0)
+
+
+def test_a_runner_keeps_to_its_share_serves_two_jobs_on_an_a3_card_and_sees_a_hidden_fault(lab):
+    environ = FakeHost(lab.folder / "a3", cards=2, chip="a3").env | {"ASCEND_RT_VISIBLE_DEVICES": "2,3"}
+    lab.runner("a3", device="ascend", slots=4, environ=environ, cards={"probe": "true"})
+    meet = f"""
+        touch {lab.folder}/port-$HCCL_IF_BASE_PORT
+        until [ $(ls {lab.folder} | grep -c ^port-) = 2 ]; do sleep 0.05; done
+        [ $1 = add ] || echo 'Warning: NPU warning, error code is 507035'
+    """
+    repo = on_cards(lab, lab.repo("add", "mul", before=meet))
+    repo.configure(targets={name: one | {"soc": "ascend910_93"} for name, one in repo.pipeline["targets"].items()})
+    jobs = {job["op"]: (job["status"], job["card"]) for job in repo.npuci("ci").expect(1).summary["jobs"]}
+    assert jobs == {"add": ("passed", "1"), "mul": ("failed", "1")}

@@ -19,6 +19,7 @@ class FakeHost:
         self.root = Path(folder)
         self.ids = list(range(cards)) if isinstance(cards, int) else list(cards)
         self.chip = chip
+        self.name = _NAMES[chip]
         self.dies = 2 if chip == "a3" else 1
         self.health = {}
         self.processes = {}
@@ -31,9 +32,12 @@ class FakeHost:
             "DOCKER_HOST": f"unix://{self.root}/no-docker.sock",
             "PATH": f"{self.smi.parent}:{os.environ['PATH']}",
         }
-        for path in ("dev", "usr/local/bin", "usr/local/dcmi", "usr/local/Ascend/driver/lib64"):
+        for path in ("dev", "usr/local/bin", "usr/local/dcmi", "usr/local/Ascend/driver/lib64", "etc"):
             (self.root / path).mkdir(parents=True)
         (self.root / "usr/local/Ascend/driver/version.info").write_text(f"Version={DRIVER}\n")
+        if chip == "950":
+            (self.root / "usr/local/Ascend/driver/topo").mkdir()
+            (self.root / "etc/hccl_rootinfo.json").write_text("{}")
         shared = ["ummu/ummu0", "uburma/udma0"] if chip == "950" else ["devmm_svm"]
         for name in ("davinci_manager", "hisi_hdc", *shared):
             self._node(name, minor=3)
@@ -44,11 +48,12 @@ class FakeHost:
 
     def update(self):
         """Show the present `health` (card -> word), `processes` (card -> pid) and `memory` (card -> MB)."""
-        self.prints(self.table())
+        self.prints(self.table(), self.map())
 
-    def prints(self, text):
+    def prints(self, text, ids=""):
         self._write(self.root / "info.txt", text)
-        self.runs(f'[ "$*" = info ] && exec cat "{self.root}/info.txt"')
+        self._write(self.root / "map.txt", ids)
+        self.runs(f'case "$*" in info) cat "{self.root}/info.txt";; "info -m") cat "{self.root}/map.txt";; esac')
 
     def runs(self, script):
         self._write(self.smi, f"#!/bin/sh\n{script}\n")
@@ -61,7 +66,7 @@ class FakeHost:
         lines += [f"| {second} | Bus-Id | AICore(%)  Memory-Usage(MB)  HBM-Usage(MB) |", _RULE]
         for card in self.ids:
             for die in range(self.dies):
-                name = f"{card} {'|' if split else ' '} {_NAMES[self.chip]}"
+                name = f"{card} {'|' if split else ' '} {self.name}"
                 chip = {"a2": "0", "a3": f"{die}   {card * 2 + die}", "950": "  |"}[self.chip]
                 lines.append(f"| {name} | {self.health.get(card, 'OK')} | 90.5  40  0 / 0 |")
                 lines += [f"| {chip} | 0000:01:00.0 | 0  0 / 0  {self.memory.get(card, 3300)} / 65536 |", _RULE]
@@ -72,6 +77,20 @@ class FakeHost:
             lines += [f"| {where} | {pid} | python | 99 |" if pid else f"| No running processes found in NPU {card} |"]
             lines.append(_RULE)
         return "\n".join(lines) + "\n"
+
+    def map(self):
+        """What `info -m` prints. Only A3 has both sorts of id, and all but the 950 also list their controller."""
+        ids = {"a2": ["Chip Logic ID"], "a3": ["Chip Logic ID", "Chip Phy-ID"], "950": ["Chip Phy-ID"]}[self.chip]
+        slot = self.chip == "950"
+        rows = [["NPU ID", *["Slot ID"] * slot, "Chip ID", *ids, "Chip Name"]]
+        for rank, card in enumerate(self.ids):
+            for die in range(self.dies):
+                numbers = [(card if "Phy" in column else rank) * self.dies + die for column in ids]
+                name = self.name if self.name.startswith("Ascend") else f"Ascend {self.name}"
+                rows.append([card, *[card + 1] * slot, die, *numbers, name])
+            if not slot:
+                rows.append([card, self.dies, *"-" * len(ids), "Mcu"])
+        return "".join("\t" + "".join(f"{cell:<31}" for cell in row) + "\n" for row in rows)
 
     def _node(self, name, minor):
         path = self.root / "dev" / name

@@ -10,7 +10,8 @@ from functools import partial
 from npuci.config.pool import Pool
 from npuci.errors import InfrastructureError
 from npuci.execute.cache.store import Store
-from npuci.execute.cards.faults import Blame, Fault, FaultSigns, diagnose
+from npuci.execute.cards import driver
+from npuci.execute.cards.faults import Blame, Fault, FaultSigns, diagnose, hidden_faults
 from npuci.execute.cards.leases import Leases
 from npuci.execute.cards.probe import Probe, probe
 from npuci.execute.device import Attempt, Tests
@@ -25,6 +26,11 @@ _REMEDIES = {
     Blame.DEVICE_ID: "The step cannot find its card. Run `npuci doctor --probe` on that host.",
 }
 
+_HIDDEN = (
+    "The command exited 0, but the card reported {}. A test that does not wait for the card misses its errors: "
+    "end it with torch.npu.synchronize(), or run it with ASCEND_LAUNCH_BLOCKING=1 to find the launch."
+)
+
 Checks = Sequence[tuple[Lease, Probe]]  # each card of a lease, and its probe
 
 
@@ -38,7 +44,7 @@ class Ascend:
 
     @property
     def slots(self) -> int:
-        count = len(self.leases.cards())
+        count = sum(len(driver.for_one_job(card)) for card in self.leases.cards())
         return min(count, self.pool.slots or count)
 
     def require_cards(self, soc: str, count: int) -> None:
@@ -111,6 +117,8 @@ class _Attempts:
         diagnosis = self._diagnose(result)
         if not diagnosis.faults:
             return result, False
+        if result.status is Status.PASSED and diagnosis.earliest:
+            result = replace(result, status=Status.FAILED, message=_HIDDEN.format(diagnosis.earliest.sign))
         return self._judge(result, diagnosis, lease, was_sound=bool(before) and all(c.passed for _, c in before))
 
     def set_aside(self, result: StepResult, number: int) -> None:
@@ -128,12 +136,15 @@ class _Attempts:
         )
 
     def _diagnose(self, result: StepResult) -> FaultSigns:
+        logs = {name: self.device.store.get(digest).decode() for name, digest in result.logs}
+        output, plog = logs.get(self.spec.activity, ""), logs.get("plog", "")
+        if result.status is Status.PASSED:
+            return hidden_faults(result.cases, output, plog)
+        if result.status is Status.FAILED:
+            return diagnose(result.message, result.cases, output, plog)
         if result.status is Status.UNTESTED and result.cases:  # tests often skip where they cannot open the card
             return FaultSigns(Fault(Blame.UNCLEAR, "tests that skip"))
-        if result.status is not Status.FAILED:
-            return FaultSigns()
-        logs = {name: self.device.store.get(digest).decode() for name, digest in result.logs}
-        return diagnose(result.message, result.cases, logs.get("test", ""), logs.get("plog", ""))
+        return FaultSigns()
 
     def _judge(
         self, result: StepResult, diagnosis: FaultSigns, lease: Lease, *, was_sound: bool
@@ -191,8 +202,10 @@ class _Attempts:
         except InfrastructureError:
             return None  # the probe decides
         for part in lease.each_card:
-            if (card := inventory.card(int(part.place.card))) and card.process:
-                return part, card.process
+            if part.card and (card := inventory.card(int(part.place.card))):
+                leased = tuple(chip for chip in card.chips if chip.logical_id in part.card.logical_ids)
+                if process := replace(card, chips=leased).process:
+                    return part, process
         return None
 
     def _probe(self, lease: Lease) -> Checks:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -13,7 +13,8 @@ from pathlib import Path
 
 from npuci.config.pool import CardSettings
 from npuci.errors import InfrastructureError
-from npuci.execute.cards.inventory import Card
+from npuci.execute.cards.inventory import Card, Inventory
+from npuci.execute.cards.share import within_share
 from npuci.execute.environments.base import Access
 from npuci.execute.environments.host import version_in
 
@@ -33,18 +34,25 @@ class Family:
     nodes: tuple[str, ...] = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
     optional_nodes: tuple[str, ...] = ()
     mounts: tuple[str, ...] = _MOUNTS  # those that exist
+    ring: int = 0  # chips whose links a job cannot leave, where a host may have two such groups
+    shared_card: bool = False  # whether each chip of a card can serve another job
 
 
 _FAMILIES = (
-    Family("Atlas A2", "ascend910b", r"(Ascend ?)?910B"),
-    Family("Atlas A3", "ascend910_93", r"Ascend910(_93|$)"),
+    Family("Atlas A2", "ascend910b", r"(Ascend ?)?910B\d", ring=8),
+    Family("Atlas A3", "ascend910_93", r"Ascend910(_93|$)", shared_card=True),
+    Family("Ascend 910", "ascend910(a?$|pr)", r"(Ascend ?)?910(Pro|Premium)?[AB]$", ring=4),
     Family(
         "Ascend 950",
         "ascend950|ascend910_95",
         r"(Ascend ?)?(950|910_95)",
         nodes=("/dev/davinci_manager", "/dev/hisi_hdc"),
         optional_nodes=("/dev/ummu", "/dev/uburma"),
-        mounts=(*_MOUNTS, *(f"/usr/lib64/{x}" for x in ("libummu*", "liburma*", "urma", "libnl*")), "/usr/bin/urma_*"),
+        mounts=(
+            *_MOUNTS,
+            *(f"/usr/lib64/{name}" for name in ("libummu*", "liburma*", "urma", "libnl*")),
+            *("/usr/bin/urma_*", "/usr/local/Ascend/driver/topo", "/etc/hccl_rootinfo.json"),
+        ),
     ),
     Family("Ascend 310P", "ascend310p", r"(Ascend ?)?310P"),
     Family("Ascend 310B", "ascend310b", r"(Ascend ?)?310B"),
@@ -52,19 +60,38 @@ _FAMILIES = (
 _UNKNOWN = Family("", "", "")
 
 
-def family(card: Card) -> Family:
-    return next((one for one in _FAMILIES if re.match(one.chips, card.name)), _UNKNOWN)
+def family(chip: str) -> Family:
+    return next((one for one in _FAMILIES if re.match(one.chips, chip)), _UNKNOWN)
 
 
-def in_pool(card: Card, settings: CardSettings) -> bool:
-    named = not settings.chips or any(fnmatchcase(card.name, pattern) for pattern in settings.chips)
-    return named and (not settings.ids or card.id in settings.ids)
+def pool_cards(inventory: Inventory, settings: CardSettings) -> list[Card]:
+    """Return the cards that the pool names, as far as they are within npuci's share of the host."""
+    return [
+        card
+        for card in map(within_share, inventory.cards)
+        if card.chips
+        and (not settings.chips or any(fnmatchcase(card.name, pattern) for pattern in settings.chips))
+        and (not settings.ids or card.id in settings.ids)
+    ]
 
 
-def suits(card: Card, soc: str, settings: CardSettings) -> bool:
-    """Return whether the card runs kernels for the SoC. A chip or SoC that npuci does not know suits any."""
-    wanted = next((one for one in _FAMILIES if re.match(one.socs, soc.lower())), None)
-    return in_pool(card, settings) and (bool(settings.chips) or not wanted or family(card) in (wanted, _UNKNOWN))
+def suits(card: Card, soc: str) -> bool:
+    """Return whether the card is known to run kernels for the SoC. One for another chip fails as a broken card does."""
+    return family(card.name) is next((one for one in _FAMILIES if re.match(one.socs, soc.lower())), None)
+
+
+def for_one_job(card: Card) -> list[Card]:
+    """Split the card into what a job of one card gets."""
+    return [Card(card.id, (chip,)) for chip in card.chips] if family(card.name).shared_card else [card]
+
+
+def rings(cards: Sequence[Card], count: int) -> list[list[Card]]:
+    """Group the cards so that a job of `count` can use any of one group. Only a larger job spans two rings."""
+    groups: dict[int, list[Card]] = {}
+    for card in cards:
+        size = family(card.name).ring
+        groups.setdefault(card.chips[0].physical_id // size if 1 < count <= size else 0, []).append(card)
+    return list(groups.values())
 
 
 def root() -> Path:
@@ -90,7 +117,7 @@ def installed_version() -> str:
 
 def access(card: Card, settings: CardSettings) -> Access:
     """Return what a container needs to use the card. All that the pool names must exist; some defaults need not."""
-    kind = family(card)
+    kind = family(card.name)
     own = [f"/dev/davinci{chip.physical_id}" for chip in card.chips]
     shared = kind.nodes if settings.nodes is None else settings.nodes
     for path in (*own, *shared, *(settings.mounts or ())):

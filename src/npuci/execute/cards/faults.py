@@ -29,6 +29,7 @@ class Fault:
     cause: Blame
     sign: str
     device: int | None = field(default=None, compare=False)  # the N of the job's npu:N, where the error names it
+    fatal: bool = False  # whether it surely is an error from which no program recovers
 
 
 _CODES = {
@@ -63,7 +64,7 @@ _CODES = {
     Blame.DEVICE_ID: {"107001": "invalid device id", "207004": "no device", "507008": "SoC query failed"},
 }
 _PHRASES = {
-    Blame.KERNEL: r"(?:vector core|aicore) (?:exception|timeout)|fault kernel_name=",
+    Blame.KERNEL: r"(?:vector core|aivec(?:tor)?|aicore) (?:(?:error )?exception|timeout)|fault kernel_name=",
     Blame.MEMORY: r"NPU out of memory",
     Blame.CARD: r"TsdOpen failed|halDeviceOpen failed|device retain error|because the device is used",
     Blame.HARDWARE: r"device mem error|hbm Multi-bit ECC error",
@@ -74,6 +75,9 @@ _SIGN = re.compile(
     r"(?<![\w.])(?P<code>[125]07\d{3})(?!\w|\.\d)|" + "|".join(f"(?P<{c.name}>{p})" for c, p in _PHRASES.items()),
     re.IGNORECASE,
 )
+# What any error of CANN's or torch_npu's comes with, whatever its code.
+_ANY_ERROR = re.compile(r"\berror code is \d{6}\b|\bERR\d{5}\b|\bE[A-Z0-9]\d{4}(?=[:\[])")
+_RECOVERABLE = (Blame.MEMORY, Blame.DEVICE_ID, Blame.DRIVER)  # sound programs meet these, and go another way
 # A bare number may as well be a count of wrong elements.
 _NAMES_A_CODE = re.compile(
     r"(?i)(?:code|\b(?:acl_?)?err(?:or|no)?|\bret|result|status|failed|returned)(?: is)?\W{0,4}$"
@@ -98,7 +102,8 @@ class FaultSigns:
 
 def diagnose(message: str, cases: Sequence[Case], output: str, plog: str) -> FaultSigns:
     """Find the signs of device faults in a job that failed. `cases` are in the order in which they ran."""
-    logged = list(faults_in(_errors_by_time(plog)))
+    errors = _errors_by_time(plog)
+    logged = list(faults_in(errors)) or ([Fault(Blame.UNCLEAR, "an error in the plog")] if errors else [])
     printed = list(faults_in(output))
     first = next((case for case in cases if case.bad), None)
     died = first.message.startswith(_DIED) if first else " was killed " in message
@@ -114,21 +119,35 @@ def diagnose(message: str, cases: Sequence[Case], output: str, plog: str) -> Fau
     return FaultSigns(earliest, (*reported, *printed, *logged))
 
 
+def hidden_faults(cases: Sequence[Case], output: str, plog: str) -> FaultSigns:
+    """Find the device faults of a job that passed. None is the earliest if a known failure accounts for them."""
+    fatal = [fault for text in (_errors_by_time(plog), output) for fault in faults_in(text) if fault.fatal]
+    known = [f"{case.message}\n{case.detail}" for case in cases if case.bad]
+    excused = any(text.startswith(_DIED) or any(fault.fatal for fault in faults_in(text)) for text in known)
+    return FaultSigns(None if excused or not fatal else fatal[0], tuple(fatal))
+
+
 def faults_in(text: str) -> Iterator[Fault]:
     """Yield the faults that the text names, in order and each once."""
     seen = set()
     for match in _SIGN.finditer(text):
-        if match["code"]:
-            fault = _BY_CODE.get(match["code"])
-            named = _NAMES_A_CODE.search(text[max(0, match.start() - 24) : match.start()])
-            if fault and not named and fault.cause is not Blame.KERNEL:
-                fault = Fault(Blame.UNCLEAR, fault.sign)
-        else:
-            fault = Fault(Blame[str(match.lastgroup)], f"'{match[0]}'")
-        if fault and fault not in seen:
+        if (fault := _fault_at(match)) not in seen:
             seen.add(fault)
             device = _NAMES_A_DEVICE.match(text, text.rfind("\n", 0, match.start()) + 1)
             yield replace(fault, device=int(device[1])) if device else fault
+    if not seen and (other := _ANY_ERROR.search(text)):
+        yield Fault(Blame.UNCLEAR, f"'{other[0]}'")
+
+
+def _fault_at(match: re.Match[str]) -> Fault:
+    if not (code := match["code"]):
+        cause = Blame[str(match.lastgroup)]
+        return Fault(cause, f"'{match[0]}'", fatal=cause not in _RECOVERABLE)
+    fault = _BY_CODE.get(code, Fault(Blame.UNCLEAR, f"{code} (a code that npuci does not know)"))
+    if not _NAMES_A_CODE.search(match.string[max(0, match.start() - 24) : match.start()]):
+        return fault if fault.cause is Blame.KERNEL else Fault(Blame.UNCLEAR, fault.sign)
+    # Other codes that begin with 1 or 2 only refuse a call, for its arguments or for a feature that is missing.
+    return replace(fault, fatal=fault.cause not in _RECOVERABLE and (code in _BY_CODE or code.startswith("5")))
 
 
 def _errors_by_time(plog: str) -> str:

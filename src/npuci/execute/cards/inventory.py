@@ -30,7 +30,7 @@ class Chip:
 
 @dataclass(frozen=True)
 class Card:
-    """Groups the chips that are leased together, such as the dies of an A3 card or the chips of a 310P Duo."""
+    """Groups a card's chips, or those of them that a job may have. An A3 card and a 310P Duo have two."""
 
     id: int
     chips: tuple[Chip, ...]
@@ -38,6 +38,11 @@ class Card:
     @property
     def name(self) -> str:
         return self.chips[0].name
+
+    @property
+    def seats(self) -> list[str]:
+        """Return the name of each chip in the ledger. A card's first chip goes by the card's own id."""
+        return [f"{self.id}.{chip.number}" if chip.number else str(self.id) for chip in self.chips]
 
     @property
     def health(self) -> str:
@@ -64,6 +69,12 @@ class Inventory:
 
     def card(self, number: int) -> Card | None:
         return next((card for card in self.cards if card.id == number), None)
+
+    def latest(self, card: Card) -> Card | None:
+        """Return the same chips as this inventory shows them, unless one is missing."""
+        numbers, whole = {chip.number for chip in card.chips}, self.card(card.id)
+        chips = tuple(chip for chip in whole.chips if chip.number in numbers) if whole else ()
+        return Card(card.id, chips) if len(chips) == len(numbers) else None
 
 
 @dataclass(frozen=True)

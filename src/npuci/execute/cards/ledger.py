@@ -2,6 +2,7 @@
 
 For card N, `N.lock` is held with flock during a lease, so the lease ends with its holder. `N.holder` says what the
 lease may have left on the card, and outlives a holder that dies. `N.quarantine` stays until someone releases the card.
+A lease takes each of its chips by itself: that is a seat, and the second of card N is `N.1`.
 """
 
 from __future__ import annotations
@@ -55,9 +56,9 @@ class Ledger:
                 f"{self.folder.parent}` as its owner, or set the same NPUCI_STATE for every user of the cards."
             )
 
-    def lock(self, card: int) -> AbstractContextManager[bool]:
-        """Hold the card's lock and yield True, or yield False if another has the card."""
-        path = self.folder / f"{card}.lock"
+    def lock(self, seat: str) -> AbstractContextManager[bool]:
+        """Hold the seat's lock and yield True, or yield False if another has it."""
+        path = self.folder / f"{seat}.lock"
         if not path.exists():
             self.open()
             with suppress(FileExistsError):
@@ -65,17 +66,20 @@ class Ledger:
                 path.chmod(0o644)
         return locked(path, wait=False)
 
-    def holder(self, card: int) -> Holder | None:
-        record = self._read(f"{card}.holder")
+    def holder(self, seat: str) -> Holder | None:
+        record = self._read(f"{seat}.holder")
         if record is None:
             return None
         return Holder(**{field.name: record[field.name] for field in fields(Holder) if field.name in record})  # type: ignore[arg-type]
 
-    def hold(self, card: int, holder: Holder) -> None:
-        self._write(f"{card}.holder", asdict(holder))
+    def hold(self, seat: str, holder: Holder) -> None:
+        self._write(f"{seat}.holder", asdict(holder))
 
-    def vacate(self, card: int) -> None:
-        (self.folder / f"{card}.holder").unlink(missing_ok=True)
+    def seats_held(self, card: int) -> list[str]:
+        return [path.stem for path in self.folder.glob(f"{card}.*holder")]
+
+    def vacate(self, seat: str) -> None:
+        (self.folder / f"{seat}.holder").unlink(missing_ok=True)
 
     def quarantined(self, card: int) -> str:
         """Return since when and why the card is in quarantine, or ""."""

@@ -45,7 +45,7 @@ class Smi:
         """Return what the card's unhealthy chips complain of."""
         found = []
         for chip in (chip for chip in card.chips if chip.health != "OK"):
-            which = () if driver.family(card).name == "Ascend 950" else ("-c", str(chip.number))  # 950 refuses -c
+            which = () if driver.family(card.name).name == "Ascend 950" else ("-c", str(chip.number))  # 950 refuses -c
             found += parse_health(self._run("info", "-t", "health", "-i", str(card.id), *which)[1])
         return found
 

@@ -26,6 +26,11 @@ class CardState:
     state: str  # for people
     devices: tuple[int, ...]  # the N of each /dev/davinciN
 
+    @property
+    def jobs(self) -> int:
+        """Return how many jobs the card can serve at once."""
+        return len(self.devices) if driver.family(self.chip).shared_card else 1
+
     def as_json(self) -> dict[str, object]:
         return asdict(self)
 
@@ -35,8 +40,8 @@ def survey(settings: CardSettings, smi: Smi | None = None) -> list[CardState]:
     if not (driver.has_nodes() or driver.find_smi()):
         return []
     ledger = Ledger()
-    cards = (smi or Smi(settings.smi_timeout)).recent(1).cards
-    return [_state(card, settings, ledger) for card in cards if driver.in_pool(card, settings)]
+    inventory = (smi or Smi(settings.smi_timeout)).recent(1)
+    return [_state(card, settings, ledger) for card in driver.pool_cards(inventory, settings)]
 
 
 def unfit(card: Card, settings: CardSettings, ledger: Ledger) -> str:
@@ -62,12 +67,17 @@ def evict(holder: Holder) -> None:
 def _state(card: Card, settings: CardSettings, ledger: Ledger) -> CardState:
     problem = unfit(card, settings, ledger)
     user = card.user(settings.idle_memory)
-    use = f"in use by {user}" if user else ""
-    if holder := ledger.holder(card.id):
-        with ledger.lock(card.id) as ended:
-            job = f"{holder.job} (npuci process {holder.pid})"
-            use = f"left by {job}, which died; the next job clears it" if ended else f"leased to {job}"
+    leases = dict.fromkeys(_lease_of(seat, ledger) for seat in card.seats)
+    use = "; ".join(filter(None, leases)) or (f"in use by {user}" if user else "")
     devices = tuple(chip.physical_id for chip in card.chips)
     state = "; ".join(filter(None, (problem, use)))
     quarantine = ledger.quarantined(card.id)
     return CardState(card.id, card.name, card.health, not state, not problem, quarantine, state or "free", devices)
+
+
+def _lease_of(seat: str, ledger: Ledger) -> str:
+    if not (holder := ledger.holder(seat)):
+        return ""
+    with ledger.lock(seat) as ended:
+        job = f"{holder.job} (npuci process {holder.pid})"
+        return f"left by {job}, which died; the next job clears it" if ended else f"leased to {job}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -18,6 +19,7 @@ from npuci.results.model import Place
 
 # CANN and Ascend's Docker runtime choose cards and mounts by these, so only a lease may set them.
 DEVICE_VARIABLES = ("ASCEND_*VISIBLE_DEVICES", "ASCEND_RUNTIME_*", "ASCEND_VNPU_SPECS", "ASCEND_ALLOW_LINK")
+PORTS_PER_CHIP = 33  # HCCL takes up to 32, and PyTorch one
 DRIVERLESS = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}  # for builds: `import torch` then leaves the driver alone
 
 
@@ -34,6 +36,7 @@ class Grant:
     """Tells a step's environment how to reach its card."""
 
     logical_ids: tuple[int, ...]  # as CANN counts on the host
+    first_port: int  # of those that go with the card, and so with no other step of the host
     access: Callable[[], Access]
     occupy: Callable[[str, str], None]
     """Called before anything starts, with the workspace's mark and the id of the Docker daemon, if one is used."""
@@ -89,6 +92,14 @@ class CommandRequest:
     def card(self) -> Grant | None:
         return self.lease.card if self.lease else None
 
+    @property
+    def ports(self) -> dict[str, str]:
+        """Return the variables that move HCCL and PyTorch's rendezvous off the ports that every job would take."""
+        if not self.card:
+            return {}
+        meeting = str(self.card.first_port + PORTS_PER_CHIP - 1)
+        return {"HCCL_IF_BASE_PORT": str(self.card.first_port), "MASTER_PORT": meeting, "PET_MASTER_PORT": meeting}
+
     def variables(self) -> dict[str, str]:
         """Return `env` without what would choose a card, and with a place for CANN's logs."""
         variables = excluding(self.env, DEVICE_VARIABLES)
@@ -123,6 +134,16 @@ class Environment(Protocol):
 
 def plog_folder(workspace: Workspace) -> Path:
     return workspace.root / "plog"
+
+
+def read_plog(workspace: Workspace) -> str:
+    """Return CANN's own logs as one text. Those under debug/, which hold the errors, come first."""
+    log, folder = Log(), plog_folder(workspace)
+    for path in workspace.find(folder, "**/*"):
+        log.note(str(path.relative_to(folder)))
+        with path.open("rb") as stream:
+            shutil.copyfileobj(stream, log)
+    return log.text()
 
 
 def matching(variables: Mapping[str, str], patterns: tuple[str, ...]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -35,14 +35,14 @@ class EmulatedHost(Host):
     def identity(self, control: Control) -> Identity:
         return self._emulated_identity
 
-    def base_environ(self, request: CommandRequest, control: Control) -> Mapping[str, str]:
-        """Return the host's variables with the toolchain's. It is set up only once a step really runs."""
+    def with_toolchain(self, variables: dict[str, str], request: CommandRequest, control: Control) -> dict[str, str]:
+        """Add the toolchain's variables. It is set up only once a step really runs."""
         with self._lock:
             control.check()
             self._toolchain = self._toolchain or prepare(
                 torch=self._torch, announce=partial(control.say, Phase.PREPARING)
             )
-        return self._toolchain.environment(self.variables, soc=request.env.get("NPUCI_SOC"))
+        return self._toolchain.environment(variables, soc=request.env.get("NPUCI_SOC"))
 
     @cached_property
     def _emulated_identity(self) -> Identity:

@@ -6,7 +6,6 @@ import glob
 import os
 import platform
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -23,9 +22,11 @@ from npuci.execute.environments import third_party
 from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, CommandRequest, Identity, excluding, matching
 from npuci.execute.environments.marks import MARK, kill_marked
 from npuci.execute.environments.process import Ending, run_process, start_supervisors
+from npuci.execute.environments.python import HostPython, programs_in
 from npuci.execute.environments.reach import SYSTEM, Reach
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control
+from npuci.execute.workspace import Workspace
 
 EMULATOR_VARIABLES = ("NPUEMU_WARN", "NPUEMU_CASES", "NPUEMU_SEED")
 # These can change a result, so they are part of the cache keys.
@@ -37,6 +38,8 @@ _TOOLCHAIN_VARIABLES = (
 _OTHER_VARIABLES = ("HOME", "USER", "LOGNAME", "CCACHE_*", "SSL_CERT_*", "PYENV_*")
 _WRITTEN_TO = ("*CACHE*", "ASCEND_PROCESS_LOG_PATH", "ASCEND_WORK_PATH")  # their folders change with every step
 _NEVER = ("*TOKEN*", "*SECRET*", "*PASSWORD*", "NPUCI_HUB", "NPUCI_WEBHOOK*", *DEVICE_VARIABLES)
+_VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
+_OWN_FOLDERS = ("ASCEND_CACHE_PATH", "ASCEND_WORK_PATH")  # CANN keeps compiled kernels there, if they are set
 _IDENTITY_LIFE = 60  # seconds; a runner outlives upgrades of its host
 CANN_VERSION_FILES = ("version.cfg", "version.info", "*-linux/ascend_toolkit_install.info", "compiler/version.info")
 
@@ -46,7 +49,7 @@ class Host:
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
-        self._python_path: list[str] = []
+        self._python: HostPython | None = None
         self._known: tuple[float, Identity] | None = None
 
     @cached_property
@@ -62,21 +65,23 @@ class Host:
 
     def environ(self, request: CommandRequest, control: Control) -> dict[str, str]:
         building = self.pool.device == "ascend" and not request.lease
-        env = {**(DRIVERLESS if building else {}), **self.base_environ(request, control), **request.variables()}
+        base = self.with_toolchain(self.variables | self._own_folders(request.workspace), request, control)
+        env = {**(DRIVERLESS if building else {}), **request.ports, **base, **request.variables()}
+        env |= matching(os.environ, (_VISIBLE,))  # a step without a lease keeps to npuci's share too
         if request.card:
-            env["ASCEND_RT_VISIBLE_DEVICES"] = ",".join(map(str, request.card.logical_ids))
+            env[_VISIBLE] = ",".join(map(str, request.card.logical_ids))
         if request.python_path:
             own = [env["PYTHONPATH"]] if env.get("PYTHONPATH") else []
             env["PYTHONPATH"] = os.pathsep.join([*map(str, request.python_path), *own])
         return env | {MARK: request.workspace.mark}
 
-    def base_environ(self, request: CommandRequest, control: Control) -> Mapping[str, str]:
-        return self.variables
+    def with_toolchain(self, variables: dict[str, str], request: CommandRequest, control: Control) -> dict[str, str]:
+        return variables
 
     def run(self, request: CommandRequest, log: Log, control: Control) -> Ending:
         env = self.environ(request, control)
         if request.footprint:
-            self._record_reach(request, request.footprint)
+            self._record_reach(request, request.footprint, env.get("HOME", ""))
         if request.card:
             request.card.occupy(request.workspace.mark, "")
         return run_process(request.command, request.workspace.work, env, request.timeout, log, control)
@@ -92,12 +97,32 @@ class Host:
             kill_marked(f"{workspace.mark}\0")
         return status if status >= 0 else 128 - status
 
-    def _record_reach(self, request: CommandRequest, footprint: Footprint) -> None:
+    def _own_folders(self, workspace: Workspace) -> dict[str, str]:
+        """Make the step's home and Python environment, and return their variables. The pool may share the host's."""
+        env = self.variables
+        own = {name: str(workspace.home) for name in _OWN_FOLDERS if name in env and not self._shares(name)}
+        if not self._shares("HOME"):
+            own["HOME"] = str(workspace.home)
+            cann = Path(env.get("HOME", "/"), "Ascend")  # where CANN installs itself for any user but root
+            if not (self._python and self._python.has_user_site):  # programs of other Pythons keep their packages
+                own["PYTHONUSERBASE"] = env.get("PYTHONUSERBASE", str(cann.with_name(".local")))
+            with suppress(OSError):
+                (workspace.home / cann.name).symlink_to(cann.resolve(strict=True))
+        if self._python and not self._shares("VIRTUAL_ENV"):
+            self._python.extend(folder := workspace.root / "venv")
+            own |= {"VIRTUAL_ENV": str(folder), "PATH": f"{folder}/bin{os.pathsep}{env['PATH']}"}
+        return own
+
+    def _shares(self, variable: str) -> bool:
+        return variable in self.pool.env or variable in self.pool.pass_env
+
+    def _record_reach(self, request: CommandRequest, footprint: Footprint, home: str) -> None:
         """Add to the footprint all that the command could use outside its workspace."""
         workspace = request.workspace
-        footprint.add([*SYSTEM, *map(glob.escape, self._python_path)], Stamps.recent(workspace.session))
+        python_path = map(glob.escape, self._python.path if self._python else ())
+        footprint.add([*SYSTEM, *python_path], Stamps.recent(workspace.session))
         if not (reach := footprint.reaches.get(workspace.root)):
-            variables = matching(self.variables, ("HOME",)) | self._settings | dict(request.env)
+            variables = self._settings | dict(request.env) | {"HOME": home}
             reach = footprint.reaches[workspace.root] = Reach(excluding(variables, _WRITTEN_TO), workspace.root)
             reach.search_files(workspace.work)
         reach.search_command(request.command)
@@ -119,18 +144,12 @@ class Host:
     def _identify(self) -> Identity:
         """Identify the host by its settings. Its programs and libraries are in each step's footprint."""
         cann = cann_version(self.variables)
-        key = key_of(platform.machine(), cann, self._settings)
-        self._python_path = _python_path(self.variables)
-        packages = sorted(path.name for folder in self._python_path for path in Path(folder).glob("*-info"))
-        return Identity(key, key_of(key, packages, _programs_on(self.variables["PATH"])), cann)
-
-
-def _python_path(variables: Mapping[str, str]) -> list[str]:
-    """Return the folders from which the steps' `python` imports."""
-    if not (python := shutil.which("python", path=variables["PATH"])):
-        return []
-    ask = [python, "-c", "import sys; print(*sys.path[1:], sep='\\n')"]
-    return os.fsdecode(subprocess.run(ask, env=variables, cwd="/", capture_output=True).stdout).splitlines()
+        key = key_of(platform.machine(), cann, self._settings, self.pool.pass_env)
+        self._python = python = HostPython.find(self.variables)
+        packages = sorted(path.name for site in (python.sites if python else ()) for path in Path(site).glob("*-info"))
+        programs = programs_in(self.variables["PATH"].split(os.pathsep))
+        sizes = {name: program.stat().st_size for name, program in programs.items()}
+        return Identity(key, key_of(key, packages, sizes), cann)
 
 
 def passable(patterns: tuple[str, ...]) -> dict[str, str]:
@@ -153,14 +172,3 @@ def cann_version(variables: Mapping[str, str]) -> str:
             if version := version_in(path.read_text(errors="replace")):
                 return version
     return home.resolve().name.removeprefix("cann-")
-
-
-def _programs_on(search_path: str) -> dict[str, int]:
-    """Return the size of the first program of each name."""
-    programs: dict[str, int] = {}
-    for folder in search_path.split(os.pathsep):
-        with suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                with suppress(OSError):
-                    programs.setdefault(entry.name, entry.stat().st_size)
-    return programs

@@ -89,7 +89,8 @@ class Reach:
         return f"{path}*"  # it may appear, or go on after a space
 
     def _add(self, patterns: Iterable[str]) -> None:
-        for pattern in patterns:
+        for named in patterns:
+            pattern = os.path.realpath(named) if named.startswith(self._own) else named  # a link there may lead out
             if pattern not in self.patterns and not f"{pattern}/".startswith(self._own):
                 self.patterns.add(pattern)
                 for path in map(Path, glob.glob(pattern)):  # noqa: PTH207 - a Path takes no absolute pattern

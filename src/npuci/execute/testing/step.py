@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from npuci.evidence.sorts import Remains, read_all
 from npuci.evidence.timings import pool_profiles, pool_rounds, timings
 from npuci.execute.artifacts import laid_together
 from npuci.execute.cache.footprint import Footprint
-from npuci.execute.environments.base import Lease, plog_folder
+from npuci.execute.environments.base import Lease, read_plog
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control, NotPreparedError, StepResult, TestSpec
@@ -22,7 +21,7 @@ from npuci.execute.testing.libraries import SHARED_LIBRARY, built_libraries, bui
 from npuci.execute.testing.preparation import Logs, run_preparation
 from npuci.execute.testing.verdict import judge
 from npuci.execute.testing.withheld import Withheld
-from npuci.execute.workspace import Workspace, fresh_workspace
+from npuci.execute.workspace import fresh_workspace
 from npuci.results.events import Phase
 from npuci.results.model import Outcome, Status
 
@@ -84,7 +83,7 @@ class TestWork:
         output = runner.workspace.tidy(log.text())
         withheld = Withheld(self.spec, self.pool, runner.workspace, evidence)
         result = judge(self.spec, evidence, output, bool(log.dropped), runner.libraries, withheld.remedies)
-        texts = {"test": output, "plog": _plog(runner.workspace) if runner.lease and runner.lease.card else ""}
+        texts = {"test": output, "plog": read_plog(runner.workspace)}
         logs = tuple((name, self.pool.store.put(text.encode())) for name, text in texts.items() if text)
         unloaded = evidence.by_pytest and not evidence.loaded and any(map(SHARED_LIBRARY.search, runner.libraries))
         notes: tuple[str, ...] = (_UNLOADED,) if unloaded and result.cases and result.status is Status.PASSED else ()
@@ -145,16 +144,6 @@ def _unmeasured(result: StepResult, turn: StepResult, side: str) -> StepResult:
         message=message.strip(),
         logs=(*result.logs, *((f"{side}-{name}", digest) for name, digest in turn.logs)),
     )
-
-
-def _plog(workspace: Workspace) -> str:
-    """Returns CANN's own logs as one text. Those under debug/, which hold the errors, come first."""
-    log, folder = Log(), plog_folder(workspace)
-    for path in workspace.find(folder, "**/*"):
-        log.note(str(path.relative_to(folder)))
-        with path.open("rb") as stream:
-            shutil.copyfileobj(stream, log)
-    return log.text()
 
 
 _NOTE = "npu.note"  # a JUnit property whose value becomes a note of the job

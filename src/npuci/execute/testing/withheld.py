@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from functools import cache
+from pathlib import Path
 
 from npuci.errors import InfrastructureError
 from npuci.execute.environments.base import DEVICE_VARIABLES, excluding
@@ -27,6 +28,7 @@ _COUNTS_CARDS = re.compile(
     r"(?:device_count\(\)|VISIBLE_DEVICES|npu-smi)(?! (?:[=!]= 0|> 0|>= 1|< 1)\b)(?: <=? (\d+))?"
 )
 _VARIABLE = re.compile(r"\b[A-Z][A-Z\d_]+\b")
+_HOME = re.compile(r"~/|\bhome\(\)|\bHOME\b|expanduser")
 _STRING = re.compile(r"'([A-Za-z_]\w*)'")
 
 
@@ -56,10 +58,20 @@ class Withheld:
         in_code = _STRING.findall(code) if re.search("environ|getenv", code) else []
         if names := sorted(self._variables.intersection([*_VARIABLE.findall(message), *in_code])):
             return f"It lacks your shell's {names[0]}. Add that to the pool's 'pass_env', or set it in 'test.env'."
+        if (name := self._in_the_home(f"{message}\n{code}")) and not self._spec.image:
+            return f"It lacks ~/{name}, since a step has a home of its own. Add HOME to the pool's 'pass_env'."
         numbers = [*map("".join, _ASKS_FOR_CARDS.findall(message)), *_COUNTS_CARDS.findall(code)]
         if numbers and (wanted := self._more_cards(numbers)):
             return f"It wants more cards than the job's {self._spec.cards}. Set 'cards: {wanted}' for it under 'ops'."
         return ""
+
+    def _in_the_home(self, text: str) -> str:
+        """Returns something that the text looks for in the home folder, and that only the host's own has, or ""."""
+        pool = self._pool.pool
+        if "HOME" in (*pool.env, *pool.pass_env, *self._spec.env) or not _HOME.search(text):
+            return ""
+        names = sorted(set(re.findall(r"[/'](\.?\w[\w.-]*)", text)))
+        return next((n for n in names if (Path.home() / n).exists() and not (self._workspace.home / n).exists()), "")
 
     def _more_cards(self, numbers: Collection[str]) -> int:
         """Returns how many cards the test seems to want, or 0 if this host could not have given them either."""

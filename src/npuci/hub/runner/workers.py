@@ -213,5 +213,5 @@ def _capacity(local_pool: LocalPool, name: str) -> tuple[int, str, tuple[CardSta
         states = "; ".join(f"card {card.id} {card.state}" for card in cards) or "it has none"
         return 0, f"no card is fit for use ({states}). Run `npuci doctor` there.", shown
     # Where other programs hold every card, one job waits here, so that the wait has the pool's bound.
-    ours = max(1, sum(not card.state.startswith("in use by") for card in usable))
+    ours = max(1, sum(card.jobs for card in usable if not card.state.startswith("in use by")))
     return min(ours, local_pool.pool.slots or ours), "", shown

@@ -47,8 +47,7 @@ def options(daemon: Daemon, pool: Pool, request: CommandRequest, image_accounts:
     """Return the keyword arguments for `create_container`."""
     settings, root = pool.container, request.workspace.root
     access = request.card.access() if request.card else Access({}, {})
-    home = root / "home"
-    home.mkdir(exist_ok=True)
+    home = request.workspace.home
     user, group = accounts.user_and_group(daemon)
     completed = accounts.completed_files(image_accounts, (user, group), home)
     variables = {
@@ -56,6 +55,7 @@ def options(daemon: Daemon, pool: Pool, request: CommandRequest, image_accounts:
         "USER": accounts.NAME,
         **dict.fromkeys(("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(compilers(settings))),
         **({} if request.lease else DRIVERLESS),
+        **request.ports,
         **pool_variables(pool),
         "ASCEND_VISIBLE_DEVICES": "",  # or Ascend's Docker runtime adds the cards that the image asks for
     }

@@ -1,0 +1,108 @@
+"""Gives each step on the host a Python environment of its own, on top of the host's.
+
+The step imports all that the host's `python` does, and what it installs goes away with its workspace.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+_ASK = """
+import json, os, site, sys, sysconfig
+user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+print(json.dumps(dict(
+    executable=sys.executable, base=os.path.realpath(sys.executable), version="%d.%d.%d" % sys.version_info[:3],
+    path=sys.path[1:], sites=[folder for folder in sys.path if folder in user + site.getsitepackages()],
+    has_user_site=bool(user), scripts=sysconfig.get_path("scripts"),
+)))
+"""
+_SHEBANG = re.compile(rb"#!.*(\n'''exec' .*)?")  # for a long path, pip names the interpreter in a second line
+_LARGEST_SCRIPT = 16 << 10  # bytes; those that pip writes have a few hundred
+
+
+@dataclass(frozen=True)
+class HostPython:
+    """Describes the `python` that is first on the steps' PATH."""
+
+    search_path: str
+    found: str  # as PATH has it, which may be a shim of pyenv's
+    executable: str
+    base: str  # the interpreter that a virtual environment was made from
+    version: str
+    path: list[str]  # the folders that it imports from
+    sites: list[str]  # those among them that hold installed packages
+    has_user_site: bool
+    scripts: str
+
+    @staticmethod
+    def find(variables: Mapping[str, str]) -> HostPython | None:
+        """Ask it about itself. Returns None if there is none that answers."""
+        if found := shutil.which("python", path=variables["PATH"]):
+            with suppress(OSError, ValueError, IndexError):
+                said = subprocess.run([found, "-c", _ASK], env=variables, cwd="/", capture_output=True).stdout
+                return HostPython(variables["PATH"], found, **json.loads(said.splitlines()[-1]))
+        return None
+
+    def extend(self, folder: Path) -> None:
+        """Make the folder a virtual environment that also has this one's packages and commands, unless it is one."""
+        if folder.exists():
+            return
+        name = f"python{self.version.rpartition('.')[0]}"
+        packages, programs = folder / "lib" / name / "site-packages", folder / "bin"
+        packages.mkdir(parents=True)
+        programs.mkdir()
+        (folder / "lib64").symlink_to("lib")
+        (folder / "pyvenv.cfg").write_text(
+            f"home = {Path(self.base).parent}\nversion = {self.version}\n"
+            f"include-system-site-packages = {str(self.has_user_site).lower()}\n"  # which lets `pip --user` work
+        )
+        (packages / "_host.pth").write_text("".join(f"import site; site.addsitedir({s!a})\n" for s in self.sites))
+        for alias in ("python", "python3", name):
+            if shutil.which(alias, path=self.search_path) in (None, str(Path(self.found).with_name(alias))):
+                (programs / alias).symlink_to(self.base)
+        for script in self._commands:
+            command = programs / script.name
+            command.write_bytes(os.fsencode(f'#!/bin/sh\nexec {_quote(programs / "python")} {_quote(script)} "$@"\n'))
+            command.chmod(0o755)
+
+    @cached_property
+    def _commands(self) -> list[Path]:
+        """Return the programs on PATH that name this interpreter, such as pip and pytest."""
+        folders = self.search_path.split(os.pathsep)
+        if (home := str(Path(self.found).parent)) in folders and self.found != self.executable:
+            folders.insert(folders.index(home), self.scripts)  # where the shims lead
+        interpreter = os.fsencode(Path(self.executable).with_name("python"))
+        return [Path(program) for program in programs_in(folders).values() if interpreter in _shebang(program)]
+
+
+def programs_in(folders: list[str]) -> dict[str, os.DirEntry[str]]:
+    """Return the first file of each name."""
+    programs: dict[str, os.DirEntry[str]] = {}
+    for folder in reversed(folders):
+        with suppress(OSError), os.scandir(folder) as entries:
+            programs |= {entry.name: entry for entry in entries if entry.is_file()}
+    return programs
+
+
+def _shebang(program: os.DirEntry[str]) -> bytes:
+    """Return the line that names a script's interpreter."""
+    with suppress(OSError):
+        if program.stat().st_size < _LARGEST_SCRIPT:
+            with open(program, "rb", buffering=0) as stream:  # noqa: PTH123 - a Path costs as much as the read
+                found = _SHEBANG.match(stream.read(1024))
+            return found[0] if found else b""
+    return b""
+
+
+def _quote(path: Path) -> str:
+    return shlex.quote(str(path))
