@@ -60,6 +60,8 @@ def _exit_status(body: Body) -> int | None:
     # Imports and plans make many objects that live to the end. Searching them for cycles is a tenth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # invoke turns this off for tasks.py's sake. Where no installer has compiled npuci, each run would then do it anew.
+    sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     outlive_reader()
     try:

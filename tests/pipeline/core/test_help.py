@@ -18,3 +18,11 @@ def test_help_lists_every_task_once_under_a_purpose(tmp_path):
 def test_invokes_own_options_still_work(repo):
     assert "add on atlas-a2" in repo.npuci("--pty", "--echo", "-T", "5", "plan").expect(0).stdout
     assert "new-op" in repo.npuci("--complete", "--", "npuci").expect(0).stdout
+
+
+def test_a_task_keeps_the_bytecode_of_what_it_imports_unless_python_is_told_not_to(repo, tmp_path):
+    kept = {"PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode")}
+    repo.npuci("plan", env=kept | {"PYTHONDONTWRITEBYTECODE": "1"}).expect(0)
+    assert not (tmp_path / "bytecode").exists()
+    repo.npuci("plan", env=kept).expect(0)
+    assert list(tmp_path.glob("bytecode/**/npuci/plan/select.*.pyc"))
