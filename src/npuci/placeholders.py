@@ -10,6 +10,7 @@ Values = Mapping[str, Sequence[str]]  # a placeholder stands for any number of w
 
 OF_TARGET = ("arch", "soc", "npu_arch", "target")
 OF_JOB = ("op", *OF_TARGET, "path", "tests")
+OF_TESTS = ("tests", "scripts", "pytest_args", "pytest_runs")  # those that hand a command the job's tests
 OF_STEP = ("junit", "profile", "scratch")  # paths that are known only where the step runs
 
 _PLACEHOLDER = re.compile(r"\{(\{[a-z_]+\})\}|(?<!\$)\{([a-z_]+)\}")
@@ -26,18 +27,25 @@ def fill(template: str, values: Values) -> str:
 
 
 def fill_command(template: str, values: Values) -> str:
-    """For `sh`: each word stays text, whatever it holds and whichever quotes the placeholder stands in."""
+    """Fill in a command for `sh`. Each word stays text, whatever it holds and whichever quotes it stands in."""
+    return _PLACEHOLDER.sub(lambda match: match[1] or _quoted(match, values[match[2]]), template)
 
-    def replace(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[1]
-        words = values[match[2]]
-        if all(shlex.quote(word) == word for word in words):
-            return " ".join(words)
-        quote = _open_quote(template[: match.start()])
-        return f"{quote}{shlex.quote(' '.join(words))}{quote}" if quote else shlex.join(words)
 
-    return _PLACEHOLDER.sub(replace, template)
+def literal(text: str) -> str:
+    """Write text as a template, so that nothing in it is taken for a placeholder."""
+    return re.sub(r"(?<!\$)\{[a-z_]+\}", r"{\g<0>}", text)
+
+
+def fill_known(template: str, values: Values) -> str:
+    """Fill in these placeholders of a command, and leave a template that still has the others."""
+    return _PLACEHOLDER.sub(lambda m: literal(_quoted(m, values[m[2]])) if m[2] in values else m[0], template)
+
+
+def _quoted(placeholder: re.Match[str], words: Sequence[str]) -> str:
+    if all(shlex.quote(word) == word for word in words):
+        return " ".join(words)
+    quote = _open_quote(placeholder.string[: placeholder.start()])
+    return f"{quote}{shlex.quote(' '.join(words))}{quote}" if quote else shlex.join(words)
 
 
 def _open_quote(text: str) -> str:

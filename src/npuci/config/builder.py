@@ -102,7 +102,9 @@ class Builder(Section):
     tests: Patterns = ()
     """Where an op's tests are. Wildcards are allowed."""
     tests_by_use: Patterns = ()
-    """Python tests that go to the ops which they import, or call through `torch.ops`."""
+    """Tests that npuci pairs with ops itself: by their place, their name, and what they call."""
+    unpaired_tests: Patterns = ()
+    """The tests here that no op has make the job `other-tests`, which a change of any op selects."""
     workspace: Literal["inputs", "tree", "tree-on-cards"] = "inputs"
     """What a step's folder holds: the job's inputs, or every file that is not ignored, always or only on cards."""
     lint: Literal["off", "warn", "error"] = "warn"

@@ -10,6 +10,7 @@ from npuci.errors import UsageError, suggest
 from npuci.kinds import KINDS
 from npuci.kinds.rooted import RootedKind
 from npuci.lint import Rule
+from npuci.placeholders import names_in
 from npuci.plan.overrides import entries_for
 from npuci.plan.placeholder_checks import misused_placeholders
 from npuci.plan.project import Project
@@ -60,7 +61,7 @@ def _empty_patterns(project: Project) -> Mistakes:
         elif builder.root not in (None, ".", *project.tree.folders):
             text = f"there is no folder '{builder.root}'. Name the one that holds the project's build.sh."
             yield ("builders", index, "root"), text
-        if not builder.ops:
+        if not builder.ops and not builder.unpaired_tests:
             text = f"a {builder.kind} builder needs 'ops', such as ops/{{op}} or ops/{{op}}.py. Add it."
             yield ("builders", index), text
         empty = [pattern for pattern in builder.ops if not project.found[index, pattern]]
@@ -119,10 +120,16 @@ def _unknown_ops(project: Project) -> Mistakes:
 
 def _idle_test_patterns(project: Project) -> Mistakes:
     for index, builder in enumerate(project.builders):
-        for number, pattern in enumerate(builder.tests_by_use):
-            if not project.tree.glob(pattern):
-                text = f"'{pattern}' matches no file. Name the folder that holds the tests."
-                yield ("builders", index, "tests_by_use", number), text
+        for key in ("tests_by_use", "unpaired_tests"):
+            for number, pattern in enumerate(getattr(builder, key)):
+                if not project.tree.glob(pattern):
+                    text = f"'{pattern}' matches no file. Name the folder that holds the tests."
+                    yield ("builders", index, key, number), text
+        names = names_in(" ".join((*builder.test.commands, *builder.test.env.values())))
+        of_one_op = "op" in names or "path" in names or builder.kind not in ("generic", "torch-extension")
+        if builder.unpaired_tests and of_one_op:
+            text = "this builder's test command is for one op. Move the key to a generic builder that has no 'ops'."
+            yield ("builders", index, "unpaired_tests"), text
 
 
 def _idle_entries(project: Project) -> Mistakes:

@@ -7,20 +7,26 @@ from collections.abc import Container, Iterable, Iterator
 
 from npuci.errors import some
 from npuci.plan.diff import TreeDiff
+from npuci.plan.model import Job
+from npuci.plan.other_tests import advice, helpers_among
 from npuci.plan.project import CONFIGURATION, Project
+from npuci.plan.roots import Roots
 from npuci.plan.sharing import Sharing
 from npuci.repo.comments import c_code, text_of
 from npuci.repo.patterns import all_above, folders_above
 from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, is_test_file
 
 _NAMES_SHOWN = 10
-_OWN_THE_TESTS = "Move them to an op's tests, widen the builder's 'tests', or add them to 'ignore'."
+_NAMED_AS_TEST = re.compile(r"(?:(?:^|[/_])test(?:_[^/]*)?\.(?:py|cpp|cc|sh)|\.csv)$")
+_OWN_THE_TESTS = "Add them to a builder's 'tests' or 'unpaired_tests', or to 'ignore'."
 
 
 def coverage_notes(project: Project, sharing: Sharing) -> Iterator[str]:
     """Say what no run of this configuration ever proves."""
     if strays := _stray_tests(project, sharing):
         yield f"Tests that no op owns never run: {some(strays, _NAMES_SHOWN)}. {_OWN_THE_TESTS}"
+    ops = list(project.ops.values())
+    yield from (advice(op, ops, project.sources) for op in ops if op.stands_for_all)
     if idle := project.ops.keys() - {job.op.name for job in project.matrix}:
         yield f"Ops that support none of the targets' SoCs never run: {some(sorted(idle), _NAMES_SHOWN)}."
 
@@ -54,6 +60,15 @@ def uncovered(diff: TreeDiff, before: Sharing, after: Sharing, reaching_jobs: Co
     return [f"{path} {diff.verb(path)}, but {problem}" for path, problem in sorted(problems.items()) if problem]
 
 
+def tests_of(roots: Roots, job: Job) -> list[str]:
+    """List a job's tests. Of a folder that has files named as tests or tables of cases, those stand for the rest."""
+    tests: set[str] = set()
+    for place in () if job.target.build_only else job.op.tests:
+        files = list(roots.for_target(job, [place]))
+        tests.update([file for file in files if _NAMED_AS_TEST.search(file)] or files)
+    return sorted(tests)
+
+
 def scan_kernel(source: bytes) -> list[str]:
     """Return one line if the source defines a kernel, else none."""
     return ["kernel"] if re.search(r"\b__global__\b", c_code(text_of(source))) else []
@@ -64,7 +79,8 @@ def _stray_tests(project: Project, sharing: Sharing) -> list[str]:
     if all(target.build_only for target in project.config.pipeline.targets.values()):
         return []
     tests = (path for name, paths in project.tree.by_name.items() if is_test_file(name) for path in paths)
-    return sorted(_untraced(project, sharing, tests))
+    loose = set(filter(sharing.is_loose, tests))
+    return sorted(_untraced(project, sharing, loose - helpers_among(loose, project.sources)))
 
 
 def _untraced(project: Project, sharing: Sharing, paths: Iterable[str]) -> set[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from npuci.config.pipeline import Target
@@ -97,10 +98,17 @@ class Plan:
         """The jobs of the ops, and then those of the repo's own steps."""
         return *self.jobs, *self.steps
 
-    def as_json(self) -> dict[str, object]:
+    def as_json(self, tests_of: Callable[[Job], Sequence[str]]) -> dict[str, object]:
         jobs = [
-            {"op": j.op.name, "arch": j.arch, "target": j.target_name, "reasons": j.reasons, "host_only": j.host_only}
-            for j in self.jobs
+            {
+                "op": job.op.name,
+                "arch": job.arch,
+                "target": job.target_name,
+                "reasons": job.reasons,
+                "host_only": job.host_only,
+                "tests": tests_of(job),
+            }
+            for job in self.jobs
         ]
         steps = [
             {"name": s.name, "target": s.target and s.target_name, "needs": s.settings.needs, "reasons": s.reasons}

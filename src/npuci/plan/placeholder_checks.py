@@ -100,9 +100,10 @@ def _of_builder(key: KeyPath, builder: Builder, targets: Collection[str]) -> Ite
     own = KINDS[builder.kind].placeholders
     of_job = (*OF_JOB, *own)
     of_build = OF_TARGET if builder.build.shared else of_job
-    yield _Setting((*key, "ops"), builder.ops, ("op",))
+    yield _Setting((*key, "ops"), builder.ops, ("op", "arch") if builder.kind == "generic" else ("op",))
     yield _Setting((*key, "exclude"), builder.exclude, ())
     yield _Setting((*key, "tests_by_use"), builder.tests_by_use, ())
+    yield _Setting((*key, "unpaired_tests"), builder.unpaired_tests, ())
     yield _Setting((*key, "tests"), builder.tests, ("op", "path", *own))
     yield _Setting((*key, "build", "artifacts"), builder.build.artifacts, of_build, targets)
     yield _Setting((*key, "host_test", "tests"), builder.host_test.tests, ("op", "path", *own))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from npuci.config.builder import Builder
@@ -11,11 +12,13 @@ from npuci.errors import UsageError, suggest
 from npuci.kinds import KINDS
 from npuci.kinds.base import Op, Sources
 from npuci.kinds.generic import is_generic
+from npuci.plan.calls import Calls
 from npuci.plan.host_tests import host_only_files, with_host_tests
 from npuci.plan.linking import with_linked_ops
 from npuci.plan.model import Job
+from npuci.plan.other_tests import other_tests
 from npuci.plan.overrides import overridden
-from npuci.plan.pairing import Pairing
+from npuci.plan.pairing import with_paired_tests
 from npuci.plan.wildcards import with_tests_found
 from npuci.repo.graph import Graph, Layout
 from npuci.repo.patterns import holder_of, matcher
@@ -57,16 +60,21 @@ class Project:
 
     @cached_property
     def found(self) -> dict[tuple[int, str], list[Op]]:
-        """Return the ops that each pattern of each builder finds, as their kind describes them."""
-        return {
-            (index, pattern): [
-                op
-                for op in KINDS[builder.kind].find_ops(builder, pattern, self.sources)
-                if not matcher(builder.exclude).match(op.path)
-            ]
-            for index, builder in enumerate(self.builders)
-            for pattern in builder.ops
-        }
+        """Return the ops that each pattern of each builder finds, as their kind describes them.
+
+        A generic op that has the name of an earlier builder's gets its top folder in front, as in `examples.add`.
+        """
+        found: dict[tuple[int, str], list[Op]] = {}
+        for index, builder in enumerate(self.builders):
+            earlier = {op.name: op.path for ops in found.values() for op in ops} if is_generic(builder) else {}
+            for pattern in builder.ops:
+                ops = KINDS[builder.kind].find_ops(builder, pattern, self.sources)
+                found[index, pattern] = [
+                    op if earlier.get(op.name, op.path) == op.path else replace(op, name=_with_top_folder(op))
+                    for op in ops
+                    if not matcher(builder.exclude).match(op.path)
+                ]
+        return found
 
     @cached_property
     def first_found(self) -> dict[str, Op]:
@@ -81,12 +89,18 @@ class Project:
     def ops(self) -> dict[str, Op]:
         """Return the ops by name, in order, with their own settings and their tests."""
         pipeline = self.config.pipeline
+        paired = self.calls.with_needs(with_paired_tests(self.calls, kept=pipeline.ops))
+        ops = with_host_tests(with_linked_ops(paired, self.sources, pipeline.include_dirs), self.sources)
+        targets = {op.name: [job.target_name for job in self.jobs_of(op)] for op in ops}
+        others = (overridden(op, pipeline) for op in other_tests(self.builders, ops, targets, self.sources))
+        return {op.name: op for op in (*ops, *others)}
+
+    @cached_property
+    def calls(self) -> Calls:
+        """Say what the code of the ops and their tests calls."""
+        pipeline = self.config.pipeline
         ops = with_tests_found([overridden(op, pipeline) for op in self.first_found.values()], self.sources)
-        if any(b.tests_by_use or b.build.shared or is_generic(b) for b in self.builders):
-            pairing = Pairing(ops, self.sources, pipeline.include_dirs)
-            ops = list(map(pairing.with_needs, pairing.with_tests(kept=pipeline.ops)))
-        linked = with_linked_ops(ops, self.sources, pipeline.include_dirs)
-        return {op.name: op for op in with_host_tests(linked, self.sources)}
+        return Calls(ops, self.sources, pipeline.include_dirs)
 
     @cached_property
     def host_only(self) -> frozenset[str]:
@@ -125,3 +139,7 @@ class Project:
     @cached_property
     def _known_needs(self) -> set[str]:
         return set().union(*(KINDS[op.builder.kind].built_only_for(op) for op in self.ops.values()))
+
+
+def _with_top_folder(op: Op) -> str:
+    return f"{op.path.partition('/')[0]}.{op.name}"

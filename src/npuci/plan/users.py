@@ -7,6 +7,7 @@ fail too, since they load the same file. So only the jobs that go on to use the 
 from __future__ import annotations
 
 from functools import cache
+from posixpath import dirname
 
 from npuci.kinds.base import Op
 from npuci.kinds.generic import is_generic
@@ -14,8 +15,9 @@ from npuci.plan.model import Job
 from npuci.plan.project import Project
 from npuci.plan.roots import Roots
 from npuci.repo.patterns import all_above, is_within, join
-from npuci.repo.searches import ANYTHING
-from npuci.repo.usage import CodeInUse, Modules
+from npuci.repo.searches import may_load_any_module
+from npuci.repo.usage import CodeInUse
+from npuci.results.model import JobId
 
 
 class Users:
@@ -24,9 +26,8 @@ class Users:
     def __init__(self, project: Project, roots: Roots) -> None:
         self._project = project
         self._roots = roots
-        self._modules = Modules(project.graph)
-        self._usage = cache(lambda roots, loaders: CodeInUse(self._modules, roots, loaders.__contains__))
-        self._loaders = cache(self._loaders_of)
+        self._usage = cache(self._usage_of_jobs)
+        self._running = cache(self._jobs_running)
 
     def can_tell(self, path: str) -> bool:
         """Tell whether the file is a module of an op whose own jobs fail if it cannot be loaded."""
@@ -38,34 +39,44 @@ class Users:
 
     def uses(self, job: Job, path: str) -> bool:
         """Tell whether the job, which has the file among its inputs, may run its code."""
+        owner = self._project.owner(path) or ""
+        if job.op.stands_for_all or not self._project.job(owner, job.target_name):
+            return True
+        return job.id in self._running(path) or self._may_use_anything(job)
+
+    def _jobs_running(self, path: str) -> set[JobId]:
         op = self._op_of(path)
         assert op
-        if not self._project.job(op.name, job.target_name) or self._may_use_anything(job):
-            return True
-        roots = frozenset(filter(self._project.tree.is_file, self._roots.of(job)))
-        usage = self._usage(roots, self._loaders(op.name))
-        return path in usage.files or op.bare_name in usage.strings  # as in `get_op("relu")`
+        return set(self._usage(self._loaders_of(op)).running(path, op.bare_name))
+
+    def _usage_of_jobs(self, loaders: frozenset[str]) -> CodeInUse[JobId]:
+        jobs = (job for job in self._project.matrix if not job.op.stands_for_all)
+        roots = {job.id: filter(self._project.tree.is_file, self._roots.of(job)) for job in jobs}
+        return CodeInUse(self._project.calls.modules, roots, loaders.__contains__, through_torch=True)
 
     def _op_of(self, path: str) -> Op | None:
         return self._project.ops.get(self._project.owner(path) or "")
 
     def _may_use_anything(self, job: Job) -> bool:
         """Tell whether one of the job's own tests lists a folder or computes a module's name."""
-        searches = self._project.graph.searches
-        tests = self._roots.for_target(job, job.op.tests)
-        return any(search in (ANYTHING, "*.py") for test in tests for search in searches.get(test, ()))
+        tests = (test for test in self._roots.for_target(job, job.op.tests) if test.endswith(".py"))
+        return any(may_load_any_module(self._project.tree, self._project.scans, test) for test in tests)
 
-    def _loaders_of(self, name: str) -> frozenset[str]:
-        """Return the `__init__.py` and `conftest.py` files that the op's own tests load.
+    def _loaders_of(self, op: Op) -> frozenset[str]:
+        """Return the `__init__.py` and `conftest.py` files that the op's own tests load, by name or by listing.
 
         An op without tests is `untested`, which fails the run whatever else is selected.
         """
-        op = self._project.ops[name]
+        modules = self._project.calls.modules
         packages = frozenset(join(folder, "__init__.py") for folder in all_above(op.sources))
         tests = self._project.sources.files(*op.tests)
         if not tests:
             return packages.union(self._project.tree.by_name.get("conftest.py", ()))
         conftests = frozenset(join(folder, "conftest.py") for folder in all_above(tests))
         roots = frozenset(filter(self._project.tree.is_file, (*tests, *conftests)))
-        at_once = (path for path in self._modules.loaded_by(roots) if path.endswith("__init__.py"))
-        return ((packages | conftests) & CodeInUse(self._modules, roots, packages.__contains__).files).union(at_once)
+        at_once = (path for path in modules.loaded_by(roots) if path.endswith("__init__.py"))
+        used = CodeInUse(modules, {op.name: roots}, packages.__contains__).files()
+        loaders = (packages | conftests).intersection(used).union(at_once)
+        tree, scans = self._project.tree, self._project.scans
+        listing = [dirname(path) for path in loaders - conftests if may_load_any_module(tree, scans, path)]
+        return loaders.union(path for path in tree.by_name.get("__init__.py", ()) if is_within(path, listing))

@@ -1,4 +1,4 @@
-"""Finds which C++ files stand behind a name under `torch.ops`, from the code that registers it."""
+"""Finds which C++ files stand behind a name of `torch.ops` or pybind, from the code that registers it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,11 @@ from npuci.repo.comments import c_code, text_of
 from npuci.repo.walks import closure
 
 Body = tuple[str, tuple[str, ...]]  # a function's file, and its words
-_REGISTERED = "="  # in front of a name under torch.ops
+_REGISTERED = "="  # in front of a name that Python can call
+_BOUND = "@"  # in front of one that pybind gives a module
+_OF_INTEREST = re.compile(rb"::Tensor|TORCH_LIBRARY|PYBIND11_MODULE|__global__|<<<")
+_KERNEL = re.compile(r"\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\(")
+_KEYWORDS = ("for", "if", "while", "switch", "constexpr")
 _REGISTRATION = re.compile(r'\.(?:impl|def)\(\s*"(?:\w+::)?(\w+)')
 _FUNCTION = re.compile(r"\b(\w+)\s*\(((?:[^(){};]|\([^(){};]*\)|\{\})*+)\)\s*(?:const\s*|noexcept\s*)*(?=\{)")
 _TENSOR = re.compile(r"\b(?:at|torch)::Tensor")
@@ -19,14 +23,20 @@ _BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*"|[(){}]')
 
 
 def scan_bindings(source: bytes) -> list[str]:
-    """Return a line for each registration and each function on tensors: its name, then the words of its body."""
-    if b"::Tensor" not in source and b"TORCH_LIBRARY" not in source:
+    """Return a line for each registration, kernel, launcher and function on tensors: its name, then its words."""
+    if not _OF_INTEREST.search(source):
         return []
     code = c_code(text_of(source))
     starts = [(_REGISTERED + match[1], code.index("(", match.start())) for match in _REGISTRATION.finditer(code)]
     starts += [(match[1], match.end()) for match in _FUNCTION.finditer(code) if _TENSOR.search(match[2])]
-    bodies = ((name, _WORD.findall(_bracketed(code, start))) for name, start in starts if name not in ("for", "if"))
-    return [" ".join([name, *sorted(set(words))]) for name, words in bodies]
+    bodies = [(name, _bracketed(code, start)) for name, start in starts]
+    if "<<<" in code:
+        functions = ((match[1], _bracketed(code, match.end())) for match in _FUNCTION.finditer(code))
+        bodies += [(name, body) for name, body in functions if "<<<" in body]
+    bodies += [(prefix + name, "") for name in _KERNEL.findall(code) for prefix in ("", "aclrtlaunch_")]
+    if "PYBIND11_MODULE" in code:
+        bodies += [(_BOUND + match[1], "") for match in _REGISTRATION.finditer(code)]
+    return [" ".join([name, *sorted(set(_WORD.findall(body)))]) for name, body in bodies if name not in _KEYWORDS]
 
 
 class Bindings:
@@ -37,6 +47,7 @@ class Bindings:
         for path, lines in scanned.items():
             for name, *words in map(str.split, lines):
                 self._bodies[name].append((path, tuple(words)))
+        self.bound = {name.removeprefix(_BOUND) for name in self._bodies if name.startswith(_BOUND)}  # pybind's names
 
     def behind(self, name: str) -> tuple[set[str], set[str]]:
         """Return the files that hold the name's functions, and the `aclnn` interfaces that those call."""

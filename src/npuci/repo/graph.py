@@ -37,6 +37,8 @@ class Graph:
         self.scans = scans
         self._references: dict[str, list[str]] = {}
         self.uses = cache(self._named_by)
+        self._importable = cache(self._importable_from)
+        self._may_exist = cache(self._has_file_ending_in)
         self._ending_in = cache(self._files_ending_in)
 
     def references(self, paths: Iterable[str]) -> Mapping[str, list[str]]:
@@ -104,17 +106,26 @@ class Graph:
     def resolve(self, source: str, reference: str) -> list[str]:
         """Return the files that a reference in `source` may mean."""
         how, name = reference[0], reference[1:]
+        if how == ref.IMPORTED:
+            return self._imported(source, name) if self._may_exist(name) else []
         if name.rpartition("/")[2] not in self.tree.by_name:
             return []
         if how in (ref.QUOTED, ref.BESIDE) and (beside := self._from([posixpath.dirname(source)], name)):
             return beside
         if how in (ref.QUOTED, ref.ANGLED):
             return self._included(source, name)
-        if how == ref.IMPORTED:
-            found = self._from([*folders_above(source), "src"], name)
-            standard = name.partition("/")[0].removesuffix(".py") in sys.stdlib_module_names
-            return found if found or standard else self._nearest(source, name)
         return [] if how == ref.BESIDE else self._mentioned(source, name, anywhere=how == ref.NAMED)
+
+    def _imported(self, source: str, name: str) -> list[str]:
+        found = self._importable(source.rpartition("/")[0], name)
+        if found or name.partition("/")[0].removesuffix(".py") in sys.stdlib_module_names:
+            return found
+        return self._nearest(source, name)
+
+    def _importable_from(self, folder: str, name: str) -> list[str]:
+        """Look for a module in a folder, in those above it, and in src/."""
+        above = self._importable(folder.rpartition("/")[0], name) if folder else []
+        return [*self._from([folder] if folder else ["", "src"], name), *above]
 
     def _included(self, source: str, name: str) -> list[str]:
         if self.layout.include_dirs is not None:
@@ -154,7 +165,12 @@ class Graph:
 
     def _from(self, folders: Iterable[str], name: str) -> list[str]:
         paths = [join(folder, name) for folder in folders]
-        return list(self.tree.ids(map(posixpath.normpath, paths) if "./" in name or "//" in name else paths))
+        return list(
+            filter(self.tree.is_file, map(posixpath.normpath, paths) if "./" in name or "//" in name else paths)
+        )
+
+    def _has_file_ending_in(self, ending: str) -> bool:
+        return any(path.endswith(ending) for path in self.tree.by_name.get(ending.rpartition("/")[2], ()))
 
     def _files_ending_in(self, ending: str) -> dict[str | None, list[str]]:
         groups: dict[str | None, list[str]] = {}

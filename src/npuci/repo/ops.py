@@ -35,6 +35,7 @@ class Op:
     soc_folders: frozenset[tuple[str, str]] = frozenset()  # (SoC, arch folder), where its build pairs them
     values: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of placeholders; they win over the common ones
     emulator_obstacle: str = ""  # why the emulator cannot run it, where its files tell
+    stands_for_all: bool = False  # whether it is no operator, but holds the tests that no op has
 
     @property
     def bare_name(self) -> str:
@@ -79,13 +80,7 @@ class Sources:
         return self.scans.scan(self.tree, paths, scanner)
 
     def containing(self, paths: Iterable[str], expression: bytes) -> set[str]:
-        """Return those of the files in which a regular expression finds a match."""
-
-        def scanner(source: bytes) -> list[str]:
-            return ["found"] if re.search(expression, source) else []
-
-        scanned = self.scans.scan(self.tree, paths, scanner, repr(expression))
-        return set(filter(scanned.get, scanned))
+        return self.scans.containing(self.tree, paths, expression)
 
     def matches(self, pattern: str, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Yield a name and a path for each of `paths` that fits a pattern. Without `{op}`, its last part names it.

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +19,8 @@ from npuci.repo.contents import is_lfs_pointer, read_all
 from npuci.repo.tree import Tree
 
 Scanner = Callable[[bytes], Sequence[str]]
+PROGRESS = logging.getLogger("npuci.progress")
+_PROGRESS_EVERY = 2500  # scans
 
 
 class Scans:
@@ -27,6 +31,7 @@ class Scans:
         self._known: dict[str, dict[str, str]] = {}  # scanner -> git id -> its findings, one a line
         self._used: dict[str, set[str]] = {}
         self._grown = False
+        self._read = 0
         with suppress(OSError, zlib.error):
             self._known = json.loads(zlib.decompress(self._path.read_bytes()))
 
@@ -39,10 +44,18 @@ class Scans:
         found = {path: known[blob] for path, blob in ids.items() if blob in known}
         for path, content in read_all(tree, [path for path in ids if path not in found]):
             found[path] = "\n".join(scanner(content))
+            self._read += 1
+            if not self._read % _PROGRESS_EVERY:
+                PROGRESS.info(f"Reading the repo's files, which is quick from the second time on: {self._read} scans.")
             if not is_lfs_pointer(content):  # which has the same id as the content that it stands for
                 known[ids[path]] = found[path]
                 self._grown = True
         return {path: lines.split("\n") if lines else [] for path, lines in found.items()}
+
+    def containing(self, tree: Tree, paths: Iterable[str], expression: bytes) -> set[str]:
+        """Return those of the files in which a regular expression finds a match."""
+        found = self.scan(tree, paths, lambda text: ["found"] if re.search(expression, text) else [], repr(expression))
+        return set(filter(found.get, found))
 
     def save(self) -> None:
         if not self._grown:

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from npuci.repo.references import COMMENT, is_test_file, scan_script, scanner_for
-from npuci.repo.scans import Scanner
+from npuci.repo.scans import Scanner, Scans
+from npuci.repo.tree import Tree
 
 ANYTHING = "*"
 
@@ -88,6 +89,11 @@ def _searches(patterns: Iterable[str]) -> list[str]:
     """Cut from each pattern what only says where it starts, such as `../` or `$ROOT/`. Each needs a fixed letter."""
     trimmed = (re.sub(r"^(?:[*.]*/)+|/+$", "", re.sub(r"\*\*/|\*+", "*", pattern)) for pattern in patterns)
     return list(dict.fromkeys(pattern for pattern in trimmed if re.search(r"[^\W\d_]", pattern)))
+
+
+def may_load_any_module(tree: Tree, scans: Scans, path: str) -> bool:
+    """Tell whether a Python file lists a folder or computes a module's name. The file need not exist."""
+    return not {ANYTHING, "*.py"}.isdisjoint(scans.scan(tree, [path], scan_python_searches).get(path, ()))
 
 
 class Haystack:

@@ -1,205 +1,171 @@
-"""Follows what Python code uses, name by name. That is less than all that it imports, which `Graph` gives.
-
-A package's `__init__.py` often imports every op, so by imports alone each test would depend on them all.
-"""
+"""Finds what each of many groups of files uses, such as the files of each job, in one walk through the code."""
 
 from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from typing import Generic, TypeVar
 
-from npuci.repo import references as ref
-from npuci.repo.graph import Graph
-from npuci.repo.outline import AUTOMATIC, STAR, TORCH_OPS, Part, scan_outline, scan_registered
-from npuci.repo.patterns import join
-from npuci.repo.walks import closure
+from npuci.repo.modules import LOADED, WHOLE, Modules, Use
+from npuci.repo.outline import AUTOMATIC, Part, torch_ops_of
+from npuci.repo.registries import Entries, scan_entries, scan_open_words
+from npuci.repo.walks import closure, spread
 
-LOADED = "(loaded)"  # what runs when a module is imported
-WHOLE = "(whole)"
-_MAX_WORDS = 6  # of a name. Modules that import each other could otherwise lengthen one without end
-
+Group = TypeVar("Group")
 Rule = Callable[[str], bool]  # of a path
-Use = tuple[str, str | int]  # a file, and of it: LOADED, WHOLE, a dotted name, or the number of a part
 
 
-class Modules:
-    """Reads the Python modules of one tree as they are asked about, and says which uses each use leads to."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.parts = cache(self._parts)
-        self.definers = cache(self._definers)
-        self.after: Callable[[Use], frozenset[Use]] = cache(lambda use: frozenset(self._after(*use)))
-        self._folder_names = {folder.rpartition("/")[2] for folder in graph.tree.folders}
-        self._along = cache(self._modules_along)
-
-    def loaded_by(self, paths: Iterable[str]) -> set[str]:
-        """Return these modules, and those that importing them imports before any function is called."""
-        return closure(paths, self._imported_at_once)
-
-    def _imported_at_once(self, path: str) -> Iterator[str]:
-        names = (part.imports[0] for part in self.parts(path) if part.role == "import")
-        return (module for name in names for module, _ in self._along(path, name))
-
-    def _parts(self, path: str) -> Sequence[Part]:
-        """Return the module's outline. Empty for another kind of file, and for one that cannot be parsed."""
-        if not path.endswith(".py"):
-            return ()
-        lines = self.graph.scans.scan(self.graph.tree, [path], scan_outline).get(path, ())
-        return [Part(*json.loads(line)) for line in lines]
-
-    def _definers(self, path: str) -> dict[str, list[int]]:
-        """Map each name to the numbers of the module's parts that define it."""
-        numbers = defaultdict(list)
-        for number, part in enumerate(self.parts(path)):
-            for name in part.defines:
-                numbers[name].append(number)
-        return dict(numbers)
-
-    def _after(self, path: str, what: str | int) -> Iterator[Use]:
-        parts = self.parts(path)
-        yield path, LOADED
-        if not parts:
-            yield from ((used, WHOLE) for used in self.graph.uses(path))
-        elif isinstance(what, int):
-            yield from self._of_part(path, parts[what])
-        elif what == LOADED:
-            yield from ((path, number) for number, part in enumerate(parts) if part.role != "definition")
-        elif what == WHOLE:
-            for number, part in enumerate(parts):
-                yield path, number
-                if part.role == "import" and path.endswith("__init__.py"):
-                    yield from self._imported(path, part.borrows[0], WHOLE)
-        else:
-            yield from self._of_name(path, what)
-
-    def _of_name(self, path: str, name: str) -> Iterator[Use]:
-        """Yield what defines the name's first word in the module."""
-        parts, definers = self.parts(path), self.definers(path)
-        head = name.partition(".")[0]
-        for number in definers.get(head, ()):
-            yield path, number
-            if parts[number].role == "import":
-                yield from self._imported(path, parts[number].borrows[0] + name.removeprefix(head), WHOLE)
-            elif path.endswith("__init__.py"):
-                # A statement that defines nothing may change what a name holds, as `register("relu", relu)` does.
-                yield from ((path, n) for n, part in enumerate(parts) if part.role == "statement" and not part.defines)
-        if head not in definers:
-            yield from ((path, number) for number in definers.get("__getattr__", ()))
-            for number in definers.get(STAR, ()):
-                modules = (module for module, rest in self._along(path, parts[number].borrows[0]) if not rest)
-                yield from ((module, name) for module in modules if self.definers(module).keys() & {head, STAR})
-
-    def _of_part(self, path: str, part: Part) -> Iterator[Use]:
-        for name in part.imports:
-            yield from self._imported(path, name, LOADED)
-        if part.role == "import":
-            return
-        for name in (*part.borrows, *(text for text in part.strings if "." in text.lstrip("."))):
-            yield from self._imported(path, name, WHOLE)
-        definers = self.definers(path)
-        yield from ((path, name) for name in part.uses if STAR in definers or name.partition(".")[0] in definers)
-        yield from ((module, WHOLE) for name in torch_ops_of(part) for module in self.registrars.get(name, ()))
-        yield from ((file, WHOLE) for name in part.files for file in self.graph.resolve(path, ref.NAMED + name))
-
-    def _imported(self, source: str, name: str, of_module: str) -> Iterator[Use]:
-        """Return the uses of other modules that a dotted name makes. `of_module` is its use of one at which it ends."""
-        for path, rest in self._along(source, name):
-            if path != source and rest:
-                yield path, ".".join(rest.split(".")[:_MAX_WORDS])
-            elif path != source:
-                yield path, LOADED if self._is_shadowed(path, source) else of_module
-
-    def _is_shadowed(self, path: str, source: str) -> bool:
-        """Tell whether the module's name means something else in its package, as after `from .relu import relu`."""
-        folder, _, name = path.removesuffix(".py").rpartition("/")
-        package = join(folder, "__init__.py")
-        return package != source and name in self.definers(package)
-
-    def _modules_along(self, source: str, name: str) -> list[tuple[str, str]]:
-        """List the modules that a dotted name in `source` passes through, each with the rest of the name."""
-        words = name.lstrip(".").split(".")
-        level = len(name) - len(name.lstrip("."))
-        prefix = ref.BESIDE + "../" * (level - 1) if level else ref.IMPORTED
-        steps = [(f"{prefix}__init__.py", ".".join(words))] if level else []
-        for count, word in enumerate(filter(None, words), 1):
-            rest = ".".join(words[count:])
-            steps.append((f"{prefix}{word}.py", rest))
-            if word not in self._folder_names:
-                break
-            prefix += f"{word}/"
-            steps.append((f"{prefix}__init__.py", rest))
-        return [(path, rest) for reference, rest in steps for path in self.graph.resolve(source, reference)]
-
-    @cached_property
-    def registrars(self) -> dict[str, list[str]]:
-        """Map each name under `torch.ops` to the modules that register it."""
-        graph, found = self.graph, defaultdict(list)
-        python = [path for path in graph.tree.paths if path.endswith(".py") and not graph.layout.ignored(path)]
-        for path, names in graph.scans.scan(graph.tree, python, scan_registered).items():
-            for name in () if ref.is_test_file(path) else names:
-                found[name].append(path)
-        return dict(found)
-
-
-class CodeInUse:
-    """Finds all that some files use, however indirectly.
+class CodeInUse(Generic[Group]):
+    """Follows all that the files of each group use, however indirectly.
 
     Loading a module counts as a use of all that it imports at its top, and of what its statements name. Of a module
-    for which `by_name` holds, only what is asked for by name counts. A file for which `stop` holds is not looked into.
+    for which `by_name` holds, only what is asked for by name counts. A use for which `stop` holds is followed only
+    by a group whose own file it is of. `broadly`, any use of an op's module is one of all of it, which is far
+    quicker to follow. With `through_torch`, `torch.abs(x)` is a use of what the repo puts in its place.
+
+    A set of groups is kept as a number with a bit for each, since there may be thousands of them.
     """
 
-    def __init__(self, modules: Modules, roots: Iterable[str], by_name: Rule, stop: Rule = lambda _: False) -> None:
+    def __init__(
+        self,
+        modules: Modules,
+        groups: Mapping[Group, Iterable[str]],
+        by_name: Rule,
+        stop: Callable[[Use], bool] = lambda _: False,
+        *,
+        broadly: bool = True,
+        through_torch: bool = False,
+    ) -> None:
         self._modules = modules
-        self._uses = closure(
-            self._of_roots(list(roots), by_name),
-            lambda use: () if stop(use[0]) or (use[1] == LOADED and by_name(use[0])) else modules.after(use),
-        )
+        self._groups = list(groups)
+        self._by_name = by_name
+        self._fixtures = cache(self._fixtures_in)
+        self._readers = cache(self._readers_of)
+
+        @cache
+        def is_taken_whole(path: str) -> bool:
+            return broadly and not path.endswith("__init__.py") and bool(modules.graph.layout.owner(path))
+
+        def after(use: Use) -> Collection[Use]:
+            path, what = use
+            if isinstance(what, str):
+                return [(path, WHOLE)] if what != WHOLE and is_taken_whole(path) else modules.after(use)
+            return (*modules.after(use), *modules.overrides_called(use)) if through_torch else modules.after(use)
+
+        def unless_stopped(use: Use) -> Collection[Use]:
+            return () if stop(use) or (use[1] == LOADED and by_name(use[0])) else after(use)
+
+        marks: dict[Use, int] = defaultdict(int)
+        for bit, roots in enumerate(groups.values()):
+            for use in self._of_roots(list(roots)):
+                marks[use] |= 1 << bit
+                for found in after(use) if stop(use) and use[1] != LOADED else ():
+                    marks[found] |= 1 << bit
+        self._marks = spread(marks, unless_stopped)
+
+    def using(self, *paths: str) -> list[Group]:
+        """List the groups that use anything of one of the files."""
+        return self._in(_union(self._by_file.get(path, 0) for path in paths))
+
+    def running(self, path: str, name: str) -> list[Group]:
+        """List the groups that may run a module's code: by using it, by its `name` in a string, or from a registry."""
+        return self._in(self._by_file.get(path, 0) | self._by_string.get(name, 0) | self._through_registry(path))
+
+    def files(self) -> Collection[str]:
+        """Return the files of which any group uses anything."""
+        return self._by_file.keys()
+
+    def calls(self, bound: Collection[str]) -> Iterator[tuple[str, list[Group]]]:
+        """Yield each name that is called under `torch.ops`, or is one of pybind's `bound` names, with its callers."""
+        marks: dict[str, int] = defaultdict(int)
+        for _, part, mark in self._parts:
+            for name in (*torch_ops_of(part), *(self._modules.bound_names(part, bound) if bound else ())):
+                marks[name] |= mark
+        return ((name, self._in(mark)) for name, mark in marks.items())
+
+    def _through_registry(self, path: str) -> int:
+        """Mark the groups that ask a registry for one of the module's keys, or for a key that cannot be read."""
+        graph = self._modules.graph
+        lines = graph.scans.scan(graph.tree, [path], scan_entries).get(path)
+        entries = Entries(*json.loads(lines[0])) if lines else Entries()
+        mark = _union(self._by_string.get(key, 0) for key in entries.keys)
+        for table, accessors in self._modules.registries(path, entries.registrars):
+            asking = _union(self._by_string.get(key, 0) for key in entries.possible_keys)
+            asking |= self._readers(table[0], frozenset(accessors), entries.computes_keys)
+            mark |= asking & (self._marks.get(table, 0) | self._marks.get((table[0], WHOLE), 0))
+        return mark
+
+    def _readers_of(self, home: str, accessors: frozenset[str], with_fixed_keys: bool) -> int:
+        """Mark the groups that name one of a registry's accessors outside its home, as a rule only with an open key."""
+        graph, mark = self._modules.graph, 0
+        for file, part, readers in self._parts:
+            named = accessors.intersection(".".join((*part.uses, *part.borrows)).split("."))
+            if named and file != home and part.role != "import":
+                is_open = not named.isdisjoint(graph.scans.scan(graph.tree, [file], scan_open_words)[file])
+                mark |= readers if is_open or with_fixed_keys else 0
+        return mark
+
+    def _in(self, mark: int) -> list[Group]:
+        groups = []
+        while mark:
+            groups.append(self._groups[(mark & -mark).bit_length() - 1])
+            mark &= mark - 1
+        return groups
 
     @cached_property
-    def files(self) -> set[str]:
-        """Return the files of which anything is used."""
-        return {path for path, _ in self._uses}
+    def _by_file(self) -> Mapping[str, int]:
+        marks: dict[str, int] = defaultdict(int)
+        for (path, _), mark in self._marks.items():
+            marks[path] |= mark
+        return marks
 
     @cached_property
-    def torch_ops(self) -> set[str]:
-        """Return the names that the code calls under `torch.ops.<namespace>`."""
-        return {name for part in self._parts() for name in torch_ops_of(part)}
+    def _by_string(self) -> Mapping[str, int]:
+        marks: dict[str, int] = defaultdict(int)
+        for _, part, mark in self._parts:
+            for text in part.strings:
+                marks[text] |= mark
+        return marks
 
     @cached_property
-    def strings(self) -> set[str]:
-        """Return the code's strings that could be names."""
-        return {text for part in self._parts() for text in part.strings}
+    def _parts(self) -> list[tuple[str, Part, int]]:
+        part = self._modules.part
+        return [(path, part(path, what), mark) for (path, what), mark in self._marks.items() if isinstance(what, int)]
 
-    def _parts(self) -> Iterator[Part]:
-        return (self._modules.parts(path)[what] for path, what in self._uses if isinstance(what, int))
-
-    def _of_roots(self, roots: Sequence[str], by_name: Rule) -> Iterator[Use]:
-        """A root is used whole, except those files of pytest's that count by name."""
-        ambient = [path for path in roots if path.endswith(("conftest.py", "__init__.py")) and by_name(path)]
+    def _of_roots(self, roots: Sequence[str]) -> Iterator[Use]:
+        """Yield a group's own uses. A file is used whole, except those of pytest's that count by name."""
+        ambient = [path for path in roots if path.endswith(("conftest.py", "__init__.py")) and self._by_name(path)]
         whole = [path for path in roots if path not in ambient]
         yield from ((path, WHOLE) for path in whole)
+        yield from ((path, number) for path in whole for number in self._modules.numbers_of_whole(path))
         yield from ((path, LOADED) for path in ambient)
         conftests = [path for path in ambient if path.endswith("conftest.py")]
         asked = self._fixtures_asked_for(whole, conftests) if conftests else set()
         yield from ((path, name) for path in conftests for name in asked & self._modules.definers(path).keys())
 
+    def _fixtures_in(self, conftests: tuple[str, ...]) -> Mapping[str, list[Part]]:
+        fixtures: dict[str, list[Part]] = defaultdict(list)
+        for path in conftests:
+            for name, numbers in self._modules.definers(path).items():
+                parts = (self._modules.part(path, number) for number in numbers)
+                fixtures[name] += [part for part in parts if name not in part.borrows]  # a module is no fixture
+        return fixtures
+
     def _fixtures_asked_for(self, tests: Collection[str], conftests: Collection[str]) -> set[str]:
-        """Return the arguments and strings of the tests, and in turn of the fixtures that those name."""
-        parts = self._modules.parts
-        fixtures = [part for path in conftests for part in parts(path)]
+        """Collect the arguments and strings of the tests, and in turn of the fixtures that those name."""
+        modules, fixtures = self._modules, self._fixtures(tuple(conftests))
 
-        def asked_by(askers: Iterable[Part]) -> list[str]:
-            return [name for part in askers for name in (*part.arguments, *part.strings)]
+        def asked_by(parts: Iterable[Part]) -> list[str]:
+            return [name for part in parts for name in (*part.arguments, *part.strings) if fixtures.get(name)]
 
-        asked = [AUTOMATIC, *asked_by(part for path in tests for part in parts(path))]
-        return closure(asked, lambda name: asked_by(part for part in fixtures if name in part.defines))
+        asked = asked_by(modules.part(path, number) for path in tests for number in modules.numbers_of_whole(path))
+        return closure([AUTOMATIC, *asked], lambda name: asked_by(fixtures.get(name, ())))
 
 
-def torch_ops_of(part: Part) -> Iterator[str]:
-    """Return the last word of each `torch.ops.<namespace>.<name>` in the part."""
-    for name in part.uses:
-        if name.startswith(TORCH_OPS):
-            yield from name.split(".")[3:4]
+def _union(marks: Iterable[int]) -> int:
+    union = 0
+    for mark in marks:
+        union |= mark
+    return union

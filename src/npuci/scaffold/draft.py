@@ -14,15 +14,18 @@ from npuci.errors import UsageError, some
 from npuci.kinds import KINDS
 from npuci.kinds.base import Prerequisite, Sources
 from npuci.plan.checks import check
+from npuci.plan.other_tests import advice, unpaired
 from npuci.plan.project import Project
 from npuci.repo.patterns import matcher
 from npuci.repo.references import C_SUFFIXES
 from npuci.repo.scans import Scans
 from npuci.repo.tree import Tree
+from npuci.scaffold.ci_files import CiCommand, read_ci
 from npuci.scaffold.ignores import propose_ignores
 from npuci.scaffold.known_layouts import propose, recognise
-from npuci.scaffold.other_layouts import propose_others
+from npuci.scaffold.other_layouts import places_of, propose_for_tests, propose_others
 from npuci.scaffold.proposal import Proposal, comment, inline
+from npuci.scaffold.steps import Steps
 from npuci.scaffold.targets import Targets
 
 _FEW_FILES = 20
@@ -32,7 +35,7 @@ _DOWNLOADS = rb"(?im)^[ \t]*(file\s*\(\s*DOWNLOAD|FetchContent_Declare)\b"
 
 
 class Draft:
-    """Finds the repo's ops, and raises UsageError if it has none. `coming` are other files that `init` will write."""
+    """Finds the repo's ops and tests, or raises UsageError. `coming` are other files that `init` will write."""
 
     def __init__(self, root: Path, coming: tuple[str, ...] = ()) -> None:
         tree, scans = Tree.working(root), Scans(cache_folder() / "scans", root)
@@ -41,22 +44,26 @@ class Draft:
         self._sources = sources = Sources(tree, scans, lambda path: bool(ignored(path)), frozenset())
         found = recognise(sources)
         known = [op for one in found for op in one.ops]
-        proposals = [*(propose(one, sources) for one in found), *propose_others(sources, known)]
-        if not proposals:
+        ci = read_ci(sources)
+        self._steps = Steps(sources, ci)
+        proposals = [*(propose(one, sources) for one in found), *propose_others(sources, known, ci)]
+        archs = {arch for op in known for arch in op.archs or ()}.union(*(one.archs for one in proposals))
+        self._targets = Targets([socs for one in proposals for socs in one.socs], known, archs, sources)
+        self._proposals: list[Proposal] = []
+        self._planned: Project | None = None
+        for proposal in proposals:
+            self._add(proposal)
+        self._add_unpaired_tests(ci)
+        scans.save()
+        if not self._planned and self._proposals:
+            raise UsageError(f"Found ops, but no {PIPELINE} that plans them. {self._proposals[0].doubts[-1]}")
+        if not self._planned:
             expected = "".join(f"\n  {kind.name}: {kind.expects}" for kind in KINDS.values())
             raise UsageError(
-                f"Found no op in {root}. Run this at the root of an op repo, or write {PIPELINE} by hand, with the "
-                f"kind 'generic' for any other layout. Each kind looks for:{expected}"
+                f"Found no op and no test in {root}. Run this at the root of an op repo, or write {PIPELINE} by hand, "
+                f"with the kind 'generic' for any other layout. Each kind looks for:{expected}"
             )
-        active = [proposal for proposal in proposals if not proposal.commented_out]
-        self._targets = Targets([socs for proposal in active for socs in proposal.socs], known, sources)
-        self._proposals: list[Proposal] = []
-        projects = [self._add(proposal) for proposal in proposals]
-        scans.save()
-        project = next(filter(None, reversed(projects)), None)
-        if not project:
-            raise UsageError(f"Found ops, but no {PIPELINE} that plans them. {self._proposals[0].doubts[-1]}")
-        self._project = project
+        self._project: Project = self._planned
 
     def text(self) -> str:
         """Return the text of pipeline.yaml."""
@@ -70,15 +77,19 @@ class Draft:
         """Say what was found, and what the user must look at."""
         active = (proposal for proposal in self._proposals if not proposal.commented_out)
         for proposal, builder in zip(active, self._project.builders, strict=True):
-            ops = [op for op in self._project.ops.values() if op.builder is builder]
+            ops = [op for op in self._project.ops.values() if op.builder is builder and not op.stands_for_all]
             untested = [op.name for op in ops if builder.tests and not self._sources.files(*op.tests)]
-            yield f"{proposal.kind}: {len(ops)} {'op' if len(ops) == 1 else 'ops'}"
+            yield f"{proposal.kind}: {len(ops)} {'op' if len(ops) == 1 else 'ops'}" if ops else "generic: other tests"
+            if proposal.origin:
+                yield f"  {proposal.origin}"
             if untested:
                 yield f"  No tests for {some(untested)}. Such ops fail a run, unless 'allow_untested' lists them."
             if proposal.left_out:
                 yield f"  Not built, since other ops have the same names: {some(proposal.left_out)}."
-            if proposal.doubts:
-                yield f"  This builder is a draft. {proposal.doubts[0]}"
+            yield from (f"  This builder is a draft. {doubt}" for doubt in proposal.doubts)
+        ops = list(self._project.ops.values())
+        yield from (advice(op, ops, self._sources) for op in ops if op.stands_for_all)
+        yield from self._steps.remarks()
         for proposal in self._proposals:
             if proposal.commented_out:
                 yield f"Not built yet: {some(proposal.patterns)}. A draft of their builder is commented out."
@@ -106,21 +117,36 @@ class Draft:
                 "If no op needs that folder, add it to 'ignore'."
             )
 
-    def _add(self, proposal: Proposal) -> Project | None:
-        """Add the builder in a form that plans beside those before it, and return that project. Or comment it out."""
+    def _add(self, proposal: Proposal) -> None:
+        """Add the builder in a form that plans beside those before it, or else comment it out."""
         try:
-            project = None
-            if not proposal.commented_out:
-                project = self._read([*self._proposals, proposal])
-                if (mended := _without_namesakes(proposal, project)) != proposal:
-                    proposal, project = mended, self._read([*self._proposals, mended])
-                check(project)
+            project = self._read([*self._proposals, proposal])
+            if (mended := _without_namesakes(proposal, project)) != proposal:
+                proposal, project = mended, self._read([*self._proposals, mended])
+            check(project)
+            self._planned = project
         except UsageError as error:
             problem = re.sub(rf"^{PIPELINE}:\d+: ", "", str(error).splitlines()[0])
-            doubts = (*proposal.doubts, f"It does not plan: {problem}")
-            proposal, project = replace(proposal, commented_out=True, doubts=doubts), None
+            proposal = replace(proposal, commented_out=True, doubts=(*proposal.doubts, f"It does not plan: {problem}"))
         self._proposals.append(proposal)
-        return project
+
+    def _add_unpaired_tests(self, ci: Sequence[CiCommand]) -> None:
+        """Give the tests that no op has to a builder that can run them, or else to one of their own."""
+        project = self._planned
+        ops, builders = (list(project.ops.values()), project.builders) if project else ([], [])
+        tests = unpaired(self._sources.files(""), ops, builders, self._sources)
+        in_python = all(test.endswith((".py", ".sh")) for test in tests)
+        able = [one for one in self._proposals if one.runs_any_test and not one.commented_out]
+        chosen = next((one for one in able if in_python or (one.kind == "generic" and len(self._proposals) == 1)), None)
+        paired_there = chosen.settings.get("tests_by_use", []) if chosen else []
+        if chosen and isinstance(paired_there, list) and (tests or paired_there):
+            places = sorted({*paired_there, *places_of(tests)})  # so that a test which is added later has a job too
+            taking = replace(chosen, settings={"unpaired_tests": places, **chosen.settings})
+            self._proposals[self._proposals.index(chosen)] = taking
+            self._planned = self._read(self._proposals)
+        elif tests or not project:
+            for proposal in propose_for_tests(tests, self._sources, ci):
+                self._add(proposal)
 
     def _read(self, proposals: Sequence[Proposal]) -> Project:
         tree = self._sources.tree
@@ -135,8 +161,7 @@ class Draft:
         yield from self._targets.lines()
         yield "builders:"
         yield from (line for proposal in proposals for line in proposal.lines())
-        if ".pre-commit-config.yaml" in self._sources.tree:
-            yield from ("steps:", "  pre-commit: {run: pre-commit run --all-files}")
+        yield from self._steps.lines()
         yield from ("precision:", "  small_values: true # judges values near zero by their absolute error")
         yield "ignore:"
         yield from (f"  - {inline(pattern)}" for pattern in self._ignores)

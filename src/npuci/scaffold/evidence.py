@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
 from npuci.kinds.base import Sources
-from npuci.repo.naming import plain, subjects_in_name
+from npuci.repo.naming import folders_of_test, is_test, plain, subject_of
 from npuci.repo.patterns import all_above, folders_above
 from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, is_test_file
 
@@ -15,24 +15,35 @@ PARTS = ("op_host", "op_kernel")
 _KERNEL_OR_REGISTRATION = (
     rb"(?m)^[^/*\n]*(?:__global__|OP_ADD\()|^[ \t]*@(?:(?:triton|tilelang|asc)\.jit\b|torch\.library\.\w+\(\s*[\"'])"
 )
-_NOT_THE_PRODUCT = re.compile(r"(?:^|/)(?:\.[^/]+|tests?|docs?|benchmarks?|scripts|third_party|3rdparty|3rd)/|\{")
-_SHARED = re.compile(r"(?:^|[/_])(?:common|utils?|helpers?|registry|conftest|setup|__\w+__)(?:/|\.\w+$)")
+_NOT_THE_PRODUCT = re.compile(
+    r"(?:^|/)(?:\.[^/]+|tests?|docs?|benchmarks?|scripts|tools|third_party|3rdparty|3rd|templates?)/|\{"
+)
+_EXAMPLE = re.compile(r"(?:^|/)(?:examples?|samples?|tutorials?)/")
+_SHARED = re.compile(r"(?:^|[/_])(?:common|utils?|helpers?|registry|conftest|setup|__init__|__main__)(?:/|\.\w+$)")
 _HOLDS_OPS = re.compile(r"(?:^|/)(?:ops|operators|kernels)/")
-_NAMES_NO_OP = ("", "op", "ops", "kernel", "kernels", "host", "src", "csrc", "lib", "include", "python")
+_NAMES_NO_OP = re.compile(r"|ops?\d*|kernels?|host|c?src|lib|include|python|(?:mx)?(?:fp|bf|int)\d+|ascend\d\w*")
 
 
 def find_ops(sources: Sources, files: Sequence[str], known: Collection[str]) -> dict[str, bool]:
     """Find the ops among `files`, beside those at the paths `known`.
 
     Each op's path is returned with whether it is certain. One that has only a test of its name is a guess.
+    Examples count only if nothing else is found.
     """
-    tested = {name for file in files if is_test_file(file) for name in subjects_in_name(file)}
+    subjects = (name for test in filter(is_test, files) for name in (subject_of(test), *folders_of_test(test)))
+    tested = {plain(name.rpartition("/")[2]) for name in subjects}
     code = [file for file in files if file.endswith((*C_SUFFIXES, ".py")) and not is_test_file(file)]
-    code = [file for file in code if not (_NOT_THE_PRODUCT.search(file) or _SHARED.search(_HOLDS_OPS.split(file)[-1]))]
+    code = [file for file in code if not _NOT_THE_PRODUCT.search(file) and not _is_shared(file, tested)]
+    found = _with_evidence(sources, [file for file in code if not _EXAMPLE.search(file)], tested, known)
+    return found or _with_evidence(sources, code, tested, known)
+
+
+def _with_evidence(sources: Sources, code: Sequence[str], tested: set[str], known: Collection[str]) -> dict[str, bool]:
     proven = sources.containing(code, _KERNEL_OR_REGISTRATION) | {file for file in code if file.endswith(".asc")}
     places = _places(sources, code, tested)
-    certain = {places[file] for file in proven if file in places}
-    named = {place for place in places.values() if plain(PurePosixPath(place).stem) in tested} - certain
+    compiled = {place for file, place in places.items() if not file.endswith(HEADER_SUFFIXES)}
+    certain = compiled.intersection(map(places.get, proven))
+    named = {place for place in compiled if plain(PurePosixPath(place).stem) in tested} - certain
     with_torch = sources.containing(named, rb"(?m)^[ \t]*(?:import|from)[ \t]+torch")
     homes = {path.rpartition("/")[0] for path in (*certain, *known)}
     guessed = (
@@ -45,6 +56,13 @@ def find_ops(sources: Sources, files: Sequence[str], known: Collection[str]) -> 
     return dict(sorted((dict.fromkeys(guessed, False) | dict.fromkeys(certain, True)).items()))
 
 
+def _is_shared(file: str, tested: Collection[str]) -> bool:
+    """Tell whether a file is named as shared code is, as `ops/utils.py` is, though `common/ops/sort.py` is not."""
+    *above, rest = _HOLDS_OPS.split(file)
+    is_torchs_helper = above and rest.endswith("_helper.py") and plain(PurePosixPath(file).stem) in tested
+    return bool(_SHARED.search(rest)) and not is_torchs_helper  # torch has ops such as _cummin_helper
+
+
 def _places(sources: Sources, code: Sequence[str], tested: Collection[str]) -> dict[str, str]:
     """Map each file to the op that it would be part of.
 
@@ -53,11 +71,14 @@ def _places(sources: Sources, code: Sequence[str], tested: Collection[str]) -> d
     """
     places = {file: folder for file in code if (folder := _above_part(sources, file))}
     folders = set(places.values())
+    for file, folder in places.items():  # a folder within an op is an op itself only if a test has its name
+        if plain(folder.rpartition("/")[2]) not in tested:
+            places[file] = next((outer for outer in folders_above(folder) if outer in folders), folder)
     too_wide = all_above(folders)
     for file in (file for file in code if file not in places):
         stem, above = plain(PurePosixPath(file).stem), list(folders_above(file))
         names = {folder: plain(folder.rpartition("/")[2]) for folder in above if folder not in too_wide}
-        named = [at for at, name in names.items() if name not in _NAMES_NO_OP and (name in stem or name in tested)]
+        named = [at for at, name in names.items() if _may_name_op(name) and (name in stem or name in tested)]
         holders = [folder for folder in above if folder in folders] or ([] if file.endswith(".py") else named)
         if holders or not file.endswith(HEADER_SUFFIXES):
             places[file] = holders[0] if holders else file
@@ -67,4 +88,11 @@ def _places(sources: Sources, code: Sequence[str], tested: Collection[str]) -> d
 def _above_part(sources: Sources, file: str) -> str:
     *folders, _ = file.split("/")
     depth = next((depth for depth, name in enumerate(folders) if name in PARTS or sources.is_arch(name)), 0)
+    while depth > 1 and not _may_name_op(folders[depth - 1]):
+        depth -= 1
     return "" if file.endswith(".py") else "/".join(folders[:depth])
+
+
+def _may_name_op(name: str) -> bool:
+    """Tell whether a folder's name says more than what sort of code it holds, or for which type or chip."""
+    return not _NAMES_NO_OP.fullmatch(name)

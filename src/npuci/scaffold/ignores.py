@@ -1,7 +1,10 @@
-"""Chooses what `init` ignores: documents, licences and the forges' own files, but never source code."""
+"""Chooses what `init` ignores: documents, licences, the forges' own files and templates of tests, but no other code."""
 
 from __future__ import annotations
 
+import re
+
+from npuci.repo.naming import is_test
 from npuci.repo.patterns import matcher
 from npuci.repo.references import scanner_in
 from npuci.repo.tree import Tree
@@ -13,6 +16,7 @@ _IF_PRESENT = (
     *(".pre-commit-config.yaml", ".github", ".gitcode", ".gitea", ".forgejo", ".gitee", ".gitlab", ".gitlab-ci.yml"),
     "Jenkinsfile.npuci",
 )
+_TEMPLATE = re.compile(r"[^{]*?/(?:(?:[\w-]*-)?templates?/|(?=[^/]*\{))")  # its tests are there to be copied, not run
 _NEVER_CODE = (".gif", ".jpg", ".pdf", ".png", ".po", ".rst", ".svg", ".yaml", ".yml")
 
 
@@ -32,5 +36,7 @@ def propose_ignores(tree: Tree, coming: tuple[str, ...]) -> tuple[tuple[str, ...
             patterns += [f"{usual.removesuffix('/**')}/**/*{suffix}" for suffix in suffixes]
         elif files or usual in _DOCUMENTS or any(map(matcher((usual,)).match, coming)):
             patterns.append(usual)
+    folders = {test: found[0] for test in tree.paths if is_test(test) and (found := _TEMPLATE.match(test))}
+    patterns += sorted({f"{at}**/test_*" if "/test_" in test else f"{at}**/*_test.*" for test, at in folders.items()})
     uncovered = [path for path in coming if not matcher(tuple(patterns)).match(path)]
     return (*patterns, *uncovered), spared

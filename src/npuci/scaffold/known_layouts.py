@@ -12,6 +12,7 @@ from npuci.kinds.base import Kind, Op, Sources
 from npuci.repo.naming import TEST_FOLDERS
 from npuci.repo.patterns import all_above, folders_above
 from npuci.repo.references import C_SUFFIXES
+from npuci.scaffold.commands import script_flags
 from npuci.scaffold.proposal import Proposal
 
 # What each kind's default command passes to the repo's build.sh.
@@ -50,15 +51,17 @@ def propose(found: Found, sources: Sources) -> Proposal:
         )
     elif kind.name == "torch-extension" and all(_holds_only_compiled_code(op, sources) for op in found.ops):
         settings["test"] = {"sources": False}  # so an edit that leaves the library as it was takes no card
+    by_pytest = kind.name == "torch-extension"
     socs = tuple(kind.wanted_socs(op, sources) for op in found.ops)
-    return Proposal(kind.name, _few_patterns(found, sources), settings, socs, tuple(doubts))
+    return Proposal(
+        kind.name, _few_patterns(found, sources), settings, socs, doubts=tuple(doubts), runs_any_test=by_pytest
+    )
 
 
 def lacking_flags(sources: Sources, flags: tuple[str, ...]) -> str:
     """Return those of the long options that the root's build.sh does not know, as words for a sentence."""
-    text = sources.text("build.sh")
-    text += "".join(sources.text(script) for script in sources.tree.glob("scripts/*.sh") if script in text)
-    return " and ".join(f"--{flag}" for flag in flags if not re.search(rf'--{flag}\b|"{flag}=?"', text))
+    known = script_flags(sources)
+    return " and ".join(f"--{flag}" for flag in flags if f"--{flag}" not in known)
 
 
 def _recognise(sources: Sources) -> Iterator[Found]:

@@ -1,98 +1,123 @@
-"""Proposes builders for the ops that no kind recognises."""
+"""Proposes builders for the ops that no kind recognises, and for the tests that no op has."""
 
 from __future__ import annotations
 
 import posixpath
 import re
-import shlex
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from npuci.kinds.base import Builder, Op, Sources
+from npuci.errors import some
+from npuci.kinds.base import Op, Sources
 from npuci.kinds.chips import soc_of_folder
-from npuci.kinds.generic import places_found
+from npuci.kinds.generic import BY_ARCH, arch_folders, places_found
 from npuci.kinds.opdef import ANY_SOC, scan_definition
-from npuci.repo.patterns import folders_above, join
-from npuci.repo.references import is_test_file
+from npuci.repo.naming import is_test
+from npuci.repo.patterns import all_above, join
+from npuci.scaffold.ci_files import CiCommand
+from npuci.scaffold.commands import Commands, commands_for, commands_for_python
 from npuci.scaffold.evidence import PARTS, find_ops
-from npuci.scaffold.known_layouts import lacking_flags
 from npuci.scaffold.proposal import Proposal
 
-_DOUBTS = (
-    "The build is a guess. Check its command, and that 'artifacts' names what the tests need of it.",
-    "The tests are run with pytest, or as plain scripts. If they need more, set 'test.run'.",
-)
+_CHECK_BUILD = "The build is a guess. Check its command, and that 'artifacts' names what the tests need of it."
+_AFFIXES = re.compile(r"((?:kernel|op)_)?.+?((?:_kernel|_op)?\.\w+)")
 
 
-def propose_others(sources: Sources, known: Sequence[Op]) -> Iterator[Proposal]:
-    """Propose builders for what lies outside the known ops. Beside those, a guess is commented out."""
+def propose_others(sources: Sources, known: Sequence[Op], ci: Sequence[CiCommand]) -> Iterator[Proposal]:
+    """Propose builders for the ops that lie outside the known ones."""
     owned = {file for op in known for place in (*op.sources, *op.tests) for file in sources.tree.under(place)}
     free = [file for file in sources.files("") if file not in owned and not sources.tree.submodule_of(file)]
-    tests = [file for file in free if file.endswith(".py") and is_test_file(file) and "{" not in file]
-    by_use: dict[str, object] = {"tests_by_use": _places_of(tests)} if tests else {}
     ops = find_ops(sources, free, [op.path for op in known])
-    python = [path for path in ops if path.endswith(".py")]
-    if compiled := [path for path in ops if path not in python]:
-        draft = _builder(compiled if known else ops, sources, by_use | {"build": _guess_build(sources)})
-        yield replace(draft, socs=_socs(compiled, sources), doubts=_DOUBTS, commented_out=bool(known))
-    if python and (known or not compiled):
-        projects = sorted({project for path in python if (project := _project_of(sources, path)) is not None})
-        if any(projects) or (projects and any(path.startswith(("src/", "python/")) for path in python)):
-            by_use["build"] = _wheels(projects)  # or the tests would import whichever version the host has
-        yield _builder(python, sources, by_use)
+    python = {path: certain for path, certain in ops.items() if path.endswith(".py")}
+    compiled = {path: certain for path, certain in ops.items() if path not in python}
+    tests = [file for file in free if is_test(file) and "{" not in file]
+    if compiled:
+        commands = commands_for(compiled, sources, ci)
+        in_one_package = not commands.for_one_op and "build" in commands.settings
+        proposal = _builder(ops if in_one_package else compiled, tests, commands, sources)
+        archs = frozenset().union(*(arch_folders(path, sources) for path in compiled))
+        yield replace(proposal, socs=_socs(compiled, sources), archs=archs)
+        python = {} if in_one_package else python
+    if python:
+        yield _builder(python, tests, commands_for_python(python, sources), sources)
 
 
-def _builder(paths: Collection[str], sources: Sources, settings: dict[str, object]) -> Proposal:
-    """Make a builder with a pattern for each folder of ops. Compiled code that is no op is excluded."""
+def propose_for_tests(tests: Sequence[str], sources: Sources, ci: Sequence[CiCommand]) -> Iterator[Proposal]:
+    """Propose builders with no ops, for tests that the others cannot run.
+
+    A repo's own test command is trusted to run its C++ tests, but not those in Python.
+    """
+    commands = commands_for((), sources, ci)
+    compiled = [test for test in tests if not test.endswith((".py", ".sh"))]
+    rest = [test for test in tests if test not in compiled]
+    has_wheel = ".whl" in str(commands.settings)
+    if "test" not in commands.settings and (compiled or has_wheel):
+        groups = [(commands, list(tests))]
+    else:
+        groups = [(commands_for_python(rest, sources), rest), (commands, compiled)]
+    for own, group in groups:
+        if group or (not tests and "test" in own.settings):
+            places = places_of(group, set(tests).difference(group)) or ["."]
+            proposal = _proposal((), {"unpaired_tests": places}, own)
+            unsure = [f"Check that the test command runs {some(group)}."] if group and "test" in own.settings else []
+            yield replace(proposal, doubts=(*proposal.doubts, *unsure))
+
+
+def places_of(tests: Collection[str], others: Collection[str] = ()) -> list[str]:
+    """Name the outermost folders below the root that hold some of the tests and none of the `others`."""
+    mixed = all_above(others) | {""}
+    places = ((test[:end] for end, letter in enumerate(f"{test}/") if letter == "/") for test in tests)
+    return sorted({next(place for place in above if place not in mixed) for above in places})
+
+
+def _builder(ops: Mapping[str, bool], tests: Sequence[str], commands: Commands, sources: Sources) -> Proposal:
+    """Make a builder whose patterns find exactly these ops."""
     groups = defaultdict(set)
-    for path in paths:
-        mark = next((f"/{part}" for part in PARTS if sources.files(f"{path}/{part}")), "")
-        ending = posixpath.splitext(path)[1] if sources.tree.is_file(path) else mark
-        groups[join(posixpath.dirname(path), "{op}" + ending)].add(path)
-    found = {path for pattern in groups for path in places_found(Builder(kind="generic"), pattern, sources)}
-    shared = sorted(path for path in found.difference(paths) if "/ops/" not in path or not path.endswith(".py"))
-    return Proposal("generic", tuple(sorted(groups)), settings, shared=tuple(shared))
+    for path in ops:
+        groups[_pattern(path, sources)].add(path)
+    patterns: list[str] = []
+    excluded: set[str] = set()
+    for pattern, paths in sorted(groups.items(), key=lambda group: f"{group[0]}~"):  # one with a mark comes first
+        others = places_found(pattern, (), sources).keys() - ops.keys()
+        is_close = len(others) <= len(paths) and others.isdisjoint(all_above(ops))
+        patterns += [pattern] if is_close else sorted(paths)
+        excluded |= others if is_close else set()
+    settings: dict[str, object] = {"tests_by_use": places_of(tests)} if tests else {}
+    proposal = replace(_proposal(tuple(patterns), settings, commands), shared=tuple(sorted(excluded)))
+    if guessed := [path for path, certain in ops.items() if not certain]:
+        doubt = f"Only a test's name says that these are ops: {some(guessed, 12)}. Exclude any that is not."
+        return replace(proposal, doubts=(*proposal.doubts, doubt))
+    return proposal
 
 
-def _socs(paths: Sequence[str], sources: Sources) -> tuple[frozenset[str], ...]:
+def _proposal(patterns: tuple[str, ...], settings: dict[str, object], commands: Commands) -> Proposal:
+    """Make a generic builder. Its steps get the whole tree, since nothing says what its commands read."""
+    return Proposal(
+        "generic",
+        patterns,
+        settings | {"workspace": "tree"} | commands.settings,
+        doubts=(_CHECK_BUILD,) if commands.is_guess else (),
+        origin=commands.origin,
+        runs_any_test=not commands.for_one_op and "test" not in commands.settings,
+    )
+
+
+def _pattern(path: str, sources: Sources) -> str:
+    """Write the pattern that finds an op and its like in the same folder."""
+    folder, name = posixpath.split(path)
+    if name.endswith(".py"):
+        return join(folder, "{op}.py")
+    if sources.tree.is_file(path) and (affixes := _AFFIXES.fullmatch(name)):
+        return join(folder, f"{affixes[1] or ''}{{op}}{affixes[2]}")
+    marks = [f"/{part}" for part in PARTS if sources.files(f"{path}/{part}")]
+    return join(folder, "{op}") + (marks[0] if marks else BY_ARCH if arch_folders(path, sources) else "")
+
+
+def _socs(paths: Collection[str], sources: Sources) -> tuple[frozenset[str], ...]:
     """Choose the SoCs of the ops' arch folders, and those that at least half of their definitions name."""
-    files = sources.files(*paths)
-    hosts = [file for file in files if "/op_host/" in file and file.endswith(".cpp")]
+    hosts = [file for file in sources.files(*paths) if "/op_host/" in file and file.endswith(".cpp")]
     named = [socs for socs in sources.scan(hosts, scan_definition).values() if socs and ANY_SOC not in socs]
     counts = Counter(soc for socs in named for soc in socs)
-    of_folders = {soc for arch in set(map(sources.arch_of, files)) if arch and (soc := soc_of_folder(arch))}
-    return (frozenset(soc for soc, count in counts.items() if 2 * count >= len(named)) or frozenset(of_folders),)
-
-
-def _project_of(sources: Sources, file: str) -> str | None:
-    """Find the nearest folder above the file that pip can make a wheel of."""
-    for folder in folders_above(file):
-        if join(folder, "setup.py") in sources.tree or "[project]" in sources.text(join(folder, "pyproject.toml")):
-            return folder
-    return None
-
-
-def _guess_build(sources: Sources) -> dict[str, object]:
-    script = sources.text("build.sh")
-    if not script and ("setup.py" in sources.tree or "[build-system]" in sources.text("pyproject.toml")):
-        return _wheels([""])
-    if not script:
-        return {"run": "cmake -S . -B build && cmake --build build", "artifacts": "build/**", "shared": True}
-    if re.search(r"wheel|\.whl", script):
-        folder = next((name for name in ("output", "dist") if re.search(rf"\b{name}\b", script)), "build_out")
-        return {"run": "bash build.sh", "artifacts": f"{folder}/*.whl", "shared": True}
-    if lacking_flags(sources, ("ops", "soc")):
-        return {"run": "bash build.sh", "artifacts": "build/**", "shared": True}
-    return {"run": "bash build.sh --soc={soc} --ops={op}", "artifacts": "build/**"}
-
-
-def _wheels(projects: Iterable[str]) -> dict[str, object]:
-    folders = " ".join(shlex.quote(f"./{folder}") if folder else "." for folder in projects)
-    run = f"python -m pip wheel --no-deps --no-build-isolation --wheel-dir dist {folders}"
-    return {"run": run, "artifacts": "dist/*.whl", "shared": True}
-
-
-def _places_of(tests: Iterable[str]) -> list[str]:
-    """Name the folders at the root that hold the tests, and the tests that lie at the root themselves."""
-    return sorted({test.partition("/")[0] for test in tests})
+    of_folders = (soc_of_folder(arch) for path in paths for arch in arch_folders(path, sources))
+    return (frozenset(soc for soc, count in counts.items() if 2 * count >= len(named)).union(filter(None, of_folders)),)

@@ -19,16 +19,20 @@ class Proposal:
     patterns: tuple[str, ...]
     settings: Mapping[str, object] = field(default_factory=dict)  # the builder's other keys
     socs: tuple[frozenset[str], ...] = ()  # for each op, those that it is written for
+    archs: frozenset[str] = frozenset()  # the arch folders that need a target
     doubts: tuple[str, ...] = ()  # what the user must check. With any, the builder is a draft.
     commented_out: bool = False
     shared: tuple[str, ...] = ()  # the paths that the patterns find and that are no ops
     left_out: tuple[str, ...] = ()  # the paths of ops whose names others have
+    origin: str = ""  # a sentence that says where its commands came from
+    runs_any_test: bool = False  # whether its commands can run tests that no op has
 
     def lines(self) -> Iterator[str]:
         """Yield the proposal's entry in `builders`."""
         for index, doubt in enumerate(self.doubts):
             yield from comment(doubt if index else f"DRAFT. {doubt}", "  ")
-        body = [f"- kind: {self.kind}", *_entry("ops", list(self.patterns))]
+        yield from comment(self.origin, "  ")
+        body = [f"- kind: {self.kind}", *(_entry("ops", list(self.patterns)) if self.patterns else ())]
         if self.left_out:
             body += comment(f"Other ops have the same names as {some(self.left_out)}. Rename them to build them.", "  ")
         if excluded := [*self.shared, *self.left_out]:

@@ -17,13 +17,12 @@ UNKNOWN = "unknown"
 class Targets:
     """Chooses targets from the SoCs that ops are written for: a set for each op, empty where it does not tell."""
 
-    def __init__(self, wanted: Sequence[frozenset[str]], ops: Sequence[Op], sources: Sources) -> None:
+    def __init__(self, wanted: Sequence[frozenset[str]], ops: Sequence[Op], archs: set[str], sources: Sources) -> None:
         self._ops = ops
         self._sources = sources
         socs, self._other_socs = _choose(wanted)
         self._chips = {soc: self._chip(soc) for soc in socs}
         claimed = {arch for chip in self._chips.values() for arch in chip.archs}
-        archs = {arch for op in ops for arch in op.archs or ()}
         self.unknown_archs = sorted(arch for arch in archs - claimed if not soc_of_folder(arch))
 
     def lines(self) -> Iterator[str]:

@@ -8,7 +8,7 @@ from invoke.context import Context
 
 from npuci.errors import Exit, UsageError
 from npuci.tasks.base import npuci_task
-from npuci.tasks.selectors import SELECTORS, parse_selection, plan_here
+from npuci.tasks.selectors import SELECTORS, parse_selection, plan_here, show_progress
 from npuci.tasks.stdout import print_lines
 
 
@@ -20,6 +20,7 @@ def init(_: Context, workflow: str | None = None) -> None:
 
     if workflow == "":
         raise UsageError("--workflow is empty. Name a forge, such as github.")
+    show_progress()
     print_lines(flow(Path.cwd(), known_forge(workflow or "", "--workflow")))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -58,7 +59,16 @@ def plan_here(selection: Selection) -> tuple[Project, Plan]:
     from npuci.forge.context import Overrides, detect
     from npuci.run.reading.planning import plan_for
 
+    show_progress()
     return plan_for(load_config(), selection, detect(os.environ, Overrides()).base)
+
+
+def show_progress() -> None:
+    """Have a first, long reading of the repo say on stderr how far it is."""
+    from npuci.repo.scans import PROGRESS
+
+    PROGRESS.setLevel(logging.INFO)
+    PROGRESS.handlers = [logging.StreamHandler()]
 
 
 def _names(flag: str, text: str | None) -> tuple[str, ...]:

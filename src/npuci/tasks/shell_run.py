@@ -94,7 +94,8 @@ def _enter(
     env = {**request.env, "NPUCI_COMMAND": request.command}
     if lease:
         env["PYTEST_PLUGINS"] = ",".join(filter(None, ["npuci_pytest", env.get("PYTEST_PLUGINS")]))
-        request = replace(request, lease=lease, python_path=(workspace.work / PLUGIN,))
+        wheels = workspace.scratch / "site"  # where the default commands install those that the build made
+        request = replace(request, lease=lease, python_path=(wheels, workspace.work / PLUGIN))
     if not command:
         card = f" Card {lease.place.card} is yours until you leave." if lease and lease.card else ""
         _say(f"These files are copies, and go when you leave.{card}")

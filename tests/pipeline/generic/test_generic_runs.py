@@ -143,13 +143,14 @@ PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 OFFLINE = ("--no-index", "--no-deps", "--no-build-isolation")
 
 
-def test_the_default_command_tests_the_built_wheel(ops):
+def test_the_default_command_and_a_shell_test_the_built_wheel(ops):
     ops.git("rm", "-rq", "kernels")
     ops.write({"src/kernels/__init__.py": "", "src/kernels/relu.py": "", "pyproject.toml": PROJECT.format(name="k")})
     ops.write({"tests/test_relu.py": "import kernels.relu\ndef test(): assert '/site/' in kernels.relu.__file__"})
     build = {"run": " ".join([*PIP, "wheel", *OFFLINE, "-w", "dist", "."]), "artifacts": "dist/*.whl", "shared": True}
     ops.set_builder(ops="src/kernels/{op}.py", build=build)
     ops.npuci("ci").expect(0)
+    ops.npuci("shell", "--op", "relu", "--", "python", "-m", "pytest", "tests/test_relu.py").expect(0)
 
 
 KIND = """\

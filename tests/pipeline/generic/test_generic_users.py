@@ -164,3 +164,41 @@ def test_a_test_that_uses_no_op_is_reported(wheel):
     wheel.write({"tests/test_weather.py": "def test(): pass"})
     (problem,) = wheel.after_editing("tests/test_weather.py").uncovered
     assert "no op owns its tests" in problem
+
+
+REGISTRY = "OPS = {}\ndef register(key):\n    return lambda f: OPS.setdefault(key, f)\ndef get(key): return OPS[key]\n"
+ENTRIES = {
+    "a decorator": "@register('silu')\ndef relu(x): pass",
+    "a call": "def relu(x): pass\nregister('silu')(relu)",
+    "a store": "def relu(x): pass\nOPS['silu'] = relu",
+    "a constant": "KEY = 'silu'\n@register(KEY)\ndef relu(x): pass",
+}
+LOOKUPS = {
+    "OPS['silu']": True,
+    "get('silu')": True,
+    "OPS[x]": True,
+    "get(x)": True,
+    "OPS.values()": True,
+    "get('gelu')": False,
+}
+
+
+@pytest.mark.parametrize("loaded", ["by name", "by listing"])
+@pytest.mark.parametrize(
+    ("entry", "lookup"), [*((entry, "OPS['silu']") for entry in ENTRIES), *(("a decorator", way) for way in LOOKUPS)]
+)
+def test_an_op_that_may_be_taken_from_a_registry_is_used(ops, loaded, entry, lookup):
+    imports = "from registry import OPS, get, register\n"
+    ops.write(
+        {
+            "registry.py": REGISTRY,
+            "kernels/relu.py": imports + ENTRIES[entry],
+            "kernels/add_norm.py": f"{imports}def add_norm(x): return {lookup}",
+            "kernels/norm.py": f"{imports}@register('gelu')\ndef norm(x): pass",
+            "tests/test_relu.py": "import kernels, registry\ndef test(): registry.get('silu')(1)",
+            "tests/test_norm.py": "import kernels, registry\ndef test(): registry.get('gelu')(1)",
+        }
+    )
+    if loaded == "by listing":
+        ops.write({"kernels/__init__.py": "for found in pkgutil.iter_modules(__path__): import_module(found.name)"})
+    assert ops.chosen_by("kernels/relu.py") == ({"relu", "add_norm"} if LOOKUPS[lookup] else {"relu"})

@@ -10,7 +10,10 @@ from support.repo import Repo
 
 from npuci.config.load import load_config
 from npuci.errors import UsageError
+from npuci.plan.coverage import tests_of as listed_tests
 from npuci.plan.project import Project
+from npuci.plan.roots import Roots
+from npuci.repo.references import is_test_file
 from npuci.scaffold.init import init
 
 TRITON = "import triton\n\n@triton.jit\ndef kernel(): ...\n\ndef run(): kernel()\n"
@@ -41,7 +44,7 @@ def test_an_arch_folder_of_an_unknown_chip_gets_a_draft_target(root):
 
 def test_the_second_of_two_namesakes_is_left_out_in_plain_sight_and_not_ignored(root):
     repo = make(root, one="msopgen", two="msopgen")
-    assert {job.op.path for job in planned(repo).jobs} == {"one"}
+    assert {job.op.name: job.op.path for job in planned(repo).jobs} == {"square_custom": "one", "other-tests": ""}
     repo.append("two/op_kernel/square_custom.cpp")
     assert "two/op_kernel/square_custom.cpp" in planned(repo, changed=True).uncovered[0]
     assert "Not built, since other ops have the same names: two." in said_by_init(repo)
@@ -75,11 +78,11 @@ def test_python_ops_are_found_and_run_as_init_wrote_them(root):
         "tests/test_division.py": "from lib.ops.halve import halve\ndef test_it(): assert halve(2) == 1\n",
     }
     repo = make(root, files)
-    assert "DRAFT" not in text_of(repo)
+    assert "DRAFT. Only a test's name says that these are ops: lib/ops/double.py." in text_of(repo)
     repo.append("lib/ops/halve.py", "def halve(x): return x")
     repo.configure(pools={"atlas-a2": {"device": "none"}})
     run = repo.npuci("ci").expect(1)
-    assert {op: job["status"] for (op, _), job in run.jobs.items()} == {"double": "passed", "halve": "failed"}
+    assert {op: job["status"] for (op, _), job in run.jobs.items()} == {"double": "passed", "other-tests": "failed"}
 
 
 def test_a_package_that_the_root_cannot_import_is_tested_as_a_wheel(root):
@@ -124,11 +127,11 @@ def test_registered_ops_that_one_script_packs_into_a_wheel_get_a_draft(root):
     repo = make(root, files)
     (builder,) = repo.pipeline["builders"]
     assert (builder["kind"], builder["build"]["artifacts"]) == ("generic", "output/*.whl")
-    assert {op for op, _ in jobs(repo)} == {"lora", "ops2", "rms", "gate"}
+    assert {op for op, _ in jobs(repo)} == {"lora", "deepep", "rms", "gate"}
     assert '#   "gate": {cards: 2}' in text_of(repo)
     repo.append("python/lib/lib/norm/rms.py", "# edited")
     assert changed_ops(repo) == {"rms"}
-    assert re.search("No tests for lora, ops2.*is a draft", said_by_init(repo), re.DOTALL)
+    assert re.search("No tests for deepep, lora.*is a draft", said_by_init(repo), re.DOTALL)
 
 
 def test_nested_ops_below_a_sub_folder_are_found(root):
@@ -147,12 +150,10 @@ def test_nested_ops_below_a_sub_folder_are_found(root):
     assert "pip wheel" in repo.pipeline["builders"][0]["build"]["run"]
 
 
-def test_a_guess_beside_a_sure_builder_is_commented_out_and_can_be_taken_in(root):
+def test_a_guess_beside_a_sure_builder_is_a_draft_that_runs(root):
     repo = make(root, registered("extra/deep/gating") | {"tests/test_gating.py": ""}, demo="asc-cmake")
-    assert {op for op, _ in jobs(repo)} == {"demo"}
-    assert "Not built yet: extra/deep/{op}/op_host" in said_by_init(repo)
-    repo.write({"pipeline.yaml": re.sub(r"(?m)^  # (?=- |  )", "  ", text_of(repo))})
     assert {op for op, _ in jobs(repo)} == {"demo", "gating"}
+    assert "DRAFT. The build is a guess" in text_of(repo)
 
 
 @pytest.mark.parametrize(("files", "test"), [({}, {"sources": False}), ({"applications/llm/abs/cases.json": ""}, None)])
@@ -183,7 +184,7 @@ def random_files(chance):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_whatever_init_writes_plans_and_ignores_no_source(root, seed):
+def test_whatever_init_writes_plans_gives_each_test_a_job_and_ignores_no_source(root, seed):
     repo, files = Repo(root), random_files(random.Random(seed))
     repo.write(files)
     try:
@@ -192,7 +193,11 @@ def test_whatever_init_writes_plans_and_ignores_no_source(root, seed):
         assert not (root / "pipeline.yaml").exists()
         return
     assert planned(repo).jobs
-    assert not any(map(Project(load_config(root)).ignored, files))
+    project = Project(load_config(root))
+    specimens = {file for file in files if "{" in file and is_test_file(file)}
+    assert not any(map(project.ignored, files.keys() - specimens))
+    with_job = {test for job in project.matrix for test in listed_tests(Roots(project), job)}
+    assert with_job >= set(filter(is_test_file, files)) - specimens
 
 
 def test_what_would_stop_the_first_run_is_named(root):

@@ -8,13 +8,41 @@ run_script() {
 start_by_name() {
     case $1 in
         *.sh | *.bash) bash -e "./$1" ;;
-        *) echo "npuci cannot start $1. Give the builder a command for it in 'test.run'." && return 126 ;;
+        *) start_built "$1" ;;
     esac
+}
+
+# A test in C++ is run as the program that the build made of it, from that program's folder.
+start_built() {
+    name=$(basename "$1")
+    program=$(find . -type f -perm -u+x -name "${name%.*}" | sort | head -n 1)
+    [ -n "$program" ] || {
+        echo "npuci cannot start $1: the build's artifacts have no program ${name%.*}. Add it, or set 'test.run'."
+        return 126
+    }
+    (cd "$(dirname "$program")" && "./${name%.*}")
 }
 
 for script in {scripts}; do
     marked "$script" run_script "$script"
 done
-set -- {pytest_args}
-[ $# -eq 0 ] || python -m pytest "$@" --junitxml={junit}
+
+# Each run of pytest ends in ";". Status 5 says that a run had no test, which counts only if none had any.
+report={junit}
+result=
+set --
+for word in {pytest_runs}; do
+    if [ "$word" != ";" ]; then
+        set -- "$@" "$word"
+        continue
+    fi
+    status=0
+    python -m pytest "$@" --junitxml="$report" || status=$?
+    case $result:$status in
+        :* | 5:* | 0:[!5]*) result=$status ;;
+    esac
+    report=${report%.xml}+.xml
+    set --
+done
+[ "${result:-0}" -eq 0 ] || exit "$result"
 exit "$failed"

@@ -20,7 +20,7 @@ from npuci.execute.specs import CommandSpec, TestSpec
 from npuci.execute.testing.evidence import PLUGIN
 from npuci.kinds import KINDS
 from npuci.kinds.base import Prerequisite
-from npuci.placeholders import fill, names_in
+from npuci.placeholders import OF_TESTS, fill, names_in
 from npuci.plan.inputs import Inputs
 from npuci.plan.model import Job, StepJob
 from npuci.plan.project import Project
@@ -147,7 +147,7 @@ class Stager:
 
     def _lacks(self, job: Job, placement: Placement, test: TestSpec) -> str:
         """Why the test step could not prove the job, or ""."""
-        named = [test.values[name] for name in ("tests", "scripts", "pytest_args") if name in test.values]
+        named = [test.values[name] for name in OF_TESTS if name in test.values]
         if not test.command or (named and not any(named)):
             return f"It has no tests at {' or '.join(job.op.tests) or 'all'}."
         if passed_over := self.inputs.tests_passed_over(job):

@@ -1,0 +1,133 @@
+"""Makes the job `other-tests`, which runs the tests that no op has. A change of any op selects it."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from posixpath import dirname, splitext
+
+from npuci.config.builder import Build, Builder
+from npuci.kinds.base import Op, Sources
+from npuci.kinds.generic import is_generic
+from npuci.placeholders import fill, fill_known, names_in
+from npuci.repo.naming import is_test, plain, subject_of
+from npuci.repo.patterns import folders_above, holder_of, join
+from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, NAMED, scan_python
+
+NAME = "other-tests"
+_ONE_OP = " --ops={op}"  # without it, CANN's build scripts build every op. Some remove what an earlier call built
+_HOLDS_TESTS = rb"\bdef test|\bclass \w*Test|__main__|\bTEST(?:_[FP])?\s*\("
+
+
+def other_tests(
+    builders: Sequence[Builder], ops: Sequence[Op], targets: Mapping[str, Sequence[str]], sources: Sources
+) -> list[Op]:
+    """Make a stand-in op for each builder whose `unpaired_tests` holds tests that none of `ops` has.
+
+    `targets` names those of each op. In a repo with no ops it needs no such test, since `test.run` may be `make test`.
+    """
+    found: list[Op] = []
+    running = [op for op in ops if targets[op.name]]
+    for builder in (builder for builder in builders if builder.unpaired_tests):
+        files = sorted({file for pattern in builder.unpaired_tests for file in sources.tree.glob(pattern)})
+        tests = unpaired(files, [*ops, *found], builders, sources, named=builder.unpaired_tests)
+        if tests or not (ops or found):
+            own = [op for op in running if (op.builder.kind, op.builder.ops) == (builder.kind, builder.ops)]
+            found.append(
+                Op(
+                    f"{NAME}-{len(found) + 1}" if found else NAME,
+                    "",
+                    builder.model_copy(update={"build": _building_all(builder.build, own, targets), "lint": "off"}),
+                    sources=(),
+                    tests=tuple(tests),
+                    needs=tuple(dict.fromkeys(place for op in running for place in (*op.sources, *op.needs))),
+                    archs=sources.claimed_archs,
+                    soc_folders=frozenset().union(*(op.soc_folders for op in running)),
+                    stands_for_all=True,
+                )
+            )
+    return found
+
+
+def unpaired(
+    files: Iterable[str], ops: Sequence[Op], builders: Sequence[Builder], sources: Sources, named: Collection[str] = ()
+) -> list[str]:
+    """Choose the files that are tests and that no op runs. One of `named` is a test whatever it is called."""
+    runners = {place: op.name for op in ops for place in op.tests}
+    shared = (place for builder in builders for place in builder.host_test.tests if "{" not in place)
+    runners |= {file: NAME for place in shared for file in sources.tree.glob(place)}
+    compilers = {place: op.name for op in ops if not is_generic(op.builder) for place in op.sources}
+    tests = [
+        file
+        for file in files
+        if (file in named or (is_test(file) and "{" not in file))
+        and not (holder_of(runners, file) or sources.ignored(file) or sources.tree.submodule_of(file))
+        and not (file.endswith(C_SUFFIXES) and holder_of(compilers, file))
+    ]
+    helpers = helpers_among(tests, sources).difference(named)
+    return [test for test in tests if test not in helpers]
+
+
+def helpers_among(tests: Collection[str], sources: Sources) -> set[str]:
+    """Find the files that are only named like tests: those that hold none, and that serve others.
+
+    That is a Python module that is imported, C++ with a header of its own, or the `main` of a GoogleTest program.
+    """
+    idle = set(tests) - sources.containing(tests, _HOLDS_TESTS)
+    helpers = sources.containing(idle, rb"\bRUN_ALL_TESTS\b")
+    with_header = [file for file in idle if f"{splitext(file)[0]}.h" in sources.tree]
+    helpers |= set(with_header) - sources.containing(with_header, rb"\bmain\s*\(")
+    if modules := [file for file in idle if file.endswith(".py")]:
+        python = [file for file in sources.files("") if file.endswith(".py")]
+        imported = set().union(*sources.scan(python, scan_python).values())
+        names = {name[1:].rpartition("/")[2] for name in imported if name[0] != NAMED}
+        helpers.update(file for file in modules if file.rpartition("/")[2] in names)
+    return helpers
+
+
+def advice(other: Op, ops: Sequence[Op], sources: Sources) -> str:
+    """Say how much the stand-in op holds, and what would move the most out of it."""
+    paired = {file for op in ops if op is not other for file in sources.files(*op.tests) if is_test(file)}
+    share = f"{len(other.tests)} of {len(other.tests) + len(paired)} test files belong to no op."
+    start = f"{share} They make the job {other.name}, which a change of any op selects."
+    if all(op.stands_for_all for op in ops):
+        start = f"No op is known, so any change runs all {len(other.tests)} test files, as the job {other.name}."
+    if not other.tests:
+        return f"No op is known, so the job {other.name} builds and tests the whole repo."
+    for pattern, count in Counter(_patterns_named_like(other.tests, ops, sources)).most_common(1):
+        if count > 1:
+            return f"{start} {count} are named like the files of '{pattern}': if those are ops, add that to 'ops'."
+    counts = Counter(folder for test in other.tests for folder in folders_above(test))
+    folder = max((folder for folder, count in counts.items() if 2 * count > len(other.tests)), key=len)
+    most = f"{counts[folder]} lie in {folder}/" if folder else "They lie in several folders"
+    return f"{start} {most}: to move one, name it after its op, or add it to the op's 'tests' under 'ops'."
+
+
+def _patterns_named_like(tests: Sequence[str], ops: Sequence[Op], sources: Sources) -> Iterator[str]:
+    """Yield an `ops` pattern for each source file that no op owns and that one of the tests is named after."""
+    subjects = {plain(subject_of(test)) for test in tests}
+    owners = {place: op.name for op in ops for place in (*op.sources, *op.tests)}
+    for file in sources.files(""):
+        stem, ending = splitext(file.rpartition("/")[2])
+        is_code = ending in (".py", *C_SUFFIXES) and ending not in HEADER_SUFFIXES
+        if is_code and plain(stem) in subjects and not holder_of(owners, file):
+            yield join(dirname(file), "{op}" + ending)
+
+
+def _building_all(build: Build, ops: Sequence[Op], targets: Mapping[str, Sequence[str]]) -> Build:
+    """Turn the build of one op into that of all of them, since an unpaired test may call any."""
+    if build.shared or not ops:
+        return build
+    run = build.run.replace(_ONE_OP, "")
+    if not {"op", "path"}.isdisjoint(names_in(run)):
+        turns = []
+        for op in ops:
+            command = fill_known(run, {"op": [op.bare_name], "path": [op.path or "."]})
+            turns.append(f"case {{target}} in {'|'.join(map(shlex.quote, targets[op.name]))}) (\n{command}\n) ;; esac")
+        run = " &&\n".join(turns)
+
+    def for_any(patterns: Sequence[str]) -> tuple[str, ...]:
+        return tuple(fill(pattern, {"op": ["*"], "path": ["**"]}) for pattern in patterns)
+
+    return build.model_copy(update={"run": run, "artifacts": for_any(build.artifacts), "inputs": for_any(build.inputs)})
