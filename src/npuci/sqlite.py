@@ -31,6 +31,7 @@ class Database:
         self.path = path
         self._elsewhere = elsewhere
         self._lock = threading.RLock()
+        self._after_commit: list[Callable[[], None]] = []
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -71,8 +72,20 @@ class Database:
                 yield
                 return
             self._connection.execute("BEGIN IMMEDIATE")
+            due: list[Callable[[], None]] = []
+            self._after_commit = due
             with self._connection:
                 yield
+            for work in due:
+                work()
+
+    def after_commit(self, work: Callable[[], None]) -> None:
+        """Call `work` once what has been written so far is committed, and never if it is rolled back."""
+        with self._lock:
+            if self._connection.in_transaction:
+                self._after_commit.append(work)
+            else:
+                work()
 
     def migrate(self, migrations: Sequence[Migration], application_id: int = 0) -> None:
         """Bring the file up to date, in one transaction. Its version is the number of migrations that it has had."""

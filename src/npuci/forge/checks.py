@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 
+from npuci.analysis.verdict import TreeVerdict
 from npuci.config.load import Config
 from npuci.results.events import RunStarted
 from npuci.results.model import NO_TARGET, JobResult, RunResult, Status, Verdict
@@ -87,9 +88,9 @@ class Scope:
     """What a run sets out to prove."""
 
     name: str
-    targets: Sequence[str] = ()  # those that get a check
-    emulated: Collection[str] = ()
-    whole: Collection[str] = ()  # the targets for which it tests the commit and leaves nothing out
+    targets: tuple[str, ...] = ()  # those that get a check
+    emulated: frozenset[str] = frozenset()
+    whole: tuple[str, ...] = ()  # the targets for which it tests the commit and leaves nothing out
     partial: bool = False
 
     @classmethod
@@ -99,7 +100,7 @@ class Scope:
         covered = info.whole_targets if info.partial else all_targets
         targets = [each for each in all_targets if each in covered or any(job.target == each for job in started.jobs)]
         emulated = started.emulated.union(cls.possible(name, config)[0].emulated).intersection(targets)
-        return cls(name, targets, emulated, () if info.dirty else covered, info.partial or info.dirty)
+        return cls(name, tuple(targets), emulated, () if info.dirty else covered, info.partial or info.dirty)
 
     @classmethod
     def possible(cls, name: str, config: Config | None) -> list[Scope]:
@@ -107,7 +108,7 @@ class Scope:
         pools = {key: config.pools[target.pool] for key, target in config.pipeline.targets.items()} if config else {}
         always = {key for key, pool in pools.items() if pool.device == "emulator"}
         perhaps = always | {key for key, pool in pools.items() if pool.fallback}
-        return [cls(name, tuple(pools), emulated, tuple(pools)) for emulated in (always, perhaps)]
+        return [cls(name, tuple(pools), frozenset(emulated), tuple(pools)) for emulated in (always, perhaps)]
 
     @property
     def rank(self) -> int:
@@ -133,7 +134,12 @@ class Scope:
 
     def as_run(self, run: RunResult) -> Scope:
         """The scope, with the targets that turned out to be emulated."""
-        return replace(self, emulated={*self.emulated, *(job.target for job in run.jobs if job.emulated and job.ok)})
+        return replace(self, emulated=self.emulated | {job.target for job in run.jobs if job.emulated and job.ok})
+
+    def checks(self, verdict: TreeVerdict) -> list[Check]:
+        """The checks of a tree. The overall one comes last, so that it is never green ahead of the others."""
+        parts = {target: verdict.of_target(target) for target in self.targets} | {"": verdict}
+        return [Check(self.check_name(key), State(part.verdict), part.summary, key) for key, part in parts.items()]
 
     def verdicts(self, run: RunResult) -> list[Check]:
         """The checks of a run that is over. The overall one comes last, so it is never green ahead of the others."""

@@ -12,6 +12,8 @@ from npuci.server.home import ServerHome
 from npuci.server.queue.actions import Actions
 from npuci.server.queue.changes import Changes
 from npuci.server.queue.store import RunStore
+from npuci.server.queue.verdicts import Verdicts
+from npuci.server.repos.checkouts import Checkouts
 from npuci.server.repos.repo import Repo
 
 log = logging.getLogger("npuci.server")
@@ -32,6 +34,8 @@ class Server:
             self.database, self.changes, {name for name, repo in home.settings.repos.items() if repo.forge}
         )
         self.repos = {name: Repo(name, home, self.database, secrets) for name in home.settings.repos}
-        self.actions = Actions(self.store, self.repos, home.checkout)
+        self.checkouts = {name: Checkouts(repo) for name, repo in self.repos.items()}
+        self.verdicts = {name: Verdicts(self.store, repo, home) for name, repo in self.repos.items()}
+        self.actions = Actions(self.store, self.repos, home, self.checkouts)
         self.troubles: dict[str, str] = {}  # as each repo's, for what belongs to none
         self.stopping = asyncio.Event()  # set when the server is told to stop; streams should end then

@@ -61,6 +61,38 @@ MIGRATIONS: tuple[Migration, ...] = (
     );
     CREATE INDEX checks_by_run ON checks (run);
     """,
+    # Verdicts come from evidence. There is none yet, so each watched branch is seen anew and gets its full matrix, and
+    # each open pull request, which was tested without its base, counts as tested on a commit that does not exist.
+    """
+    CREATE TABLE candidates (
+        repo TEXT NOT NULL,
+        name TEXT NOT NULL,
+        commit_id TEXT NOT NULL,
+        record BLOB NOT NULL,
+        PRIMARY KEY (repo, name)
+    );
+    CREATE TABLE evidence (
+        repo TEXT NOT NULL,
+        inputs TEXT NOT NULL,
+        op TEXT NOT NULL,
+        target TEXT NOT NULL,
+        owner INTEGER NOT NULL,  -- the pull request for which alone it holds, or 0
+        on_cards INTEGER NOT NULL,
+        record BLOB NOT NULL,
+        UNIQUE (repo, inputs, op, target, owner)
+    );
+    CREATE INDEX passes_on_cards ON evidence (repo, target) WHERE on_cards;
+    DELETE FROM memory WHERE name LIKE 'head/%' OR name LIKE 'tested/%';
+    INSERT INTO memory SELECT repo, 'offer/' || substr(name, 6), json_set(CAST(value AS TEXT), '$.onto', 'unknown/')
+        FROM memory WHERE name LIKE 'pull/%' AND json_extract(CAST(value AS TEXT), '$.wanted');
+    UPDATE runs SET record = json_set(
+        CAST(record AS TEXT), '$.checks',
+        json((SELECT json_extract(CAST(post AS TEXT), '$.checks') FROM outbox WHERE run = runs.id))
+    ) WHERE state = 'finished' AND id IN (SELECT run FROM outbox WHERE post IS NOT NULL);
+    DELETE FROM outbox WHERE run IN (SELECT id FROM runs WHERE event = 'manual');
+    UPDATE outbox SET post = NULL;
+    DROP TABLE checks;
+    """,
 )
 
 

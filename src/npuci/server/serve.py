@@ -17,10 +17,12 @@ from npuci.hub.credentials import split_address
 from npuci.server.core import Server, log
 from npuci.server.home import ServerHome
 from npuci.server.queue.announcer import Announcer
+from npuci.server.queue.merger import Merger
 from npuci.server.queue.scheduler import Scheduler
 from npuci.server.upkeep.backup import skip_ids_used_since_backup
 from npuci.server.upkeep.disk import tend_reserve
 from npuci.server.upkeep.retention import keep_mirror_tidy, keep_within_limits
+from npuci.server.watch.bases import BaseWatcher
 from npuci.server.watch.branches import keep_schedule, watch_branches
 from npuci.server.watch.journals import Journals
 from npuci.server.watch.pulls import PullWatcher
@@ -79,6 +81,8 @@ def _endless_work(server: Server) -> Iterator[Coroutine[None, None, None]]:
         if repo.settings.forge:
             yield PullWatcher(server, repo).watch()
             yield Announcer(server, repo).deliver()
+            yield BaseWatcher(server, repo).watch()
+            yield Merger(server, repo).serve()
 
 
 class _Uvicorn(uvicorn.Server):

@@ -151,6 +151,13 @@ class Forge(ABC):
         same_person = text_at(answer, "user", "id") in ("", account.id)
         return same_person and text_at(answer, "permission") in ("owner", "admin", "write", "push")
 
+    def merge(self, head: str) -> None:
+        """Merge the pull request, if `head` is still its head and the branch's protection allows it."""
+        allowed = self.http.json("GET", self.repo)
+        keys = {"merge": "allow_merge_commit", "squash": "allow_squash_merge", "rebase": "allow_rebase_merge"}
+        method = next((method for method, key in keys.items() if text_at(allowed, key)), "merge")
+        self.http.send("PUT", f"{self.pull}/merge", json={"sha": head, "merge_method": method}, repeatable=False)
+
     def comments(self) -> Iterator[Comment]:
         for item in self.http.pages(self.comments_path, **self.comment_filter):
             author = text_at(item, "user", "login") or text_at(item, "author", "username")

@@ -52,6 +52,10 @@ class Gitea(GitHub):
         pull = super().read_pull(item)
         return replace(pull, fork=pull.fork or pull.branch.startswith("refs/") or bool(text_at(item, "flow")))
 
+    def merge(self, head: str) -> None:
+        style = text_at(self.http.json("GET", self.repo), "default_merge_style") or "merge"
+        self.http.send("POST", f"{self.pull}/merge", json={"Do": style, "head_commit_id": head}, repeatable=False)
+
     def may_write(self, account: Account) -> bool:
         """Only an administrator may ask for another's permission. A writer may list the assignees: the writers."""
         with passing_over(403):

@@ -73,6 +73,9 @@ class GitLab(Forge):
             member = self.http.json("GET", f"{self.repo}/members/all/{quote(account.id, safe='')}")
         return number_at(member, "access_level") >= _DEVELOPER
 
+    def merge(self, head: str) -> None:
+        self.http.send("PUT", f"{self.pull}/merge", json={"sha": head}, repeatable=False)
+
     def edit_comment(self, comment: Comment, body: str) -> None:
         self.http.send("PUT", f"{self.comments_path}/{quote(comment.id)}", json={"body": body})
 

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import time
+from dataclasses import replace
 
 from npuci.errors import ForgeError
-from npuci.forge import markdown
-from npuci.forge.checks import Check, Scope, State
 from npuci.forge.clients.base import Forge
 from npuci.forge.http import RefusedError
 from npuci.forge.publisher import Publisher, with_remedy
 from npuci.server.core import Server
-from npuci.server.queue.outbox import Post
-from npuci.server.queue.records import Run, RunState, Trigger
+from npuci.server.queue.records import Run
 from npuci.server.repos.repo import Repo
 from npuci.server.rounds import noting_trouble, pause_after
 
@@ -39,22 +37,22 @@ class Announcer:
                 letters = self._outbox.letters(self._repo.name)
                 self._failed = {letter: self._failed[letter] for letter in letters if letter in self._failed}
                 for letter in letters:
-                    if time.monotonic() >= self._failed.get(letter, (0, 0.0))[1] and (due := self._due(letter)):
+                    if time.monotonic() >= self._failed.get(letter, (0, 0.0))[1] and (run := self._due(letter)):
                         with noting_trouble(self._repo.troubles, f"Posting the results of {self._repo.name}"):
-                            await self._try(forge, letter, *due)
+                            await self._try(forge, letter, run)
                 await changes.next(timeout=0.5 if letters else None)
 
-    def _due(self, letter: int) -> tuple[Run, Post | None] | None:
-        if not (found := self._outbox.read(letter)):
+    def _due(self, letter: int) -> Run | None:
+        if not (run_id := self._outbox.run_of(letter)):
             return None
-        run = self._server.store.run(found[0])
+        run = self._server.store.run(run_id)
         may_learn_name = run.is_open and time.time() < run.created + _NAME_PATIENCE
-        return None if may_learn_name and self._repo.memory.get("emulated", bool) is None else (run, found[1])
+        return None if may_learn_name and self._repo.memory.get("emulated", bool) is None else run
 
-    async def _try(self, forge: Forge, letter: int, run: Run, post: Post | None) -> None:
+    async def _try(self, forge: Forge, letter: int, run: Run) -> None:
         try:
             # GitLab wants the branch of the repo in which the commit gets its checks.
-            await self._send(forge.about(run.pr, run.source_repo, run.branch), run, post)
+            await self._send(forge.about(run.pr, run.source_repo, run.branch), run)
         except Exception as error:
             failures = self._failed.get(letter, (0, 0.0))[0] + 1
             hopeless = isinstance(error, RefusedError) or failures > _HOPEFUL_TRIES
@@ -65,40 +63,12 @@ class Announcer:
             raise
         self._outbox.remove(letter)
 
-    async def _send(self, forge: Forge, run: Run, post: Post | None) -> None:
+    async def _send(self, forge: Forge, run: Run) -> None:
+        server, settings = self._server, self._repo.settings
+        post = server.verdicts[run.repo].post_for(run, alone=forge.checks_are_labels)
+        publisher = Publisher(forge, settings.check_name, run.commit)
         forge.http.new_round()
-        publisher = Publisher(forge, self._repo.settings.check_name, run.commit)
-        post = post or self._plain_post(run)
-        if self._has_the_word(run):
-            await asyncio.to_thread(publisher.post_checks, post.checks, self._server.home.run_url(run))
-            if post.comment and self._repo.settings.comment and run.pr:
-                await asyncio.to_thread(publisher.post_comment, post.comment)
-
-    def _plain_post(self, run: Run) -> Post:
-        """The overall check of a run that has no jobs to tell of, under the name that the repo's runs usually have."""
-        emulated = ["any"] if self._repo.memory.get("emulated", bool) else []
-        name = Scope(self._repo.settings.check_name, emulated=emulated).check_name()
-        link = markdown.link("The run's page", self._server.home.run_url(run))
-        match run.state:
-            case RunState.AWAITING_APPROVAL:
-                comment = (
-                    f"### {markdown.prose(name)}: waiting for approval\n\nThis is a fork's code, and it would run on "
-                    "the project's machines. Someone who may push can read it, and then comment "
-                    f"`/npuci approve {run.commit}`. It runs with the base's `pipeline.yaml`, unless the word "
-                    f"`pipeline` follows.\n\n{link}\n"
-                )
-                return Post((Check(name, State.QUEUED, run.summary),), comment)
-            case RunState.QUEUED | RunState.RUNNING:
-                return Post((Check(name, State.QUEUED, run.summary if run.state is RunState.QUEUED else "Queued"),))
-            case RunState.CANCELLED:
-                return Post((Check(name, State.ERROR, run.summary),))
-            case RunState.FINISHED:
-                why = markdown.block("\n".join(run.errors), width=400)
-                comment = f"### ⚠️ {markdown.prose(name)}: no verdict\n\nCommit `{run.commit[:10]}` · {link}\n\n{why}\n"
-                return Post((Check(name, State.ERROR, run.summary),), comment)
-
-    def _has_the_word(self, run: Run) -> bool:
-        """A commit's checks belong to its newest run, but a stranger's copy of the commit cannot take them over."""
-        runs = self._server.store.runs(repo=run.repo, commit=run.commit, limit=None)
-        runs = [each for each in runs if each.event in (Trigger.PUSH, Trigger.PULL_REQUEST)]
-        return run.id == next((each.id for each in runs if not each.needs_approval or each.pr == runs[-1].pr), 0)
+        if post.checks:
+            await asyncio.to_thread(publisher.post_checks, post.checks, server.home.run_url(replace(run, id=post.run)))
+        if post.comment and settings.comment:
+            await asyncio.to_thread(publisher.post_comment, post.comment)

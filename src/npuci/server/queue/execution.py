@@ -1,45 +1,36 @@
-"""Carries out one run: from its commit to a request, and from its events to the store and the outbox."""
+"""Carries out one run, and turns its events into evidence and into what the pages show."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
-from npuci.config import steps
-from npuci.config.load import Config, load_config
+from npuci.analysis.verdict import proofs_from
 from npuci.config.nightly import Nightly
-from npuci.config.pipeline import Pipeline
-from npuci.engine.resources import Resources
-from npuci.errors import CancelledError, InfrastructureError, UsageError
-from npuci.execute.cache.store import Store
+from npuci.errors import CancelledError, InfrastructureError
 from npuci.execute.workspace import remove_tree
-from npuci.forge.checks import Check, Scope, State
 from npuci.forge.comment import render
+from npuci.forge.markdown import code
 from npuci.hub.credentials import Credentials
 from npuci.nightly.chat import Chat
 from npuci.nightly.night import run_nightly
-from npuci.plan.select import Selection
-from npuci.results.events import Event, LogChunk, Reporter, RunStarted
+from npuci.results.events import Event, JobFinished, LogChunk, Reporter, RunStarted
+from npuci.results.model import JobResult, Verdict
 from npuci.run.journal import Ended, Journal
-from npuci.run.request import Options, Origin, Request
+from npuci.run.request import Request
 from npuci.run.run import run as run_request
-from npuci.run.stopping import to_the_end, until_stopped
+from npuci.run.stopping import until_stopped
 from npuci.server.core import Server, log
-from npuci.server.queue.baseline import is_tip, remember_if_tested, with_extent
 from npuci.server.queue.changes import Change
-from npuci.server.queue.outbox import Post
+from npuci.server.queue.preparation import Preparation
 from npuci.server.queue.records import Run, RunState, Trigger
-from npuci.server.queue.sandbox import require_sandbox, sandbox
 from npuci.server.queue.tracker import Tracker
-from npuci.server.queue.trust import changes_pipeline, governed_config, hub_for_forks, use_base_pipeline
-from npuci.server.repos.checkouts import Checkouts
 from npuci.server.repos.mirror import FetchError
 from npuci.server.rounds import explain, noting_trouble
-
-_CACHE_SIZE = Pipeline.model_fields["cache_size"].default  # a commit must not be able to empty the server's cache
 
 
 class _HubDownError(InfrastructureError):
@@ -49,20 +40,30 @@ class _HubDownError(InfrastructureError):
 class Execution:
     """One attempt at a run that is in the state `running`. Setting `stop` ends it early."""
 
-    def __init__(self, server: Server, run: Run, checkouts: Checkouts) -> None:
-        self.run = run
+    def __init__(self, server: Server, run: Run) -> None:
         self.stop = asyncio.Event()
         self._server = server
         self._store = server.store
         self._repo = server.repos[run.repo]
-        self._checkouts = checkouts
+        self._verdicts = server.verdicts[run.repo]
         self._tracker = Tracker(server.store, run.id)
-        self._scope: Scope | None = None
+        self._stack = AsyncExitStack()
+        self._prepared = Preparation(server, run, self._stack)
+
+    @property
+    def run(self) -> Run:
+        return self._prepared.run
 
     async def carry_out(self, *, last_try: bool) -> bool:
         """Leaves the run in another state. True if it was queued again, as its repo or the hub cannot be reached."""
         try:
-            async with self._request() as request:
+            async with self._stack:
+                request = await until_stopped(self._prepared.request(), self.stop)
+                if not request:
+                    self._finish(None)
+                    return False
+                if (hub := self._server.resources.hub) and not self._server.home.checkout:
+                    await until_stopped(asyncio.to_thread(_reach, hub), self.stop)
                 await (self._run_night(request) if self.run.event is Trigger.NIGHTLY else self._run_jobs(request))
         except CancelledError:
             pass
@@ -75,125 +76,95 @@ class Execution:
         self._queue_again("Queued again, since the server was stopped")
         return False
 
-    @asynccontextmanager
-    async def _request(self) -> AsyncIterator[Request]:
-        home, resources = self._server.home, self._server.resources
-        if home.checkout:
-            yield self._request_for(await asyncio.to_thread(load_config, home.checkout), resources)
-            return
-        async with AsyncExitStack() as stack:
-            config = await until_stopped(self._check_out(stack), self.stop)
-            if resources.hub:
-                await until_stopped(asyncio.to_thread(_reach, resources.hub), self.stop)
-            resources = replace(resources, cache_size=resources.cache_size or _CACHE_SIZE)
-            request = self._request_for(config, resources)
-            yield await self._confined(request, stack) if self.run.fork else request
-
-    async def _confined(self, request: Request, stack: AsyncExitStack) -> Request:
-        """A fork's request. Its files are read in a sandbox, and nothing that it leaves can reach another run."""
-        home = self._server.home
-        cache = home.fork_caches / str(self.run.id)
-        resources = replace(request.resources, cache=cache, hub=hub_for_forks(home, request.resources.hub))
-        await asyncio.to_thread(require_sandbox, home)
-        stack.push_async_callback(lambda: to_the_end(asyncio.to_thread(remove_tree, cache)))
-        blobs = Store(cache).blobs
-        blobs.mkdir(parents=True, exist_ok=True)
-        readable = (request.config.root, *self._checkouts.borrowed_folders())
-        return replace(request, resources=resources, sandbox=sandbox(home, readable=readable, writable=(blobs,)))
-
-    async def _check_out(self, stack: AsyncExitStack) -> Config:
-        repo, run = self._repo, self.run
-        if run.pr or not repo.main_branch:
-            await repo.refresh()
-        await repo.mirror.obtain(run.commit, repo.head_ref(run.pr) if run.pr else "")
-        run = await asyncio.to_thread(with_extent, run, repo)
-        self.run = run = self._store.update(run.id, since=run.since, carried=run.carried, choices=run.choices)
-        if run.pr and not run.since:
-            raise UsageError("The pull request shares no history with its base, so what it changes is unknown.")
-        if run.fork and await asyncio.to_thread(changes_pipeline, repo.mirror.git, run.since, run.commit):
-            self.run = run = self._store.update(run.id, changes_pipeline=True)
-        root = await stack.enter_async_context(self._checkouts.of(run.commit, fork=run.fork))
-        if run.may_approve_pipeline:
-            await to_the_end(asyncio.to_thread(use_base_pipeline, root, run))
-        governed = partial(governed_config, root, self._server.home, repo, fork=run.fork)
-        return await to_the_end(asyncio.to_thread(governed))
-
-    def _request_for(self, config: Config, resources: Resources) -> Request:
-        run, home = self.run, self._server.home
-        choices = run.choices
-        # An old commit that is run again must not become main's baseline.
-        on_branch = run.pr or not run.repeat or is_tip(run, self._repo)
-        event: steps.Trigger = "pull_request" if run.pr else "push" if run.event is Trigger.PUSH else "manual"
-        return Request(
-            config,
-            resources,
-            Selection(not choices.full, run.since, ops=choices.ops, targets=choices.targets, event=event),
-            Options(
-                fresh=choices.fresh,
-                compare=choices.compare,
-                # A branch's first run is as long as a nightly, and nobody waits for it.
-                low_priority=choices.full and run.event is Trigger.PUSH,
-                # So that the hub drops what a killed attempt left there.
-                supersedes=f"{home.run_url(run)} {run.created}",
-                export=home.artifacts(run),
-            ),
-            Origin(branch=run.branch if on_branch else "", pull_request=str(run.pr or "")),
-            also=dict.fromkeys(run.carried, f"it did not pass at {run.since[:10]}"),
-            drop_old_runs=bool(home.checkout),
-            reports_folder=home.reports(run.repo),
-            history_file=home.history(run.repo),
-        )
-
     async def _run_jobs(self, request: Request) -> None:
         if earlier := self._server.home.run_folder(self.run):  # of an attempt that was cut short
             await asyncio.to_thread(remove_tree, earlier)
-        result = await run_request(request, [*self._reporters(), partial(self._announce, request.config)], self.stop)
+        add_evidence = self._adder_of_evidence(whole_tree=request.options.whole_tree and self._is_current)
+
+        def take_result(event: Event) -> None:
+            if isinstance(event, JobFinished):
+                add_evidence(event.result)
+
+        result = await run_request(request, [*self._reporters(), take_result], self.stop)
         if result.interrupted and self.stop.is_set():
             return
-        assert self._scope  # every run that has a result has started
-        checks = self._scope.verdicts(result)
-        if self.run.may_approve_pipeline:
-            checks.append(Check(self._repo.settings.check_name, State.ERROR, self.run.approval_needed))
-            note = f"It ran with the base's pipeline.yaml, so it proves only a part. {self.run.approval_needed}"
-            result = replace(result, notes=(note, *result.notes))
-        name, url = self._scope.as_run(result).check_name(), self._server.home.run_url(self.run)
-        comment = partial(render, result, name=name, commit=self.run.commit, url=url)
-        post = Post(tuple(checks), await asyncio.to_thread(comment) if self.run.pr else "")
-        with self._server.database.transaction():
-            if self._is_running:
-                self._store.finish(self.run.id, Ended.of(result))
-                self._store.post(self.run, post)
-                remember_if_tested(self.run, result, self._repo)
+        if (candidate := self._prepared.candidate) and (run := self.run).pr:
+            notes = result.notes
+            if run.may_approve_pipeline:
+                notes = f"It ran with the base's pipeline.yaml, so it proves only a part. {run.approval_needed}", *notes
+            result = replace(result, notes=notes, uncovered=candidate.requirement.uncovered)
+            url = self._server.home.run_url(run)
+            text = await asyncio.to_thread(partial(render, result, name="", commit=run.commit, url=url))
+            text = f"Tested as merged into {code(run.base)} at {code(run.onto[:10])}." + text[text.index("\n") :]
+            self._prepared.keep(replace(candidate, details=text))
+        self._finish(Ended.of(result))
 
     async def _run_night(self, request: Request) -> None:
-        url = self._server.home.run_url(self.run)
+        """Only a night of a branch as it is now has news of it, for the verdict or for the chat."""
+        url, is_current = self._server.home.run_url(self.run), self._is_current
         digest = await run_nightly(request, self._reporters(), self.stop, resume=bool(self.run.report), run_url=url)
-        lines = tuple(line for line in digest.lines(self.run.repo) if line != url)
-        if self._is_running and not (digest.run.interrupted and self.stop.is_set()):
-            ended = Ended.of(digest.run)
-            self._store.finish(self.run.id, replace(ended, notes=(*lines, *ended.notes)))
-            await self._tell_chat(
-                lambda chat: chat.send_summary(digest, self.run.repo, request.config.pipeline.nightly)
-            )
+        if not self._is_running or (digest.run.interrupted and self.stop.is_set()):
+            return
+        lines = [line for line in digest.lines(self.run.repo) if line != url]
+        ended, add_evidence = Ended.of(digest.run), self._adder_of_evidence(whole_tree=True)
+        with self._server.database.transaction():
+            for job in digest.run.jobs if is_current else ():
+                add_evidence(job)
+            self._store.finish(self.run.id, replace(ended, notes=(*(lines if is_current else lines[:1]), *ended.notes)))
+        if is_current:
+            settings = request.config.pipeline.nightly
+            await self._tell_chat(lambda chat: chat.send_summary(digest, self.run.repo, settings))
+
+    @property
+    def _is_current(self) -> bool:
+        """Whether it is of a watched branch, and no repeat of a commit which that has left behind."""
+        run = self.run
+        if self._server.home.checkout:
+            return True
+        return not run.pr and self._repo.watches(run.branch) and (not run.repeat or self._verdicts.is_live(run))
+
+    def _adder_of_evidence(self, *, whole_tree: bool) -> Callable[[JobResult], None]:
+        candidate = self._prepared.candidate
+        needs = candidate.requirement.needs_of() if candidate else {}
+
+        def add(result: JobResult) -> None:
+            with self._server.database.transaction():
+                for proof in proofs_from(result, needs.get(result.id, ()), whole_tree=whole_tree):
+                    assert candidate
+                    for commit in self._verdicts.ledger.add(proof, candidate.owner):
+                        if commit != self.run.commit or not self.run.has_checks:  # else it is told at the end
+                            self._store.announce(self.run.repo, commit)
+
+        return add
 
     def _reporters(self) -> list[Reporter]:
-        def tell_of_growth(event: Event) -> None:
-            if isinstance(event, LogChunk):
-                self._server.changes.tell(Change(self.run.id, event.job, event.log))
+        return [Journal(self._tracker), self._follow]
 
-        return [Journal(self._tracker), tell_of_growth]
-
-    def _announce(self, config: Config, event: Event) -> None:
-        """Once the run is planned, it is known which checks it has."""
-        if not isinstance(event, RunStarted):
-            return
-        self._scope = Scope.of(event, self._repo.settings.check_name, config)
-        if self._server.home.checkout:  # which may have moved since the run was asked for
+    def _follow(self, event: Event) -> None:
+        if isinstance(event, LogChunk):
+            self._server.changes.tell(Change(self.run.id, event.job, event.log))
+        elif isinstance(event, RunStarted) and self._server.home.checkout:  # which may have moved meanwhile
             self._store.update(self.run.id, commit=event.info.commit, branch=event.info.branch)
-        if not self.run.fork and not self._scope.partial:
-            self._repo.memory.put("emulated", bool(self._scope.emulated))
-        if self._is_running:
-            self._store.post(self.run, Post(tuple(self._scope.all(State.RUNNING, "Running"))))
+        elif isinstance(event, RunStarted) and (candidate := self._prepared.candidate):
+            self._prepared.keep(replace(candidate, fallen=event.emulated))
+            if not self.run.is_confined and self.run.has_checks:
+                self._repo.memory.put("emulated", bool(event.emulated | candidate.scope.emulated))
+            self._store.post(self.run)
+
+    def _finish(self, ended: Ended | None) -> None:
+        """End the run. It is no greener than its tree, for which it may have run only some jobs, or none."""
+        candidate, run = self._prepared.candidate, self.run
+        if not self._is_running:
+            return
+        with self._server.database.transaction():
+            if candidate and (run.has_checks or run.in_queue):
+                tree = self._verdicts.ledger.judge(candidate)
+                ended = ended or Ended(Verdict.PASSED, False, time.time(), tree.summary, (), tree.uncovered, ())
+                if ended.verdict is Verdict.PASSED and tree.verdict is not Verdict.PASSED:
+                    ended = replace(ended, verdict=tree.verdict, summary=tree.summary)
+                self._store.update(run.id, checks=self._verdicts.checks_of(candidate, tree, run))
+            assert ended
+            self._store.finish(run.id, ended)
 
     async def _fail(self, error: Exception) -> None:
         why = explain(error)
@@ -217,9 +188,8 @@ class Execution:
     async def _tell_chat(self, send: Callable[[Chat], None]) -> None:
         secrets, settings = self._server.secrets, self._repo.settings
         with noting_trouble(self._repo.troubles, f"Sending the nightly's summary of {self.run.repo}"):
-            await asyncio.to_thread(
-                send, Chat(secrets.get(settings.chat_env, ""), secrets.get(settings.chat_secret_env, ""))
-            )
+            chat = Chat(secrets.get(settings.chat_env, ""), secrets.get(settings.chat_secret_env, ""))
+            await asyncio.to_thread(send, chat)
 
 
 def _reach(hub: Credentials) -> None:

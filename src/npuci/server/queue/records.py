@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from textwrap import shorten
 
+from npuci.forge.checks import Check
 from npuci.report.summary import JobSummary
 from npuci.results.events import Phase
 from npuci.results.model import JobId, Status, Verdict
@@ -57,14 +59,20 @@ class Run:
     title: str = ""  # the pull request's title, or the commit's subject
     author: str = ""  # who opened the pull request, wrote the commit or asked for the run
     choices: Choices = Choices()
-    since: str = ""  # the commit that its changes are counted from; settled when it first starts
-    carried: tuple[JobId, ...] = ()  # the jobs that did not pass there, which it runs too
+    tested: str = ""  # the commit that was built: for a pull request, the merge of `commit` into `onto`
+    onto: str = ""  # the base's commit; in the merge queue, that with the entries ahead
+    since: str = ""  # the commit that its changes are counted from
+    in_queue: bool = False  # it tests an entry of the merge queue
+    ahead: tuple[int, ...] = ()  # the pull requests of the entries ahead
+    idle: bool = False  # it was started because cards were idle
 
     fork: bool = False
+    behind_fork: bool = False  # one of the entries ahead is a fork's
     source_repo: str = ""  # the fork, where the forge keeps its checks there
     approved_by: str = ""
-    changes_pipeline: bool = False  # the fork's commit was found to change pipeline.yaml
-    pipeline_approved: bool = False  # else it runs with the base's pipeline.yaml
+    changes_pipeline: bool = False  # in a way that needs approval, as every change by a fork does
+    weakens: tuple[str, ...] = ()  # how it asks less of itself, where that is why it waits
+    pipeline_approved: bool = False  # else a fork's runs with the base's pipeline.yaml
     repeat: bool = False  # of an earlier run, so its branch may have moved on long ago
 
     state: RunState = RunState.QUEUED
@@ -72,6 +80,7 @@ class Run:
     summary: str = ""  # one line: what it waits for, or how it ended
     notes: tuple[str, ...] = ()  # worth telling; a nightly's summary is here
     errors: tuple[str, ...] = ()  # faults outside any job, and changes that no job covers
+    checks: tuple[Check, ...] = ()  # those of its tree when it finished
     created: float = 0.0
     started: float | None = None
     finished: float | None = None
@@ -86,6 +95,21 @@ class Run:
         return self.state in OPEN
 
     @property
+    def has_checks(self) -> bool:
+        """Whether it speaks for a branch or a pull request. Any other run only adds evidence."""
+        return self.event in (Trigger.PUSH, Trigger.PULL_REQUEST) and not self.in_queue
+
+    @property
+    def is_background(self) -> bool:
+        """Whether nobody waits for it. A branch's first run is as long as a nightly."""
+        return self.idle or self.event is Trigger.NIGHTLY or (self.event is Trigger.PUSH and self.choices.full)
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether its tree holds a fork's code."""
+        return self.fork or self.behind_fork
+
+    @property
     def needs_approval(self) -> bool:
         return self.fork and not self.approved_by
 
@@ -96,18 +120,21 @@ class Run:
 
     @property
     def approval_needed(self) -> str:
-        """What a fork's run still lacks. It fits in a check's description."""
+        """What it still lacks. It fits in a check's description."""
         why = "Its pipeline.yaml needs" if self.changes_pipeline else "A fork's commit needs"
+        if self.weakens:
+            why = f"It {shorten(self.weakens[0], 55, placeholder='...')}{' and more' * (len(self.weakens) > 1)}. Needs"
         return f"{why}: /npuci approve {self.commit}{' pipeline' * self.changes_pipeline}"
 
-    def again(self, choices: Choices, note: str) -> Run:
-        """A new run of the same commit, with the same approvals."""
+    def again(self, choices: Choices | None, note: str) -> Run:
+        """A new run of the same commit, with the same approvals. A pull request's is never narrowed unasked."""
+        choices = choices or (Choices(self.choices.full, self.choices.compare) if self.pr else self.choices)
         kept = {name: getattr(self, name) for name in _KEPT_BY_A_RERUN}
         return Run(**kept, choices=choices, notes=(note,), repeat=True)
 
 
 _KEPT_BY_A_RERUN = (
-    *("repo", "event", "commit", "branch", "pr", "base", "title", "author", "since", "carried"),
+    *("repo", "event", "commit", "branch", "pr", "base", "title", "author", "since"),
     *("fork", "source_repo", "approved_by", "changes_pipeline", "pipeline_approved"),
 )
 

@@ -10,7 +10,6 @@ from npuci.server.core import Server, log
 from npuci.server.queue.execution import Execution
 from npuci.server.queue.records import Run, RunState, Trigger
 from npuci.server.queue.tracker import Tracker
-from npuci.server.repos.checkouts import Checkouts
 from npuci.server.rounds import noting_trouble
 from npuci.server.upkeep.retention import clear_leftovers, size_of
 
@@ -24,7 +23,6 @@ class Scheduler:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._store = server.store
-        self._checkouts = {name: Checkouts(repo) for name, repo in server.repos.items()}
         self._going: dict[int, Execution] = {}
         self._put_off: dict[int, tuple[int, float]] = {}  # by run: how often, and when to try again
 
@@ -69,17 +67,23 @@ class Scheduler:
         self._store.fail(run.id, why)
 
     def _may_start(self, run: Run) -> bool:
-        """A nightly takes no other run's place. Its jobs give way to theirs at every slot."""
+        """Background runs take no other run's place, and their jobs give way at every slot.
+
+        A branch has one run at a time, so the pushes behind it share the next.
+        """
         if run.id in self._going or time.monotonic() < self._put_off.get(run.id, (0, 0.0))[1]:
             return False
         going = [execution.run for execution in self._going.values()]
         if run.event is Trigger.NIGHTLY:
             return not any(other.event is Trigger.NIGHTLY and other.repo == run.repo for other in going)
-        return sum(other.event is not Trigger.NIGHTLY for other in going) < self._server.settings.max_runs
+        if run.event is Trigger.PUSH and any(_is_push_to(other, run) for other in going):
+            return False
+        alike = (other for other in going if other.is_background == run.is_background)
+        return sum(other.event is not Trigger.NIGHTLY for other in alike) < self._server.settings.max_runs
 
     def _start(self, run: Run, group: asyncio.TaskGroup) -> None:
         run = self._store.update(run.id, state=RunState.RUNNING, summary="Running", started=run.started or time.time())
-        self._going[run.id] = Execution(self._server, run, self._checkouts[run.repo])
+        self._going[run.id] = Execution(self._server, run)
         group.create_task(self._carry_out(self._going[run.id]))
 
     async def _carry_out(self, execution: Execution) -> None:
@@ -95,3 +99,11 @@ class Scheduler:
                 "Run %d (%s of %s, %s) is %s: %s", run.id, run.event, run.repo, run.commit[:10], run.state, run.summary
             )
         del self._going[run_id]
+
+
+def _is_push_to(other: Run, run: Run) -> bool:
+    return (other.event, other.repo, other.branch) == (
+        Trigger.PUSH,
+        run.repo,
+        run.branch,
+    ) and other.repeat == run.repeat

@@ -6,6 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from npuci.errors import UsageError
@@ -14,8 +15,9 @@ from npuci.results.model import JobId, Verdict
 from npuci.run.journal import Ended
 from npuci.serialise import dump, load
 from npuci.server.queue.changes import Change, Changes
-from npuci.server.queue.outbox import Outbox, Post
+from npuci.server.queue.outbox import Outbox
 from npuci.server.queue.records import OPEN, JobRecord, Run, RunState, Trigger
+from npuci.server.repos.memory import Memory, SeenPull
 from npuci.sqlite import Database
 
 T = TypeVar("T")
@@ -71,9 +73,24 @@ class RunStore:
         where = " AND ".join([*given, f"state IN ({_marks(states)})" if states else "1"])
         return self._load(Run, f"runs WHERE {where} ORDER BY id DESC LIMIT ?", *given.values(), *states, limit or -1)
 
+    def newest_checked(self, repo: str, commit: str) -> list[Run]:
+        """For each pull request and branch that has had the commit, its newest run with checks. The newest is first."""
+        newest: dict[int | str, Run] = {}
+        for run in self.runs(repo=repo, commit=commit, limit=None):
+            if run.has_checks:
+                newest.setdefault(run.pr or run.branch, run)
+        return list(newest.values())
+
+    def last_of_pull(self, repo: str, pr: int) -> Run | None:
+        """The pull request's newest own run of the head that it had at the last look."""
+        mine = "runs WHERE (pr, repo, commit_id) = (?, ?, ?) AND json_extract(record || '', '$.in_queue') IS NOT 1"
+        seen = Memory(self.database, repo).get(f"pull/{pr}", SeenPull) or SeenPull()
+        runs = self._load(Run, f"{mine} ORDER BY id DESC LIMIT 1", pr, repo, seen.head)
+        return runs[0] if runs and runs[0].base == seen.base else None
+
     def queue(self) -> list[Run]:
-        """The runs that are not over, in the order in which they are served: oldest first, and nightlies last."""
-        return sorted(self.runs(states=OPEN, limit=None), key=lambda run: (run.event is Trigger.NIGHTLY, run.id))
+        """The runs that are not over, in the order in which they are served: oldest first, and background runs last."""
+        return sorted(self.runs(states=OPEN, limit=None), key=lambda run: (run.is_background, run.id))
 
     def ended_after(self, moment: float) -> list[Run]:
         """The runs that have finished or were cancelled since then, in the order in which they ended."""
@@ -86,8 +103,9 @@ class RunStore:
 
     def forget(self, before: float, most: int) -> int:
         """Delete runs that ended before then and have no files left. Gives their number."""
-        old = "SELECT id FROM runs WHERE finished < ? AND size IS NULL LIMIT ?"
-        return len(self.database.execute(f"DELETE FROM runs WHERE id IN ({old}) RETURNING id", before, most))
+        old = self.database.execute("SELECT id FROM runs WHERE finished < ? AND size IS NULL LIMIT ?", before, most)
+        self.database.execute_many("DELETE FROM runs WHERE id = ?", old)
+        return len(old)
 
     def run_counts(self) -> dict[tuple[str, RunState], int]:
         """The number of runs by repo and state."""
@@ -129,11 +147,11 @@ class RunStore:
     def add(self, run: Run) -> Run:
         """Store a new run, and give it its id."""
         with self.database.transaction():
-            ((run_id,),) = self.database.execute(
+            self.database.execute(
                 "INSERT INTO runs (repo, event, branch, commit_id, state, report, record) "
-                "VALUES ('', '', '', '', '', '', '') RETURNING id"
+                "VALUES ('', '', '', '', '', '', '')"
             )
-            run = replace(run, id=run_id, created=run.created or time.time())
+            run = replace(run, id=self.database.value("SELECT last_insert_rowid()"), created=run.created or time.time())
             self._write(run)
             self.post(run)
         return run
@@ -166,22 +184,30 @@ class RunStore:
     def cancel(self, run_id: int, why: str) -> Run:
         return self.update(run_id, state=RunState.CANCELLED, summary=why, finished=time.time())
 
-    def post(self, run: Run, post: Post | None = None) -> None:
-        """Have the forge told of the run. A nightly has no checks, since it is no verdict on one commit."""
-        if run.repo in self._repos_with_forge and run.event is not Trigger.NIGHTLY:
-            self.outbox.put(run.id, post)
-            self.changes.tell(Change(run.id))
+    def post(self, run: Run) -> None:
+        """Have the forge told how the run's commit stands now, if the run is one that has checks."""
+        if run.repo in self._repos_with_forge and run.has_checks:
+            self.outbox.put(run.id)
+            self._tell(Change(run.id))
+
+    def announce(self, repo: str, commit: str) -> None:
+        """Have the forge told how the commit stands now, on each pull request and branch that has it."""
+        for run in self.newest_checked(repo, commit):
+            self.post(run)
 
     def put_jobs(self, jobs: Iterable[JobRecord]) -> None:
         with self.database.transaction():
             for job in jobs:
                 row = job.run, job.op, job.target, job.state, dump(job)
                 self.database.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)", *row)
-                self.changes.tell(Change(job.run, job.id))
+                self._tell(Change(job.run, job.id))
 
     def drop_jobs(self, run_id: int) -> None:
         self.database.execute("DELETE FROM jobs WHERE run = ?", run_id)
-        self.changes.tell(Change(run_id))
+        self._tell(Change(run_id))
+
+    def _tell(self, change: Change) -> None:
+        self.database.after_commit(partial(self.changes.tell, change))
 
     def _load(self, kind: type[T], clauses: str, *values: object) -> list[T]:
         return [load(kind, record) for (record,) in self.database.execute(f"SELECT record FROM {clauses}", *values)]
@@ -193,7 +219,7 @@ class RunStore:
             *(run.repo, run.event, run.branch, run.pr, run.commit, run.state, run.verdict, run.report, run.finished),
             *(None if run.expired or run.external else run.size, dump(run), run.id),
         )
-        self.changes.tell(Change(run.id))
+        self._tell(Change(run.id))
 
 
 def _marks(values: Collection[object]) -> str:

@@ -9,14 +9,17 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from npuci.config.document import MAX_BYTES
+from npuci.config.document import MAX_BYTES, Document
 from npuci.config.load import PIPELINE, RUNNERS, Config, load_config
+from npuci.config.pipeline import Pipeline, Target
 from npuci.config.pool import Pool
 from npuci.config.publish import Publish
 from npuci.errors import NpuciError, UsageError
 from npuci.files import write_atomic
 from npuci.hub.credentials import Credentials, read_credentials
 from npuci.plan.steps import step_jobs
+from npuci.plan.project import Project
+from npuci.plan.weakening import weakenings
 from npuci.repo.git import Git
 from npuci.server.home import ServerHome
 from npuci.server.queue.records import Run
@@ -26,13 +29,16 @@ from npuci.server.repos.repo import Repo
 _LOOK_BACK = 20  # changes of main's configuration, in search of one that can be read
 
 
-def governed_config(root: Path, home: ServerHome, repo: Repo, *, fork: bool) -> Config:
-    """Read a checkout's configuration, and put the server's word in place of its own. Raises UsageError."""
+def governed_config(root: Path, home: ServerHome, repo: Repo, *, fork: bool, pools_from: str = "") -> Config:
+    """Read a checkout's configuration, and put the server's word in place of its own. Raises UsageError.
+
+    Where the server has no pools, they are those of the commit `pools_from`, by default of the main branch.
+    """
     for path in (root / PIPELINE, root / RUNNERS, *root.glob(f"{RUNNERS}/*.yaml")):
         if path.is_symlink():
             raise UsageError(f"{path.relative_to(root)} is a symbolic link, which the server does not follow. Copy it.")
     main_branch = repo.main_branch
-    main = _config_of_branch(repo.mirror.git, main_branch, home.settings.pools)
+    main = _last_valid_config(repo.mirror.git, pools_from or f"refs/heads/{main_branch}", home.settings.pools)
     pools = home.settings.pools or (main.pools if main else {})
     config = load_config(root, pools or None)
     if not pools:
@@ -56,8 +62,34 @@ def governed_config(root: Path, home: ServerHome, repo: Repo, *, fork: bool) -> 
     return replace(config, pipeline=config.pipeline.model_copy(update=decided), pools=pools)
 
 
-def changes_pipeline(git: Git, since: str, commit: str) -> bool:
-    return bool(git.run("diff-tree", "--name-only", since, commit, "--", PIPELINE))
+def changes(git: Git, since: str, commit: str, path: str) -> bool:
+    return bool(git.run("diff-tree", "--name-only", since, commit, "--", path))
+
+
+def pool_edits(git: Git, run: Run) -> list[str]:
+    """A phrase for each pool that a pull request edits, and that the server would not test it with.
+
+    A fork's files are only compared here, and not parsed.
+    """
+    before, after = (_config_files(git, commit) for commit in (run.since, run.tested))
+    edited = {Path(path).stem for path in {*before, *after} - {PIPELINE} if before.get(path) != after.get(path)}
+    if before.get(PIPELINE) != after.get(PIPELINE) and not run.fork:
+        with suppress(NpuciError):  # a broken file gets an error of its own, and may be mended
+            old, new = (_inline_pools(files[PIPELINE]) if PIPELINE in files else {} for files in (before, after))
+            edited |= {name for name in {*old, *new} if old.get(name) != new.get(name)}
+    return [f"edits the pool {name}" for name in sorted(edited)]
+
+
+def _inline_pools(pipeline: bytes) -> Mapping[str, Pool]:
+    with tempfile.TemporaryDirectory() as folder:
+        write_atomic(Path(folder, PIPELINE), pipeline)
+        return Document.read(Path(folder, PIPELINE), PIPELINE).validate(Pipeline).pools
+
+
+def weakened_by(config: Config, repo: Repo, since: str) -> list[str]:
+    """A phrase for each way in which a checkout's configuration asks less of it than that of `since` does."""
+    base = _last_valid_config(repo.mirror.git, since, config.pools)
+    return weakenings(base, Project(config)) if base else []
 
 
 def use_base_pipeline(root: Path, run: Run) -> None:
@@ -115,10 +147,10 @@ def _confined(name: str, pool: Pool, home: ServerHome) -> Pool:
     return pool.model_copy(update=confined)
 
 
-def _config_of_branch(git: Git, branch: str, pools: Mapping[str, Pool]) -> Config | None:
-    """The branch's latest configuration that is valid, so that a broken one can be mended by a pull request."""
-    latest = ("rev-list", "--first-parent", f"--max-count={_LOOK_BACK}", f"refs/heads/{branch}")
-    for commit in (f"refs/heads/{branch}", *git.ask(*latest, "--", PIPELINE, RUNNERS).split()):
+def _last_valid_config(git: Git, tip: str, pools: Mapping[str, Pool]) -> Config | None:
+    """The latest valid configuration up to `tip`, so that a broken one can be mended by a pull request."""
+    latest = ("rev-list", "--first-parent", f"--max-count={_LOOK_BACK}", tip)
+    for commit in (tip, *git.ask(*latest, "--", PIPELINE, RUNNERS).split()):
         with suppress(NpuciError), tempfile.TemporaryDirectory() as folder:
             for path, content in _config_files(git, git.commit_of(commit)).items():
                 write_atomic(Path(folder, path), content)

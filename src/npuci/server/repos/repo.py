@@ -38,6 +38,7 @@ class Repo:
         self.context = replace(self.settings.forge_context(), token=secrets.get(self.settings.token_env or "", ""))
         self.webhook_secret = secrets.get(self.settings.webhook_secret_env or "", "")
         self.memory = Memory(database, name)
+        self.tips: Mapping[str, str] = {}  # each branch's commit at the last fetch
         self.hints = Deliveries(database, name)
         self.troubles: dict[str, str] = {}  # what does not work at present, by what was tried; for people
         self.is_public = False  # on its forge; asked only where reading depends on it
@@ -55,13 +56,17 @@ class Repo:
         """Return the main branch's name. It is empty until the repo has been reached, unless the settings name it."""
         return self.settings.branch or self.memory.get("default branch", str) or ""
 
+    def tip_of(self, branch: str) -> str:
+        """Return the branch's commit at the last fetch. The main branch stands in for one that is gone."""
+        return self.tips.get(branch) or self.tips.get(self.main_branch, "")
+
     def watches(self, branch: str) -> bool:
         """Return whether pushes to the branch are tested."""
         return branch == self.main_branch or any(fnmatchcase(branch, each) for each in self.settings.branches)
 
     async def refresh(self) -> dict[str, str]:
         """Fetch the branches, follow a change of the default one, and return each one's commit."""
-        branches = await self.mirror.refresh()
+        self.tips = branches = await self.mirror.refresh()
         if branches and not self.settings.branch and self._default_may_differ(branches):
             usual = next((name for name in (self.main_branch, "main", "master") if name in branches), "")
             self.memory.put("default branch", await self.mirror.default_branch() or usual)

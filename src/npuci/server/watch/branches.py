@@ -40,17 +40,22 @@ async def _look(server: Server, repo: Repo) -> None:
     if branches and repo.main_branch not in branches:
         raise UsageError(f"It has no branch '{repo.main_branch}'. Name the main branch under 'branch' in server.yaml.")
     wanted = {name: commit for name, commit in branches.items() if repo.watches(name) or _queued_for(name)}
+    ledger = server.verdicts[repo.name].ledger
     known = repo.memory.below("head/", str)
     for branch in known.keys() - wanted.keys():
         with server.database.transaction():
             server.actions.cancel_pushes(repo.name, branch, "Cancelled: its branch is gone")
             repo.memory.drop(f"head/{branch}")
+            ledger.drop(f"branch/{branch}")
     for branch, commit in sorted(wanted.items(), key=lambda item: item[0] != repo.main_branch):
         if known.get(branch) != commit:
             run = await _run_of(repo, Trigger.PUSH, branch, commit)
+            old = known.get(branch)
+            follows = bool(old) and await asyncio.to_thread(repo.mirror.merge_base, old or "", commit) == old
             with server.database.transaction():
-                server.actions.cancel_pushes(repo.name, branch, f"Superseded by {commit[:10]}")
-                server.actions.queue(run)
+                # A run that has begun is left to finish, or frequent pushes would leave the branch with no verdict.
+                server.actions.cancel_pushes(repo.name, branch, f"Superseded by {commit[:10]}", but_started=follows)
+                server.actions.queue(replace(run, choices=Choices(full=not (follows or run.base))))
                 repo.memory.put(f"head/{branch}", commit)
 
 

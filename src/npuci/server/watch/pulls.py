@@ -6,12 +6,14 @@ import asyncio
 import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from npuci.errors import ForgeError
+from npuci.forge.checks import State
 from npuci.forge.clients.base import Comment, Forge, PullRequest, passing_over
 from npuci.forge.http import RefusedError
 from npuci.server.core import Server, log
+from npuci.server.queue.offers import Offer
 from npuci.server.queue.records import RunState
 from npuci.server.repos.memory import SeenPull
 from npuci.server.repos.repo import Repo
@@ -35,6 +37,7 @@ class PullWatcher:
     def __init__(self, server: Server, repo: Repo) -> None:
         self._server = server
         self._repo = repo
+        self._verdicts = server.verdicts[repo.name]
         self._commands = Commands(server, repo)
         self._failed: dict[int, float] = {}  # when each pull request could last not be read
         self._since = repo.memory.get("first sight", float) or time.time()
@@ -80,17 +83,19 @@ class PullWatcher:
         forge, memory = self._forge.about(number), self._repo.memory
         seen = self._repo.seen(number)
         pull, comments = await asyncio.to_thread(self._read, forge, seen)
+        if pull and seen.head not in ("", pull.head):  # a command from just before the push must be seen with it
+            pull, comments = await asyncio.to_thread(self._read, forge, seen)
         if pull is None:
-            self._server.actions.cancel_pull(self._repo.name, number, "Cancelled: the pull request is gone")
+            with self._server.database.transaction():
+                self._withdraw(number, "Cancelled: the pull request is gone")
             return
         commands = await asyncio.to_thread(self._from_writers, forge, comments)
         wanted = pull.is_open and (self._repo.settings.drafts or not pull.draft)
         now = SeenPull(pull.head, pull.base, wanted, (*seen.comments, *(comment.id for comment in comments)))
         with self._server.database.transaction():
-            self._follow(pull, seen, now)
-            retargeted = seen.base not in ("", pull.base)
-            refusals = [self._commands.obey(command, pull, retargeted=retargeted) for command in commands]
             memory.put(f"pull/{number}", now)
+            self._follow(pull, seen, now)
+            refusals = [self._commands.obey(command, pull, seen) for command in commands]
         for refusal in filter(None, refusals):
             with suppress(ForgeError):  # the run's page and check still say what it waits for
                 await asyncio.to_thread(forge.create_comment, refusal)
@@ -129,16 +134,35 @@ class PullWatcher:
 
     def _follow(self, pull: PullRequest, seen: SeenPull, now: SeenPull) -> None:
         """Cancel what a change has made useless, and queue what it calls for."""
-        actions, name = self._server.actions, self._repo.name
+        offers, name = self._verdicts.offers, self._repo.name
         if not pull.is_open:
-            actions.cancel_pull(name, pull.number, "Cancelled: the pull request was closed")
+            self._withdraw(pull.number, "Cancelled: the pull request was closed")
         elif now.head != seen.head:
-            actions.cancel_pull(name, pull.number, f"Superseded by {pull.head[:10]}")
+            self._withdraw(pull.number, f"Superseded by {pull.head[:10]}")
         elif now.base != seen.base:
-            actions.cancel_pull(name, pull.number, "Superseded: the pull request has another base now")
+            self._withdraw(pull.number, "Superseded: the pull request has another base now")
         elif seen.wanted and not now.wanted:
-            actions.cancel_pull(name, pull.number, "Cancelled: the pull request is a draft now")
-        if now.wanted and (now.head, now.base, now.wanted) != (seen.head, seen.base, seen.wanted):
-            last = next(iter(self._server.store.runs(repo=name, pr=pull.number, limit=1)), None)
-            if not last or (last.commit, last.base) != (pull.head, pull.base) or last.state is RunState.CANCELLED:
-                actions.queue(run_of(name, pull))
+            self._server.actions.cancel_pull(name, pull.number, "Cancelled: the pull request is a draft now")
+            self._server.actions.leave_queue(name, pull.number, by="making it a draft")
+        is_new = pull.is_open and not offers.get(pull.number)
+        if is_new:
+            offers.put(pull.number, Offer(pull.head, pull.base))
+        if now.wanted and (is_new or not seen.wanted):
+            last = self._server.store.last_of_pull(name, pull.number)
+            if is_new or not last or last.state is RunState.CANCELLED:
+                self._server.actions.queue(run_of(name, pull))
+
+    def _withdraw(self, number: int, why: str) -> None:
+        """End the offer of the head that the pull request had. Its checks must not wait for it, nor be red for it."""
+        store, name, offer = self._server.store, self._repo.name, self._verdicts.offers.get(number)
+        self._server.actions.cancel_pull(name, number, why)
+        self._verdicts.offers.drop(number)
+        self._verdicts.ledger.drop(f"pull/{number}")
+        runs = store.newest_checked(name, offer.head) if offer else []
+        for run in runs:
+            if run.pr == number and offer and offer.outdated_after >= run.id:
+                run = store.update(
+                    run.id, checks=tuple(replace(each, state=State.ERROR, summary=why) for each in run.checks)
+                )
+            if len(runs) > 1 or run.may_approve_pipeline or (offer and offer.outdated_after):
+                store.post(run)

@@ -16,7 +16,7 @@ from npuci.server.web.site import Site
 
 FORMAT = 1
 _RUN_KEYS = (
-    *("id", "repo", "event", "commit", "pr", "state", "verdict", "branch", "base", "title", "author", "fork"),
+    *("id", "repo", "event", "commit", "tested", "pr", "state", "verdict", "branch", "base", "title", "author", "fork"),
     *("approved_by", "summary", "notes", "errors", "created", "started", "finished"),
 )
 

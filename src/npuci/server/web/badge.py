@@ -21,13 +21,19 @@ def badge(site: Site, request: Request) -> Response:
 
 
 def _status(site: Site, repo: str, branch: str) -> tuple[str, str]:
-    """That of the branch's last run that was not narrowed by hand."""
+    """Give the verdict of a watched branch's tip. For any other, give that of its last run that was not narrowed."""
     store = site.store
+    if not site.server.home.checkout and site.server.repos[repo].watches(branch):
+        return _words(*found) if (found := site.server.verdicts[repo].of_branch(branch)) else ("no run", _GREY)
     for run in store.runs(repo=repo, branch=branch, states=[RunState.FINISHED]):
         if run.choices.ops or run.choices.targets or run.external:
             continue
-        if run.verdict not in _COLOURS:
-            return "no verdict", _GREY
         emulated = any(job.result and job.result.emulated for job in store.jobs(run.id))
-        return f"{run.verdict} (emulated)" if emulated else str(run.verdict), _COLOURS[run.verdict]
+        return _words(run.verdict, emulated)
     return "no run", _GREY
+
+
+def _words(verdict: Verdict | None, emulated: bool) -> tuple[str, str]:
+    if verdict not in _COLOURS:
+        return "no verdict", _GREY
+    return f"{verdict} (emulated)" if emulated else str(verdict), _COLOURS[verdict]

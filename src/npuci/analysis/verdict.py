@@ -1,0 +1,143 @@
+"""The verdict of a tree: one pure function of what the tree requires and of the evidence. A run only adds evidence."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from npuci.plan.requirement import Need, Requirement
+from npuci.results.model import JobId, JobResult, RunResult, Status, Verdict
+
+_NAMES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What a result says of one job with one digest of its inputs."""
+
+    job: JobId
+    inputs: str
+    verdict: Verdict
+    word: str  # for people: its status, or what qualifies a pass
+    emulated: bool = False
+    reused: bool = False
+    whole_tree: bool = False  # its steps had every file, as in a nightly
+    passed_before: bool = False  # an earlier result with these inputs passed, and so may be in the cache
+
+    @classmethod
+    def of(cls, result: JobResult, inputs: str = "", *, whole_tree: bool = False) -> Proof:
+        verdict = Verdict.PASSED if result.ok else Verdict.FAILED if result.at_fault else Verdict.ERROR
+        return cls(result.id, inputs, verdict, _word_for(result), result.emulated, result.reused, whole_tree)
+
+    @property
+    def strength(self) -> int:
+        """A result on the job's own device outranks an emulated one, and either outranks an error."""
+        return 0 if self.verdict is Verdict.ERROR else 1 if self.emulated else 2
+
+    @property
+    def is_contested(self) -> bool:
+        """Whether it is a failure that a pass from the cache must not overturn."""
+        return self.verdict is Verdict.FAILED and (self.whole_tree or self.passed_before)
+
+
+def proofs_from(result: JobResult, needs: Iterable[Need], *, whole_tree: bool) -> list[Proof]:
+    """What a result proves of its job's needs. One that left tests out counts only where host tests suffice."""
+    met = (need for need in needs if need.host_only or not result.narrowed)
+    return [
+        Proof.of(result, need.inputs, whole_tree=whole_tree) for need in met if result.status is not Status.CANCELLED
+    ]
+
+
+def prevailing(old: Proof | None, new: Proof) -> Proof:
+    """Of two proofs for the same inputs, the one that decides: the newer, unless it is weaker."""
+    if old is None or new.strength != old.strength:
+        return max(new, old or new, key=lambda proof: proof.strength)
+    stands_on_whole_tree = old.verdict is Verdict.FAILED and old.whole_tree
+    if new.verdict is Verdict.PASSED and old.is_contested and (new.reused or stands_on_whole_tree > new.whole_tree):
+        return old
+    passed_before = old.passed_before or old.verdict is Verdict.PASSED
+    return replace(new, passed_before=passed_before, whole_tree=new.whole_tree or stands_on_whole_tree)
+
+
+@dataclass(frozen=True)
+class TreeVerdict:
+    """How a tree stands. Checks, badge and comment only render this."""
+
+    proofs: tuple[Proof, ...] = ()  # the one that decides each job that has any
+    missing: tuple[JobId, ...] = ()  # the jobs that are needed and have no result
+    uncovered: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()  # why there can be no pass, besides the jobs
+
+    @classmethod
+    def of_run(cls, run: RunResult) -> TreeVerdict:
+        """The verdict where one run's results are all the evidence that there is."""
+        return cls(tuple(map(Proof.of, run.jobs)), uncovered=run.uncovered, errors=run.errors)
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {proof.verdict for proof in self.proofs}
+        if self.uncovered or self.conflicts or Verdict.FAILED in verdicts:
+            return Verdict.FAILED
+        return Verdict.ERROR if self.missing or self.errors or Verdict.ERROR in verdicts else Verdict.PASSED
+
+    @property
+    def emulated(self) -> frozenset[str]:
+        """The targets of which some job has a verdict only from the emulator."""
+        return frozenset(proof.job.target for proof in self.proofs if proof.strength == 1)
+
+    def of_target(self, target: str) -> TreeVerdict:
+        proofs = tuple(proof for proof in self.proofs if proof.job.target == target)
+        return replace(self, proofs=proofs, missing=tuple(job for job in self.missing if job.target == target))
+
+    @property
+    def counts(self) -> str:
+        """The number of jobs by outcome, such as "1 failed, 3 passed"."""
+        ordered = sorted(self.proofs, key=lambda proof: proof.verdict is Verdict.PASSED)
+        counts = Counter([*(proof.word for proof in ordered), *["not run"] * len(self.missing)])
+        return ", ".join(f"{count} {word}" for word, count in counts.items())
+
+    @property
+    def summary(self) -> str:
+        """The verdict and its cause, in a line."""
+        unproved = [*(proof.job for proof in self.proofs if proof.verdict is not Verdict.PASSED), *self.missing]
+        if self.conflicts:
+            return f"Conflicts with its base in {', '.join(self.conflicts[:_NAMES_SHOWN])}"
+        if self.errors and self.verdict is Verdict.ERROR:
+            return f"No verdict: {self.errors[0]}"
+        if self.uncovered and not unproved:
+            more = f" (and {len(self.uncovered) - 1} more)" if len(self.uncovered) > 1 else ""
+            return f"Not covered by any job{more}: {self.uncovered[0]}"
+        names = ", ".join(list(dict.fromkeys(job.op for job in unproved))[:_NAMES_SHOWN])
+        return f"{self.counts}: {names}" if names else self.counts or "Nothing to test: the change affects no op"
+
+
+def judge(requirement: Requirement, evidence: Iterable[Proof]) -> TreeVerdict:
+    """The verdict of a tree. The evidence is in the order in which it was made, and may be of any trees."""
+    deciding: dict[tuple[JobId, str], Proof] = {}
+    for proof in evidence:
+        deciding[proof.job, proof.inputs] = prevailing(deciding.get((proof.job, proof.inputs)), proof)
+    missing = dict.fromkeys(need.job for need in requirement.needs if (need.job, need.inputs) not in deciding)
+    of_needs = (deciding.get((need.job, need.inputs)) for need in requirement.needs)
+    of_extras = (deciding.get((need.job, need.inputs)) for need in requirement.extras)
+    # An extra is there to find failures. Where it passes only on the emulator, the needs are still met on cards.
+    telling = (proof for proof in of_extras if proof and (proof.verdict is Verdict.FAILED or proof.strength == 2))
+    worst: dict[JobId, Proof] = {}
+    for proof in sorted(filter(None, [*of_needs, *telling]), key=_badness, reverse=True):
+        if proof.job not in missing or proof.verdict is Verdict.FAILED:
+            worst.setdefault(proof.job, proof)
+    left = tuple(job for job in missing if job not in worst)
+    return TreeVerdict(tuple(worst.values()), left, requirement.uncovered, requirement.conflicts)
+
+
+def _badness(proof: Proof) -> tuple[bool, int]:
+    return proof.verdict is Verdict.FAILED, -proof.strength
+
+
+def _word_for(result: JobResult) -> str:
+    if result.ok and result.build_only:
+        return "only built"
+    if result.status is Status.PASSED and result.known:
+        return "passed with known failures"
+    return "excused" if result.ok and result.excused else result.status.value

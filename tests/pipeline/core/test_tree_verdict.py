@@ -1,0 +1,125 @@
+"""What a tree requires, how evidence decides it, and which changes of pipeline.yaml weaken it."""
+
+import random
+from dataclasses import replace
+
+import pytest
+from support.repo import Repo
+
+from npuci.analysis.verdict import Proof, judge, prevailing
+from npuci.config.load import load_config
+from npuci.plan.project import Project
+from npuci.plan.requirement import Need, Requirement, extent_of, requirement_of
+from npuci.plan.weakening import weakenings
+from npuci.results.model import JobId, Verdict
+
+JOB = JobId("add", "a2")
+PASS, FAIL, ERROR = (Proof(JOB, "now", verdict, str(verdict)) for verdict in Verdict)
+NEEDS_IT = Requirement("", (Need(JOB, "now"),))
+
+
+def but(proof, **fields):
+    return replace(proof, **fields)
+
+
+@pytest.mark.parametrize(
+    ("evidence", "verdict"),
+    [
+        ([], "error"),
+        ([but(PASS, inputs="other")], "error"),
+        ([FAIL, PASS], "passed"),
+        ([PASS, FAIL], "failed"),
+        ([PASS, ERROR, but(FAIL, emulated=True), but(FAIL, inputs="other")], "passed"),
+        ([FAIL, but(PASS, emulated=True)], "failed"),
+        ([PASS, FAIL, but(PASS, reused=True)], "failed"),
+        ([but(FAIL, whole_tree=True), FAIL, PASS], "failed"),
+        ([but(FAIL, whole_tree=True), but(PASS, whole_tree=True)], "passed"),
+    ],
+)
+def test_the_newest_full_result_decides(evidence, verdict):
+    assert judge(NEEDS_IT, evidence).verdict == verdict
+
+
+def test_weaker_evidence_changes_nothing_and_the_deciding_proof_stands_for_all_before_it():
+    rng = random.Random(1)
+    weak = [ERROR, but(PASS, emulated=True), but(FAIL, emulated=True), but(FAIL, inputs="other")]
+    for _ in range(500):
+        flags = lambda: {flag: rng.random() < 0.3 for flag in ("reused", "whole_tree")}  # noqa: E731
+        full = [but(rng.choice([PASS, FAIL]), **flags()) for _ in range(rng.randint(2, 5))]
+        mixed = list(full)
+        for _ in range(4):
+            mixed.insert(rng.randint(0, len(mixed)), rng.choice(weak))
+        assert judge(NEEDS_IT, mixed) == judge(NEEDS_IT, full) == judge(NEEDS_IT, [prevailing(*full[:2]), *full[2:]])
+
+
+def test_an_extra_need_not_run_and_must_not_fail():
+    extra = Requirement("", extras=NEEDS_IT.needs)
+    assert [judge(extra, each).verdict for each in ([], [ERROR], [FAIL])] == ["passed", "passed", "failed"]
+
+
+def test_changes_that_do_not_meet_leave_each_others_needs_as_they_are(tmp_path):
+    """The cheap test for "out of date" is checked against planning the merge afresh."""
+    rng, ops, apart = random.Random(3), ("add", "mul", "relu", "tanh"), 0
+    repo = Repo.create(tmp_path / "repo", {op: ["arch22"] for op in ops})
+    for op in ops[:2]:
+        repo.write({f"common/{op}.h": "// a header\n"})
+        repo.append(repo.kernel(op), f'#include "../../../../common/{op}.h"')
+    base = repo.commit()
+
+    def edit():
+        repo.git("checkout", "-q", "--detach", base)
+        header, op = f"common/{rng.choice(ops[:2])}.h", rng.choice(ops)
+        path, line = rng.choice(
+            [(header, "// more"), (repo.kernel(op), f'#include "../../../../{header}"'), ("README.md", "more")]
+        )
+        repo.append(path, line)
+        return path, repo.commit(), Project(load_config(repo.root))
+
+    for _ in range(16):
+        pushed, tip, project = edit()
+        push = extent_of(project, base)
+        edited, _, project = edit()
+        before = requirement_of(project, base)
+        if edited != pushed:
+            repo.git("merge", "-q", "--no-edit", tip)
+            after = requirement_of(Project(load_config(repo.root)), tip)
+            assert before.extent.meets(push) == (before.needs != after.needs), (edited, pushed)
+            apart += before.needs == after.needs
+    assert 0 < apart < 12
+
+
+def with_target(**keys):
+    return lambda repo: repo.configure(targets={"atlas-a2": repo.pipeline["targets"]["atlas-a2"] | keys})
+
+
+KNOWN = {"op": "add", "test": "test_*", "reason": "a bug", "until": "2040-01-01"}
+
+
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        (with_target(pool="cpu"), "takes atlas-a2 off the cards"),
+        (with_target(build_only=True), "no longer tests atlas-a2"),
+        (with_target(soc="ascend950"), "tests atlas-a2 for another chip"),
+        (
+            lambda repo: repo.configure(builders=[repo.pipeline["builders"][0] | {"exclude": "**/mul"}]),
+            "drops mul on atlas-a2",
+        ),
+        (lambda repo: repo.configure(ops={"mul": {"tests": "tests/add"}}), "drops tests of mul"),
+        (lambda repo: repo.configure(known_failures=[KNOWN | {"until": None}]), "excuses test_* of add"),
+        (lambda repo: repo.configure(ignore=["**/*.md", "check.sh"]), "ignores check.sh"),
+        (lambda repo: repo.set_step("test", run="true"), "changes test.run"),
+        (lambda repo: repo.set_step("test", max_skipped=1), "excuses skipped tests"),
+        (lambda repo: repo.configure(known_failures=[]), None),
+        (lambda repo: repo.configure(known_failures=[KNOWN | {"until": "2039-01-01", "reason": "reworded"}]), None),
+        (lambda repo: repo.set_step("test", timeout=5, forbid="nan"), None),
+        (lambda repo: repo.git("rm", "-qr", "applications/llm/mul", "tests/mul"), None),
+    ],
+)
+def test_what_weakens_a_pipeline(tmp_path, change, found):
+    repo = Repo.create(tmp_path / "repo", {"add": ["arch22"], "mul": ["arch22"]})
+    repo.configure(pools={"cpu": {"device": "none"}, "cards": {"device": "ascend"}}, known_failures=[KNOWN])
+    with_target(pool="cards")(repo)
+    base = load_config(repo.root)
+    change(repo)
+    assert weakenings(base, Project(load_config(repo.root))) == ([found] if found else [])

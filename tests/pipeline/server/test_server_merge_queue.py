@@ -1,0 +1,85 @@
+"""The merge queue, on a fake forge whose main branch requires the check."""
+
+import pytest
+from busy_forge import JOINS, armed, busy_forge
+from forge.fake_forge import Reply
+from hosted import ENVIRON
+from support.server import Server, eventually
+
+
+@pytest.fixture
+def forge(tmp_path):
+    with busy_forge(tmp_path) as forge:
+        yield forge
+
+
+@pytest.fixture
+def server(forge, tmp_path):
+    pools = {"cpu": {"device": "none", "slots": 8}}
+    with Server(tmp_path / "server", {"ops": forge.settings()}, ENVIRON, pools=pools) as server:
+        forge.shows(forge.tip(), "success")
+        yield server
+
+
+def queue(forge, server, *numbers):
+    for number in numbers:
+        forge.shows(number, "success")
+    for number in numbers:
+        forge.say(number, "/npuci merge")
+        eventually(lambda number=number: any(run.in_queue for run in server.runs(pr=number)))
+
+
+def jobs_in_queue(server, number):
+    return [job for run in server.runs(pr=number) if run.in_queue for job in server.jobs(run)]
+
+
+def test_a_failure_drops_that_entry_alone_and_a_kill_loses_nothing(forge, server):
+    first, breaks, last = forge.open(armed("WRONG")), forge.open({"mul": JOINS}), forge.open({"add": "// a"})
+    forge.interfere = lambda request: Reply(503, {"message": "Try again"}) if request.method == "PUT" else None
+    queue(forge, server, first, breaks, last)
+    server.kill()
+    forge.interfere = lambda request: None
+    server.start()
+    assert "1 failed: mul" in forge.said(breaks, "has left the merge queue")
+    forge.shows(breaks, "failure")
+    eventually(lambda: forge.merged == [first, last])
+    assert jobs_in_queue(server, first) == jobs_in_queue(server, last) == []
+    forge.shows(forge.tip(), "success")
+
+
+def test_an_entry_that_shares_no_job_does_not_wait_and_a_push_takes_one_out(forge, server):
+    slow, apart = forge.open({"mul": JOINS}), forge.open({"add": "// a"})
+    behind = forge.open({"tests/mul/test_mul.py": "# more"})
+    for number in (slow, apart, behind):
+        forge.shows(number, "success")
+    forge.say(apart, "/npuci merge", "reader")
+    holds = forge.open({"relu": "HOLD"})  # so that the cards are never idle
+    server.reaches("running", pr=holds)
+    forge.push(armed("HOLD"))
+    forge.shows(slow, "pending", "Out of date")
+    forge.say(slow, "/npuci merge")
+    eventually(lambda: jobs_in_queue(server, slow))
+    queue(forge, server, behind, apart)
+    eventually(lambda: forge.merged == [apart])
+    eventually(lambda: jobs_in_queue(server, behind))  # side by side with the one ahead
+
+    forge.update(behind, {"tests/mul/test_mul.py": "# and more"})
+    forge.said(behind, "It was pushed to")
+    forge.held.unlink()
+    eventually(lambda: forge.merged == [apart, slow])
+    assert jobs_in_queue(server, slow) == [("mul", "a2")]
+    forge.shows(behind, "success")
+    assert forge.merged == [apart, slow]
+
+
+def test_a_conflict_and_the_branchs_protection_drop_an_entry(forge, server):
+    first, conflicts, unreviewed = forge.open({"mul": "// a"}), forge.open({"mul": "// b"}), forge.open({"add": "// c"})
+    refusal = Reply(405, {"message": "At least 1 approving review is required"})
+    forge.interfere = lambda request: refusal if request.path.endswith(f"/{unreviewed}/merge") else None
+    forge.shows(conflicts, "success")
+    queue(forge, server, first)
+    forge.say(conflicts, "/npuci merge")
+    assert "onflicts with" in forge.said(conflicts, "has left the merge queue")
+    queue(forge, server, unreviewed)
+    assert "approving review" in forge.said(unreviewed, "has left the merge queue")
+    assert forge.merged == [first]
