@@ -39,7 +39,7 @@ class BusyForge(FakeForge):
         self.pulls = {}
         self.merged = []  # the numbers, in order
         self.required = "npuci"  # by the branches' protection
-        self._git = threading.RLock()
+        self.git_lock = threading.RLock()
 
     def settings(self, **keys):
         """Its entry under `repos`."""
@@ -51,7 +51,7 @@ class BusyForge(FakeForge):
 
     def commit(self, onto, change, ref):
         """`change` gives a line to add for each op or file, or is a function that edits the working copy."""
-        with self._git:
+        with self.git_lock:
             repo = self.repo
             repo.git("checkout", "-q", "--force", "--detach", self.tip(onto))
             if callable(change):
@@ -127,7 +127,7 @@ class BusyForge(FakeForge):
             f"GET {REPO}": lambda _: Reply(200, {"allow_merge_commit": True, "private": False}),
             f"GET {REPO}/pulls": listing,
             rf"GET {REPO}/pulls/(\d+)": of_pull(lambda _, number: Reply(200, self._json(number))),
-            rf"PUT {REPO}/pulls/(\d+)/merge": of_pull(self._merge),
+            rf"PUT {REPO}/pulls/(\d+)/merge": of_pull(lambda request, n: self.merge(n, request.body["sha"])),
             rf"GET {REPO}/issues/(\d+)/comments": of_pull(comments),
             rf"POST {REPO}/issues/(\d+)/comments": of_pull(lambda r, n: Reply(201, self.say(n, r.body["body"], "ci"))),
             rf"GET {REPO}/collaborators/(\w+)/permission": lambda _, who: Reply(
@@ -140,10 +140,11 @@ class BusyForge(FakeForge):
         request.path = request.path.replace("/pulls/7", "/pulls/07").replace("/issues/7/", "/issues/07/")
         return super().answer(request)
 
-    def _merge(self, request, number):
+    def merge(self, number, head):
+        """Merge as the API does, and return its reply."""
         pull = self.pulls[number]
-        with self._git:
-            if request.body["sha"] != pull["head"]:
+        with self.git_lock:
+            if head != pull["head"]:
                 return Reply(409, {"message": "Head branch was modified"})
             if pull["state"] != "open" or (
                 self.required and self.check(number, self.required).get("state") != "success"

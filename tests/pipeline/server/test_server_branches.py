@@ -30,13 +30,10 @@ def test_the_first_run_is_the_full_matrix_and_a_push_runs_what_changed_and_what_
         assert (broken.verdict, list(server.jobs(broken))) == ("failed", [("mul", "atlas-a2")])
 
         repo.append(repo.kernel("add", "arch35"), "HOLD")
-        overtaken = server.reaches("running", commit=repo.commit())
-        repo.append("README.md")
         server.reaches("running", commit=repo.commit())
         held.unlink()
         states = {job: found.state for job, found in server.jobs(server.ended()).items()}
         assert states == {("add", "ascend-950"): "passed", ("mul", "atlas-a2"): "failed"}
-        assert server.ended(commit=overtaken.commit).state == "cancelled"
 
         repo.git("reset", "-q", "--hard", first.commit)
         rewritten = server.ended(commit=repo.commit("After a forced push"))

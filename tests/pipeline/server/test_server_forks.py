@@ -99,7 +99,7 @@ def test_a_fork_runs_in_a_container_with_the_bases_pipeline_and_leaves_nothing(f
             with_base = approved(server, forge)
             assert "the fork's pipeline" not in log_of(with_base)
             forge.shows("success", "npuci-partial")
-            assert f"/npuci approve {forge.head} pipeline" in forge.shows("error")["description"]
+            assert f"/npuci approve {forge.head} pipeline" in forge.shows("pending")["description"]
             forge.said("It ran with the base")
             forge.add_comment(f"/npuci approve {forge.head} pipeline", "writer")
             assert "the fork's pipeline" in log_of(server.ended(after=with_base))

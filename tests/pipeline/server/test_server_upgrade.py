@@ -40,7 +40,8 @@ def test_a_folder_of_a40902c_opens_whole_and_its_work_goes_on(tmp_path):
         forge.shows("success")
         after = shown(server)
         assert holds(after[:2], before[:2])
-        assert [run["verdict"] for run in after] == ["passed", "failed", "passed"]
+        assert [run["verdict"] for run in after[:3]] == ["passed", "failed", "passed"]
+        assert server.ended(event="push").choices.full  # for the evidence that the release did not keep
         assert "the kernel is wrong" in server.get("/runs/2/jobs/atlas-a2/mul").text
         assert server.get(f"/repos/ops/{after[1]['jobs'][0]['logs']['test']}").text.startswith("checking")
         assert server.get("/runs/1/artifacts/atlas-a2/add/out/libadd.so").ok

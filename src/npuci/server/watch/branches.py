@@ -6,10 +6,6 @@ import asyncio
 import re
 import time
 from dataclasses import replace
-from datetime import datetime
-from zoneinfo import ZoneInfo
-
-from cronsim import CronSim
 
 from npuci.errors import UsageError
 from npuci.server.core import Server
@@ -17,6 +13,7 @@ from npuci.server.queue.actions import subject_and_author
 from npuci.server.queue.records import OPEN, Choices, Run, Trigger
 from npuci.server.repos.repo import Repo
 from npuci.server.rounds import Rounds, noting_trouble, wait_for
+from npuci.server.watch.schedule import next_due
 
 _QUEUE_ENTRY = re.compile(r"gh-readonly-queue/(.+)/pr-\d+-\w+")
 _CLOCK_SECONDS = 20  # between looks at the clock, which may be set or may have slept
@@ -61,13 +58,12 @@ async def _look(server: Server, repo: Repo) -> None:
 
 async def keep_schedule(server: Server, repo: Repo, schedule: str) -> None:
     """Queue the nightly whenever it is due, for ever. Nights that were missed give one run between them."""
-    zone = ZoneInfo(server.settings.timezone)
     while True:
         wait = float(_CLOCK_SECONDS)
         with noting_trouble(repo.troubles, f"Starting the nightly of {repo.name}"):
             if (last := repo.memory.get("nightly", float)) is None:
                 repo.memory.put("nightly", last := time.time())
-            left = next(CronSim(schedule, datetime.fromtimestamp(last, zone))).timestamp() - time.time()
+            left = next_due(schedule, server.settings.timezone, last) - time.time()
             if left <= 0:
                 await _queue_nightly(server, repo)
             wait = min(wait, left)
