@@ -91,6 +91,9 @@ MIGRATIONS: tuple[Migration, ...] = (
     ) WHERE state = 'finished' AND id IN (SELECT run FROM outbox WHERE post IS NOT NULL);
     DELETE FROM outbox WHERE run IN (SELECT id FROM runs WHERE event = 'manual');
     UPDATE outbox SET post = NULL;
+    INSERT INTO memory SELECT runs.repo, 'labels/' || pr, json_group_array(DISTINCT name || '-' || word.value)
+        FROM checks JOIN runs ON runs.id = run, json_each('["passed", "error", "failed", "running"]') AS word
+        WHERE pr AND name NOT LIKE '%/%' GROUP BY runs.repo, pr;
     DROP TABLE checks;
     """,
 )

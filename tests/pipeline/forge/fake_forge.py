@@ -131,7 +131,6 @@ class FakeForge:
                 rf"GET {repo}/commits/(\w+)/check-runs": self._list_checks,
             },
             "gitcode": {
-                f"GET {repo}/pulls/7/labels": lambda _: Reply(200, [{"name": name} for name in self.labels]),
                 f"POST {repo}/pulls/7/labels": self._add_labels,
                 f"DELETE {repo}/pulls/7/labels/(.+)": self._remove_label,
             },

@@ -21,18 +21,22 @@ def armed(word):
     return {"common/tile.h": f"with {word.lower()}"}
 
 
+def sample_repo(root, ops):
+    """Its last edits are not committed yet."""
+    repo = Repo.create(root, {op: ["arch22"] for op in ops})
+    repo.configure(targets={"a2": {"arch": "arch22", "soc": "ascend910b", "pool": "cpu"}})
+    repo.write({"check.sh": _COMBINE + (repo.root / "check.sh").read_text(), "common/tile.h": "// tile\n"})
+    repo.append(repo.kernel(ops[-1]), USES_HEADER)
+    return repo
+
+
 class BusyForge(FakeForge):
     """`repo` is the working copy in which commits are made, and `origin` is what the server fetches."""
 
     def __init__(self, folder, ops):
         super().__init__("github", "")
-        self.repo = Repo.create(folder / "work", {op: ["arch22"] for op in ops})
-        self.repo.configure(targets={"a2": {"arch": "arch22", "soc": "ascend910b", "pool": "cpu"}})
+        self.repo = sample_repo(folder / "work", ops)
         self.held = holdable(self.repo, folder / "gate")
-        self.repo.write(
-            {"check.sh": _COMBINE + (self.repo.root / "check.sh").read_text(), "common/tile.h": "// tile\n"}
-        )
-        self.repo.append(self.repo.kernel(ops[-1]), USES_HEADER)
         self.origin = Repo(folder / "origin.git")
         self.origin.git("init", "-q", "--bare", "-b", "main")
         self.repo.git("push", "-q", self.origin.root, f"{self.repo.commit()}:refs/heads/main")

@@ -119,6 +119,17 @@ def test_a_pull_request_from_opening_to_closing(world, kind):
     assert server.ended(repo=kind, commit=pushed).verdict == "passed"
 
 
+def test_on_gitcode_only_the_labels_that_the_server_has_set_are_removed(tmp_path):
+    with hosted(tmp_path, "gitcode") as forge:
+        forge.labels.append("ci-pipeline-passed")
+        with Server(tmp_path / "server", {"ops": forge.settings(check_name="ci-pipeline")}, ENVIRON):
+            forge.push("HOLD WRONG")
+            forge.shows("pending", "ci-pipeline")
+            forge.held.unlink()
+            forge.shows("failure", "ci-pipeline")
+    assert forge.labels == ["lgtm", "ci-pipeline-passed", "ci-pipeline-failed"]
+
+
 @pytest.mark.parametrize(
     ("path", "token", "body", "status"),
     [

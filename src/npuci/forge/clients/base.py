@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -64,6 +64,14 @@ class PullRequest:
     source_repo: str = ""  # where the forge keeps a fork's checks in the fork
 
 
+@dataclass(frozen=True)
+class OwnLabels:
+    """The labels that npuci may have set on a pull request. `save` is called before another is set."""
+
+    names: set[str]
+    save: Callable[[tuple[str, ...]], None]
+
+
 class Forge(ABC):
     """A client of one repo on a forge. The defaults are GitHub's paths, which the others copy in part."""
 
@@ -78,6 +86,7 @@ class Forge(ABC):
 
     def __init__(self, context: Context) -> None:
         self.context = context
+        self.own_labels: OwnLabels | None = None  # without it, every label with a check's name counts as npuci's
         self.http = Http(self.title, context.api_url, self.credentials(), [context.token])
 
     @abstractmethod

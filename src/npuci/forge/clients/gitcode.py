@@ -44,11 +44,19 @@ class GitCode(Forge):
         """Labels are removed one by one, `passed` first: a PUT would also remove those of people and other bots."""
         if check.target:
             return
-        for word in dict.fromkeys(word for word in _LABELS.values() if word != _LABELS[check.state]):
-            with passing_over(400, 404):  # the label was not there
-                self.http.send("DELETE", f"{self.pull}/labels/{quote(f'{check.name}-{word}')}")
-        self.http.json("POST", f"{self.pull}/labels", json=[f"{check.name}-{_LABELS[check.state]}"])
+        own, wanted = self.own_labels, f"{check.name}-{_LABELS[check.state]}"
+        for label in dict.fromkeys(f"{check.name}-{word}" for word in _LABELS.values()):
+            if label != wanted and (not own or label in own.names):
+                with passing_over(400, 404):  # the label was not there
+                    self.http.send("DELETE", f"{self.pull}/labels/{quote(label)}")
+                if own:
+                    own.names.remove(label)
+        if own:
+            own.names.add(wanted)
+            own.save(tuple(own.names))
+        self.http.json("POST", f"{self.pull}/labels", json=[wanted])
 
     def checks(self, commit: str) -> Iterator[ShownCheck]:
-        labels = (text_at(label, "name").rpartition("-") for label in self.http.pages(f"{self.pull}/labels"))
-        return (ShownCheck(name, word) for name, _, word in labels if word in _LABELS.values())
+        """The labels that are known to be npuci's. They say nothing of a commit or a run, so none is asked for."""
+        labels = (label.rpartition("-") for label in (self.own_labels.names if self.own_labels else ()))
+        return (ShownCheck(name, word) for name, _, word in labels)

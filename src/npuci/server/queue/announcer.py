@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import time
 from dataclasses import replace
+from functools import partial
 
 from npuci.errors import ForgeError
-from npuci.forge.clients.base import Forge
+from npuci.forge.clients.base import Forge, OwnLabels
 from npuci.forge.http import RefusedError
 from npuci.forge.publisher import Publisher, with_remedy
 from npuci.server.core import Server
@@ -66,6 +67,8 @@ class Announcer:
     async def _send(self, forge: Forge, run: Run) -> None:
         server, settings = self._server, self._repo.settings
         post = server.verdicts[run.repo].post_for(run, alone=forge.checks_are_labels)
+        memory, key = self._repo.memory, f"labels/{run.pr}"
+        forge.own_labels = OwnLabels(set(memory.get(key, tuple[str, ...]) or ()), partial(memory.put, key))
         publisher = Publisher(forge, settings.check_name, run.commit)
         forge.http.new_round()
         if post.checks:

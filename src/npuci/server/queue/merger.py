@@ -68,41 +68,45 @@ class Merger:
         """Go through one base's queue. True if an entry has left it or moved, so that it needs another look."""
         onto, ahead = self._repo.tip_of(base), list[_Ahead]()
         for pr in [entry.pr for entry in self._offers.entries() if entry.base == base]:
-            if not (entry := self._offers.entry(pr)):
-                continue
-            own, trial = self._store.last_of_pull(self._repo.name, entry.pr), self._trial(entry)
-            if (why := self._why_out(entry, own, trial)) is not None or not own:
-                return await self._drop(entry, why or "")
-            if own.is_open:
-                self._note(entry, "its own run")
-                continue
-            merged = await asyncio.to_thread(self._merge, onto, entry.head)
-            if merged.conflicts and not ahead:
-                return await self._drop(entry, f"It conflicts with {base} in {', '.join(merged.conflicts[:10])}.")
-            if merged.conflicts:
-                self._note(entry, "those ahead, with which it conflicts")
-                continue
-            if not (trial := await self._trial_on(onto, entry, own, ahead)):
+            entry = self._offers.entry(pr)
+            if not entry or not (onto := await self._place(entry, onto, ahead)):
                 return True
-            entry = replace(entry, run=trial.id)
-            candidate = self._ledger.candidate(f"merge/{entry.pr}") or self._ledger.candidate(f"pull/{entry.pr}")
-            if not candidate:  # its pull request has changed meanwhile
-                return True
-            extent, fault = candidate.requirement.extent, self._fault(candidate, trial)
-            if not (trial.is_open or ahead) and await self._settle(entry, candidate, trial, fault):
-                return True
-            if not trial.is_open and _may_overtake(entry, extent, ahead):
-                self._offers.put_entry(replace(entry, overtook=time.time()))
-                return True
-            if fault and not trial.is_open:
-                self._note(entry, "those ahead, on top of which it does not pass")
-                self._abandon_runs_behind(entry, extent)
-                continue
-            if trial.is_open or ahead:
-                self._note(entry, "its run" if trial.is_open else "those ahead")
-            ahead.append(_Ahead(entry, own.fork, extent, not fault))
-            onto = merged.commit
         return False
+
+    async def _place(self, entry: QueueEntry, onto: str, ahead: list[_Ahead]) -> str:
+        """Do what is due for one entry. Gives the commit that the next is tested on, or "" if the queue has changed."""
+        own = self._store.last_of_pull(self._repo.name, entry.pr)
+        if (why := self._why_out(entry, own, self._trial(entry))) is not None or not own:
+            await self._drop(entry, why or "")
+            return ""
+        merged = await asyncio.to_thread(self._merge, onto, entry.head) if not own.is_open else None
+        if merged and merged.conflicts and not ahead:
+            await self._drop(entry, f"It conflicts with {entry.base} in {', '.join(merged.conflicts[:10])}.")
+            return ""
+        if not merged or merged.conflicts:
+            self._note(entry, "those ahead, with which it conflicts" if merged else "its own run")
+            return onto
+        trial = await self._trial_on(onto, entry, own, ahead)
+        candidate = self._ledger.candidate(f"merge/{entry.pr}") or self._ledger.candidate(f"pull/{entry.pr}")
+        if not (trial and candidate):
+            return ""
+        entry, extent, fault = replace(entry, run=trial.id), candidate.requirement.extent, self._fault(candidate, trial)
+        if trial.is_open:
+            self._note(entry, "its run")
+        elif not ahead:
+            if await self._settle(entry, candidate, trial, fault):
+                return ""
+        elif _may_overtake(entry, extent, ahead):
+            self._offers.put_entry(replace(entry, overtook=time.time()))
+            return ""
+        elif fault:
+            self._note(entry, "those ahead, on top of which it does not pass")
+            self._abandon_runs_behind(entry, extent)
+            return onto
+        else:
+            self._note(entry, "those ahead")
+        ahead.append(_Ahead(entry, own.fork, extent, not fault))
+        return merged.commit
 
     def _why_out(self, entry: QueueEntry, own: Run | None, trial: Run | None) -> str | None:
         """Why the entry must leave whatever its tests say. It is empty where nobody needs to be told."""
@@ -168,7 +172,8 @@ class Merger:
                 self._offers.put(entry.pr, offer)
                 self._store.announce(self._repo.name, entry.head)
         if fault:
-            return await self._drop(entry, f"{fault.rstrip('.')}.", trial)
+            await self._drop(entry, f"{fault.rstrip('.')}.", trial)
+            return True
         tries, due = self._refusals.get((entry.pr, entry.added), (0, 0.0))
         if time.monotonic() < due or self._store.outbox.holds(
             self._repo.name, entry.head
@@ -180,7 +185,8 @@ class Merger:
         pull = await asyncio.to_thread(forge.pull_request)
         if not pull.is_open or (pull.head, pull.base) != (entry.head, entry.base):
             self._repo.hints.add(entry.pr)
-            return await self._drop(entry, "It was pushed to, or has another base." if pull.is_open else "")
+            await self._drop(entry, "It was pushed to, or has another base." if pull.is_open else "")
+            return True
         await self._repo.refresh()
         if self._repo.tip_of(entry.base) != tip or not await self._same_tree(trial, tip) or not self._is_in(entry):
             return True
@@ -188,11 +194,11 @@ class Merger:
             await asyncio.to_thread(forge.merge, entry.head)
         except ForgeError as error:
             tries += "try again" not in str(error).lower()
-            if tries >= _MERGE_TRIES:
-                return await self._drop(entry, f"The forge would not merge it: {str(error).rstrip('.')}.")
             self._refusals[entry.pr, entry.added] = tries, time.monotonic() + pause_after(tries, _LONGEST_PAUSE)
             self._note(entry, f"the forge: {error}")
-            return False
+            if tries >= _MERGE_TRIES:
+                await self._drop(entry, f"The forge would not merge it: {str(error).rstrip('.')}.")
+            return tries >= _MERGE_TRIES
         log.info("Merged #%d of %s into %s, as %s asked.", entry.pr, self._repo.name, entry.base, entry.by)
         await self._drop(entry, "", merged=True)
         await self._fetch_merge(entry, tip)
@@ -205,15 +211,15 @@ class Merger:
         for changed in (0, entry.pr):
             self._repo.hints.add(changed)
 
-    async def _drop(self, entry: QueueEntry, why: str, trial: Run | None = None, *, merged: bool = False) -> bool:
+    async def _drop(self, entry: QueueEntry, why: str, trial: Run | None = None, *, merged: bool = False) -> None:
         """Take the entry out, and tell its pull request why."""
         if why:
-            forge: Forge = self._forge.about(entry.pr)
+            forge = self._forge.about(entry.pr)
             forge.http.new_round()
             page = f" {link('The run', self._server.home.run_url(trial))}" if trial else ""
             text = f"{code(entry.head[:10])} has left the merge queue. {prose(why, 600)}{page}"
             with suppress(RefusedError):
-                await asyncio.to_thread(partial(forge.create_comment, text))
+                await asyncio.to_thread(forge.create_comment, text)
         if self._is_in(entry):
             with self._store.database.transaction():
                 if not merged and (candidate := self._ledger.candidate(f"merge/{entry.pr}")):
@@ -222,7 +228,6 @@ class Merger:
                 self._offers.drop_entry(entry.pr)
                 self._ledger.drop(f"merge/{entry.pr}")
         self._refusals.pop((entry.pr, entry.added), None)
-        return True
 
     def _abandon_runs_behind(self, gone: QueueEntry, extent: Extent) -> None:
         """Stop the runs that are on top of an entry which will not be merged, if that changes what they test."""
