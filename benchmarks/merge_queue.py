@@ -26,6 +26,7 @@ from npuci.repo.tree import Tree
 from npuci.results.model import Verdict
 
 GOAL = 0.5
+EVENT = "pull_request"
 
 
 def rebased(root, commit, bases):
@@ -44,8 +45,8 @@ def rebased(root, commit, bases):
 
 
 def for_cards(project, needs):
-    inputs = Inputs(project)
-    return {need.job for need in needs if not need.host_only and not inputs.lacks_for_card(project.job(*need.job))}
+    inputs, jobs = Inputs(project), (project.job(*need.job) for need in needs if not need.host_only)
+    return {job.id for job in jobs if job and not inputs.lacks_for_card(job)}
 
 
 def main(argv=None):
@@ -72,11 +73,11 @@ def main(argv=None):
             group, evidence, own = commits[first : first + arguments.at_once], [], {}
             for place, commit in enumerate(group):
                 base, head = rebased(root, commit, commits[first - 1 : first + place])
-                own[commit] = requirement_of(project := start.at(head), base)
+                own[commit] = requirement_of(project := start.at(head), EVENT, base)
                 evidence += [Proof(need.job, need.inputs, Verdict.PASSED, "") for need in own[commit].needs]
                 own_jobs += len(for_cards(project, own[commit].needs))
             for place, commit in enumerate(group):
-                entry = requirement_of(project := start.at(commit), commits[first + place - 1], [own[commit]])
+                entry = requirement_of(project := start.at(commit), EVENT, commits[first + place - 1], [own[commit]])
                 selected = for_cards(project, entry.needs)
                 lacking = selected.intersection(judge(entry, evidence).missing)
                 evidence += [Proof(need.job, need.inputs, Verdict.PASSED, "") for need in entry.needs]

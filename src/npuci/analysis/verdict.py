@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from npuci.plan.requirement import Need, Requirement
-from npuci.results.model import JobId, JobResult, RunResult, Status, Verdict
+from npuci.results.model import NO_TARGET, JobId, JobResult, RunResult, Status, Verdict
 
 _NAMES_SHOWN = 10
 
@@ -73,6 +73,8 @@ class TreeVerdict:
     @classmethod
     def of_run(cls, run: RunResult) -> TreeVerdict:
         """The verdict where one run's results are all the evidence that there is."""
+        if run.interrupted:
+            return cls(errors=("the run was interrupted",))
         return cls(tuple(map(Proof.of, run.jobs)), uncovered=run.uncovered, errors=run.errors)
 
     @property
@@ -88,8 +90,9 @@ class TreeVerdict:
         return frozenset(proof.job.target for proof in self.proofs if proof.strength == 1)
 
     def of_target(self, target: str) -> TreeVerdict:
-        proofs = tuple(proof for proof in self.proofs if proof.job.target == target)
-        return replace(self, proofs=proofs, missing=tuple(job for job in self.missing if job.target == target))
+        """The part that one target's check shows. A step with no target counts for all."""
+        proofs = tuple(proof for proof in self.proofs if proof.job.target in (target, NO_TARGET))
+        return replace(self, proofs=proofs, missing=tuple(j for j in self.missing if j.target in (target, NO_TARGET)))
 
     @property
     def counts(self) -> str:

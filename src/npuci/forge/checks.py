@@ -7,16 +7,15 @@ required check nor overwrite one.
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from npuci.analysis.verdict import TreeVerdict
+from npuci.analysis.verdict import Proof, TreeVerdict
 from npuci.config.load import Config
 from npuci.results.events import RunStarted
-from npuci.results.model import NO_TARGET, JobResult, RunResult, Status, Verdict
+from npuci.results.model import JobResult, RunResult
 
 MAX_DESCRIPTION = 140  # GitHub's limit, the lowest
 HIGHEST_RANK = 2  # that of a whole run on cards
@@ -142,37 +141,14 @@ class Scope:
         return [Check(self.check_name(key), State(part.verdict), part.summary, key) for key, part in parts.items()]
 
     def verdicts(self, run: RunResult) -> list[Check]:
-        """The checks of a run that is over. The overall one comes last, so it is never green ahead of the others."""
-        checks = []
-        for target in (*self.targets, ""):
-            part = replace(run, jobs=tuple(job for job in run.jobs if not target or job.target in (target, NO_TARGET)))
-            checks.append(Check(self.as_run(run).check_name(target), State(part.verdict), summarise(part), target))
-        return checks
+        """The checks of a run that is over, where no other run's evidence is at hand."""
+        return self.as_run(run).checks(TreeVerdict.of_run(run))
 
 
 def summarise(run: RunResult) -> str:
-    if run.interrupted:
-        return "Interrupted, so there is no verdict"
-    if run.errors and run.verdict is Verdict.ERROR:
-        return f"No verdict: {run.errors[0]}"
-    if run.uncovered and all(job.ok for job in run.jobs):
-        more = f" (and {len(run.uncovered) - 1} more)" if len(run.uncovered) > 1 else ""
-        return f"Not covered by any job{more}: {run.uncovered[0]}"
-    if not run.jobs:
-        return "Nothing to test: the change affects no op"
-    names = ", ".join(list(dict.fromkeys(job.op for job in run.jobs if not job.ok))[:10])
-    return count_jobs(run.jobs) + (f": {names}" if names else "")
+    return "Interrupted, so there is no verdict" if run.interrupted else TreeVerdict.of_run(run).summary
 
 
 def count_jobs(jobs: Sequence[JobResult]) -> str:
     """The number of jobs by status, such as "1 failed, 3 passed"."""
-    ordered = sorted(jobs, key=lambda job: job.ok)
-    return ", ".join(f"{count} {word}" for word, count in Counter(map(_outcome, ordered)).items())
-
-
-def _outcome(job: JobResult) -> str:
-    if job.ok and job.build_only:
-        return "only built"
-    if job.status is Status.PASSED and job.known:
-        return "passed with known failures"
-    return "excused" if job.ok and job.excused else job.status.value
+    return TreeVerdict(tuple(map(Proof.of, jobs))).counts

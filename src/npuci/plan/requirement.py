@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 from npuci.config.load import PIPELINE, RUNNERS
+from npuci.config.steps import Trigger
 from npuci.plan.checks import check
 from npuci.plan.diff import TreeDiff
 from npuci.plan.inputs import Inputs
-from npuci.plan.model import Job, Plan
+from npuci.plan.model import Job, Plan, StepJob
 from npuci.plan.project import CONFIGURATION, Project
 from npuci.plan.select import select
+from npuci.plan.steps import files_of, reached_steps, with_needs
 from npuci.results.model import JobId
 
 
@@ -52,83 +54,131 @@ class Requirement:
     uncovered: tuple[str, ...] = ()  # what changed and no job covers, each with its remedy
     conflicts: tuple[str, ...] = ()  # the files in which there is no merge, and so no tree to test
     extent: Extent = Extent()
+    of_pull: bool = False  # a job may fail for what the change does, so only results of the change meet `needs`
 
     def needs_of(self) -> Mapping[JobId, list[Need]]:
         """The needs and the extras, by job."""
-        found: dict[JobId, list[Need]] = {}
-        for need in (*self.needs, *self.extras):
-            found.setdefault(need.job, []).append(need)
-        return found
+        return _by_job((*self.needs, *self.extras))
 
 
 def requirement_of(
-    project: Project, since: str, earlier: Sequence[Requirement] = (), *, with_extras: bool = False
+    project: Project, event: Trigger, since: str, earlier: Sequence[Requirement] = (), *, whole: bool = False
 ) -> Requirement:
     """The jobs that the change from the commit `since` reaches, or without one the full matrix.
 
-    A job keeps the digest that it has in an `earlier` requirement if the change from that one's commit would not
-    select it. So evidence holds for as long as selection says, which is sharper than a comparison of files.
+    With `whole` the other jobs count too: for a pull request as extras, and else as needs. A job keeps the digest
+    that it has in an `earlier` requirement if the change from that one's commit would not select it. So evidence holds
+    for as long as selection says, which is sharper than a comparison of files.
     """
     check(project)
-    changes = cache(lambda commit: _Change(project, commit))
-    inputs, known = Inputs(project), [(each.commit, each.needs_of()) for each in earlier]
-
-    def needs_of(job: Job) -> Sequence[Need]:
-        for commit, needs in () if job.host_only else known:
-            whole = [need for need in needs.get(job.id, ()) if not need.host_only]
-            # What a shared build makes of two changes together shows only when it runs.
-            if whole and (job.id not in reached or not job.op.builder.build.shared):
-                if job.id not in changes(commit).jobs:
-                    return needs[job.id]
-                if changes(commit).jobs[job.id].host_only:
-                    return *whole, _need(inputs, replace(job, host_only=True))
-        return [_need(inputs, job)]
-
-    plan = changes(since).plan if since else Plan(tuple(project.matrix))
-    reached = {job.id for job in plan.jobs if not job.host_only}
-    needs = tuple(need for job in plan.jobs for need in needs_of(job))
-    others = (job for job in project.matrix if with_extras and job.id not in reached)
-    extras = tuple(need for job in others for need in needs_of(job) if need not in needs)
-    extent = changes(since).extent(inputs) if since else Extent(unbounded=True)
+    tree, pipeline, of_pull = _Tree(project), project.config.pipeline, event == "pull_request"
+    plan = tree.change(since, event).plan if since else Plan(tuple(project.matrix))
+    every_step = reached_steps(pipeline, None, event)
+    needs = tree.needs(plan.jobs, plan.steps if since else every_step, earlier, of_pull=of_pull)
+    others: list[Need] = []
+    if whole and since:
+        reached = {job.id for job in plan.all_jobs if isinstance(job, StepJob) or not job.host_only}
+        others = tree.needs(
+            [job for job in project.matrix if job.id not in reached], every_step, earlier, of_pull=False, but=reached
+        )
     project.scans.save()
-    return Requirement(project.tree.commit or project.tree.head, needs, extras, plan.uncovered, extent=extent)
+    commit = project.tree.commit or project.tree.head
+    if not of_pull:
+        return Requirement(commit, tuple(dict.fromkeys(needs + others)), uncovered=plan.uncovered)
+    return Requirement(commit, tuple(needs), tuple(others), plan.uncovered, extent=tree.extent(since), of_pull=True)
 
 
 def extent_of(project: Project, since: str) -> Extent:
     """How far the change from the commit `since` reaches. The two commits need not be related."""
-    return _Change(project, since).extent(Inputs(project))
+    return _Tree(project).extent(since)
 
 
+@dataclass(frozen=True)
 class _Change:
-    """Selects the jobs for the difference between a commit and a project."""
+    diff: TreeDiff
+    plan: Plan
+    jobs: Mapping[JobId, Job]
 
-    def __init__(self, project: Project, since: str) -> None:
-        self._diff = TreeDiff.between(project.at(since), project)
-        self.plan = select(self._diff)
-        self.jobs = {job.id: job for job in self.plan.jobs}
 
-    def extent(self, inputs: Inputs) -> Extent:
-        changed = self._diff.paths.union(self._diff.tables.values())
-        if self.plan.uncovered or any(map(CONFIGURATION.match, changed)):
+class _Tree:
+    """Answers for one project, and works out each job's files and each change only once."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._inputs = Inputs(project)
+        self._files: dict[JobId, set[str]] = {}
+        self._selected = cache(self._select)
+
+    def change(self, since: str, event: Trigger) -> _Change:
+        change, pipeline = self._selected(since), self._project.config.pipeline
+        steps = with_needs(reached_steps(pipeline, change.diff, event), pipeline)
+        return replace(change, plan=replace(change.plan, steps=steps))
+
+    def needs(
+        self,
+        jobs: Iterable[Job],
+        steps: Iterable[StepJob],
+        earlier: Sequence[Requirement],
+        *,
+        of_pull: bool,
+        but: Container[JobId] = (),
+    ) -> list[Need]:
+        known = [
+            (each.commit, _by_job(each.needs if each.of_pull == of_pull else each.extras if each.of_pull else ()))
+            for each in earlier
+        ]
+        needs = [need for job in jobs for need in self._inherited(job, known, of_pull) or [self._need(job, of_pull)]]
+        digests: dict[JobId, str] = {}
+        for step in steps:  # each after those that it needs
+            digests[step.id] = self._digest(files_of(step, self._project), of_pull, *map(digests.get, step.needs))
+        return needs + [Need(step, digest) for step, digest in digests.items() if step not in but]
+
+    def extent(self, since: str) -> Extent:
+        change = self.change(since, "pull_request")
+        changed = change.diff.paths.union(change.diff.tables.values())
+        if change.plan.uncovered or any(map(CONFIGURATION.match, changed)):
             return Extent(unbounded=True)
-        read: set[str] = set().union(*(_files(inputs, job) for job in self.plan.jobs))
+        read: set[str] = set().union(*map(self._files_of, change.plan.jobs))
         if read:
-            read -= {path for path in inputs.sharing.everyones if not inputs.project.ignored(path)}
-        return Extent(frozenset(self.jobs), changed, frozenset(read))
+            read -= {path for path in self._inputs.sharing.everyones if not self._project.ignored(path)}
+        return Extent(frozenset(job.id for job in change.plan.all_jobs), changed, frozenset(read))
+
+    def _select(self, since: str) -> _Change:
+        diff = TreeDiff.between(self._project.at(since), self._project)
+        plan = select(diff)
+        return _Change(diff, plan, {job.id: job for job in plan.jobs})
+
+    def _inherited(
+        self, job: Job, known: Iterable[tuple[str, Mapping[JobId, list[Need]]]], of_pull: bool
+    ) -> list[Need]:
+        # What a shared build makes of two changes together shows only when it runs.
+        for commit, needs in () if job.host_only or (of_pull and job.op.builder.build.shared) else known:
+            if on_device := [need for need in needs.get(job.id, ()) if not need.host_only]:
+                if not (selected := self._selected(commit).jobs.get(job.id)):
+                    return needs[job.id]
+                if selected.host_only:
+                    return [*on_device, self._need(selected, of_pull)]
+        return []
+
+    def _need(self, job: Job, of_pull: bool) -> Need:
+        return Need(job.id, self._digest(self._files_of(job), of_pull, job.host_only), job.host_only)
+
+    def _digest(self, files: Iterable[str], *facts: object) -> str:
+        tree = self._project.tree
+        paths = sorted({*files, *filter(CONFIGURATION.match, (*tree.under(PIPELINE), *tree.under(RUNNERS)))})
+        text = "\0".join([repr(facts), *(f"{tree.entries[path]} {path}" for path in paths)])
+        return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
+
+    def _files_of(self, job: Job) -> set[str]:
+        """The job's inputs. A workspace may hold further files, but a change of those does not select the job."""
+        if job.id not in self._files:
+            builder = job.op.builder.model_copy(update={"workspace": "inputs"})
+            self._files[job.id] = self._inputs.for_job(replace(job, op=replace(job.op, builder=builder)))
+        return self._files[job.id]
 
 
-def _need(inputs: Inputs, job: Job) -> Need:
-    entries = inputs.project.tree.entries
-    paths = sorted(_files(inputs, job).union(_configuration(inputs.project)))
-    text = "\0".join([str(job.host_only), *(f"{entries[path]} {path}" for path in paths)])
-    return Need(job.id, hashlib.sha256(os.fsencode(text)).hexdigest()[:32], job.host_only)
-
-
-def _files(inputs: Inputs, job: Job) -> set[str]:
-    """The job's inputs. A workspace may hold further files, but a change of those does not select the job."""
-    builder = job.op.builder.model_copy(update={"workspace": "inputs"})
-    return inputs.for_job(replace(job, op=replace(job.op, builder=builder)))
-
-
-def _configuration(project: Project) -> Iterable[str]:
-    return filter(CONFIGURATION.match, (*project.tree.under(PIPELINE), *project.tree.under(RUNNERS)))
+def _by_job(needs: Iterable[Need]) -> dict[JobId, list[Need]]:
+    found: dict[JobId, list[Need]] = {}
+    for need in needs:
+        found.setdefault(need.job, []).append(need)
+    return found

@@ -11,6 +11,7 @@ from npuci.config.known_failures import KnownFailureEntry
 from npuci.config.load import Config
 from npuci.plan.model import Job
 from npuci.plan.project import Project
+from npuci.plan.steps import files_of, step_jobs
 
 
 def weakenings(base: Config, after: Project) -> list[str]:
@@ -23,7 +24,7 @@ def weakenings(base: Config, after: Project) -> list[str]:
     found: list[str] = []
     for job in before.matrix:
         found += _of_job(before, job, after, jobs[job.id]) if job.id in jobs else [f"drops {job.id}"]
-    return list(dict.fromkeys([*found, *_of_repo(before, after)]))
+    return list(dict.fromkeys([*found, *_of_repo(before, after), *_of_repo_steps(before, after)]))
 
 
 def _of_job(before: Project, old: Job, after: Project, new: Job) -> Iterator[str]:
@@ -73,6 +74,22 @@ def _of_repo(before: Project, after: Project) -> Iterator[str]:
             yield f"ignores {path}"
     if old.performance != new.performance:
         yield "changes what counts as a slowdown"
+
+
+def _of_repo_steps(before: Project, after: Project) -> Iterator[str]:
+    steps = step_jobs(after.config.pipeline)
+    for job_id, job in step_jobs(before.config.pipeline).items():
+        events = {"pull_request", "push"}.intersection(job.settings.when)
+        if not events:
+            continue
+        if not (now := steps.get(job_id)) or not events <= set(now.settings.when):
+            yield f"drops the step {job.name}"
+        elif now.settings.run != job.settings.run:
+            yield f"changes steps.{job.name}.run"
+        elif set(files_of(job, before)) - set(files_of(now, after)):
+            yield f"gives the step {job.name} fewer files"
+        elif job.settings.cards and (now.settings.cards < job.settings.cards or now.pool != job.pool):
+            yield f"gives the step {job.name} other cards"
 
 
 def _excuses_as_much(old: KnownFailureEntry, new: KnownFailureEntry) -> bool:

@@ -79,10 +79,10 @@ def test_changes_that_do_not_meet_leave_each_others_needs_as_they_are(tmp_path):
         pushed, tip, project = edit()
         push = extent_of(project, base)
         edited, _, project = edit()
-        before = requirement_of(project, base)
+        before = requirement_of(project, "pull_request", base)
         if edited != pushed:
             repo.git("merge", "-q", "--no-edit", tip)
-            after = requirement_of(Project(load_config(repo.root)), tip)
+            after = requirement_of(Project(load_config(repo.root)), "pull_request", tip)
             assert before.extent.meets(push) == (before.needs != after.needs), (edited, pushed)
             apart += before.needs == after.needs
     assert 0 < apart < 12
@@ -110,6 +110,8 @@ KNOWN = {"op": "add", "test": "test_*", "reason": "a bug", "until": "2040-01-01"
         (lambda repo: repo.configure(ignore=["**/*.md", "check.sh"]), "ignores check.sh"),
         (lambda repo: repo.set_step("test", run="true"), "changes test.run"),
         (lambda repo: repo.set_step("test", max_skipped=1), "excuses skipped tests"),
+        (lambda repo: repo.configure(steps={}), "drops the step format"),
+        (lambda repo: repo.configure(steps={"format": {"run": "true", "inputs": "*.sh"}}), "gives the step format fewer files"),
         (lambda repo: repo.configure(known_failures=[]), None),
         (lambda repo: repo.configure(known_failures=[KNOWN | {"until": "2039-01-01", "reason": "reworded"}]), None),
         (lambda repo: repo.set_step("test", timeout=5, forbid="nan"), None),
@@ -119,6 +121,7 @@ KNOWN = {"op": "add", "test": "test_*", "reason": "a bug", "until": "2040-01-01"
 def test_what_weakens_a_pipeline(tmp_path, change, found):
     repo = Repo.create(tmp_path / "repo", {"add": ["arch22"], "mul": ["arch22"]})
     repo.configure(pools={"cpu": {"device": "none"}, "cards": {"device": "ascend"}}, known_failures=[KNOWN])
+    repo.configure(steps={"format": {"run": "true"}})
     with_target(pool="cards")(repo)
     base = load_config(repo.root)
     change(repo)

@@ -25,6 +25,7 @@ def sample_repo(root, ops):
     """Its last edits are not committed yet."""
     repo = Repo.create(root, {op: ["arch22"] for op in ops})
     repo.configure(targets={"a2": {"arch": "arch22", "soc": "ascend910b", "pool": "cpu"}})
+    repo.held = holdable(repo, root.with_name("gate"))
     repo.write({"check.sh": _COMBINE + (repo.root / "check.sh").read_text(), "common/tile.h": "// tile\n"})
     repo.append(repo.kernel(ops[-1]), USES_HEADER)
     return repo
@@ -36,7 +37,7 @@ class BusyForge(FakeForge):
     def __init__(self, folder, ops):
         super().__init__("github", "")
         self.repo = sample_repo(folder / "work", ops)
-        self.held = holdable(self.repo, folder / "gate")
+        self.held = self.repo.held
         self.origin = Repo(folder / "origin.git")
         self.origin.git("init", "-q", "--bare", "-b", "main")
         self.repo.git("push", "-q", self.origin.root, f"{self.repo.commit()}:refs/heads/main")

@@ -72,6 +72,17 @@ def test_an_entry_that_shares_no_job_does_not_wait_and_a_push_takes_one_out(forg
     assert forge.merged == [apart, slow]
 
 
+def test_a_step_of_the_whole_repo_runs_again_for_each_entry_and_no_job_does(forge, server):
+    forge.push(lambda repo: repo.configure(steps={"size": {"run": "test $(ls docs | wc -l) -lt 2"}}))
+    forge.shows(forge.tip(), "success", "4 passed")
+    one, other = (forge.open({op: "// a", f"docs/{op}.md": "new"}) for op in ("add", "mul"))
+    forge.interfere = lambda request: Reply(503, {"message": "Try again"}) if request.method == "PUT" else None
+    queue(forge, server, one, other)
+    forge.interfere = lambda request: None
+    assert "1 failed, 1 passed: size" in forge.said(other, "has left the merge queue")
+    assert (forge.merged, set(jobs_in_queue(server, other))) == ([one], {("size", "@repo")})
+
+
 def test_a_conflict_and_the_branchs_protection_drop_an_entry(forge, server):
     first, conflicts, unreviewed = forge.open({"mul": "// a"}), forge.open({"mul": "// b"}), forge.open({"add": "// c"})
     refusal = Reply(405, {"message": "At least 1 approving review is required"})

@@ -92,7 +92,7 @@ class Execution:
             notes = result.notes
             if run.may_approve_pipeline:
                 notes = f"It ran with the base's pipeline.yaml, so it proves only a part. {run.approval_needed}", *notes
-            result = replace(result, notes=notes, uncovered=candidate.requirement.uncovered)
+            result = replace(result, notes=notes)
             url = self._server.home.run_url(run)
             text = await asyncio.to_thread(partial(render, result, name="", commit=run.commit, url=url))
             text = f"Tested as merged into {code(run.base)} at {code(run.onto[:10])}." + text[text.index("\n") :]

@@ -6,10 +6,9 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from npuci.errors import ForgeError
-from npuci.forge.clients.base import Forge
 from npuci.forge.http import RefusedError
 from npuci.forge.markdown import code, link, prose
 from npuci.plan.requirement import Extent

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from npuci.analysis.verdict import TreeVerdict
+from npuci.config import steps
 from npuci.config.load import PIPELINE, Config, load_config
 from npuci.config.pipeline import Pipeline
 from npuci.execute.cache.store import Store
@@ -152,10 +153,9 @@ class Preparation:
         found = filter(None, map(self._ledger.candidate, dict.fromkeys([*names, f"branch/{main}"])))
         earlier = [each.requirement for each in found if not each.scope.partial]
         earlier = [each for each in earlier if await asyncio.to_thread(self._repo.mirror.git.commit_of, each.commit)]
-        survey = Survey(request.config, run.since, earlier, with_extras=of_branch or run.choices.full)
+        event = "nightly" if run.event is Trigger.NIGHTLY else request.selection.event
+        survey = Survey(request.config, event, run.since, earlier, whole=of_branch or run.choices.full)
         requirement = replace(await survey.carry_out(request.sandbox), commit=run.tested)
-        if of_branch:  # which must pass as a whole
-            requirement = replace(requirement, needs=requirement.needs + requirement.extras, extras=(), extent=Extent())
         scope = Scope.possible(self._repo.settings.check_name, request.config)[0]
         return self._begin(requirement, replace(scope, whole=(), partial=True) if run.may_approve_pipeline else scope)
 
@@ -175,14 +175,21 @@ class Preparation:
     def _for_verdict(self, request: Request, candidate: Candidate) -> Request | None:
         """The request, fitted to the evidence that there is."""
         run, verdict = self.run, self._ledger.judge(candidate)
-        if run.in_queue:
-            ops = tuple(dict.fromkeys(job.op for job in self._lacking(verdict, candidate)))
-            has_work = ops and verdict.verdict is not Verdict.FAILED
-            return replace(request, selection=Selection(True, run.since, ops=ops)) if has_work else None
-        needed = {need.job for need in candidate.requirement.needs}
+        requirement = candidate.requirement
+        needed = {need.job for need in requirement.needs}
         failing = [proof for proof in verdict.proofs if proof.verdict is Verdict.FAILED and proof.job in needed]
-        if run.event is Trigger.PUSH and not run.base and run.since:
-            unproved = self._ledger.judge(replace(candidate, requirement=_without_host_needs(candidate.requirement)))
+        if run.in_queue or run.idle:
+            due = [job for job in self._lacking(verdict, candidate) if job in needed]
+            names = dict.fromkeys(job.op for job in (*due, *(proof.job for proof in failing)))
+            if not names or (run.in_queue and verdict.verdict is Verdict.FAILED):
+                return None
+            of_repo = tuple(name for name in names if name in request.config.pipeline.steps)
+            ops = tuple(name for name in names if name not in of_repo)
+            request = replace(request, selection=replace(request.selection, ops=ops, steps=of_repo))
+        elif run.pr and not run.choices.ops:
+            request = replace(request, also=dict.fromkeys((need.job for need in requirement.extras), "the full matrix"))
+        elif run.event is Trigger.PUSH and not run.base and run.since:
+            unproved = self._ledger.judge(replace(candidate, requirement=_without_host_needs(requirement)))
             also = dict.fromkeys(self._lacking(unproved, candidate), "it has no pass with these inputs")
             request = replace(request, also=also | {proof.job: "it is failing" for proof in failing})
         # A failure must be met on its own terms: not from the cache, and not with fewer files.
@@ -203,10 +210,12 @@ class Preparation:
         choices = run.choices
         # An old commit that is run again must not become main's baseline.
         on_branch = run.pr or not run.repeat or self._verdicts.is_live(run)
+        event: steps.Trigger = "pull_request" if run.pr else "push" if run.event is Trigger.PUSH else "manual"
+        changed = bool(run.pr) or not choices.full  # a pull request's full run must still judge its change
         return Request(
             config,
             resources if home.checkout else replace(resources, cache_size=resources.cache_size or _CACHE_SIZE),
-            Selection(changed=not choices.full, base=run.since, ops=choices.ops, targets=choices.targets),
+            Selection(changed, run.since, ops=choices.ops, targets=choices.targets, event=event),
             Options(
                 fresh=choices.fresh,
                 compare=choices.compare,

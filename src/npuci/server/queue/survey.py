@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from subprocess import PIPE
 
 from npuci.config.load import Config
+from npuci.config.steps import Trigger
 from npuci.errors import NpuciError, UsageError
 from npuci.plan.project import Project
 from npuci.plan.requirement import Requirement, requirement_of
@@ -25,12 +26,13 @@ class Survey:
     """The question of what one checkout requires. Its fields are as for `requirement_of`."""
 
     config: Config
+    event: Trigger
     since: str
     earlier: Sequence[Requirement]
-    with_extras: bool
+    whole: bool
 
     def answer(self) -> Requirement:
-        return requirement_of(Project(self.config), self.since, self.earlier, with_extras=self.with_extras)
+        return requirement_of(Project(self.config), self.event, self.since, self.earlier, whole=self.whole)
 
     async def carry_out(self, sandbox: Sequence[str]) -> Requirement:
         """Answer it, in another process if `sandbox` has the words that start one. That one's answer is only JSON."""

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from npuci.config.document import MAX_BYTES, Document
 from npuci.config.load import PIPELINE, RUNNERS, Config, load_config
-from npuci.config.pipeline import Pipeline, Target
+from npuci.config.pipeline import Pipeline
 from npuci.config.pool import Pool
 from npuci.config.publish import Publish
 from npuci.errors import NpuciError, UsageError
 from npuci.files import write_atomic
 from npuci.hub.credentials import Credentials, read_credentials
-from npuci.plan.steps import step_jobs
 from npuci.plan.project import Project
+from npuci.plan.steps import step_jobs
 from npuci.plan.weakening import weakenings
 from npuci.repo.git import Git
 from npuci.server.home import ServerHome

@@ -86,6 +86,8 @@ class BaseWatcher:
         store, name = self._server.store, self._repo.name
         if store.runs(states=(RunState.QUEUED, RunState.RUNNING), limit=1) or self._offers.entries():
             return
+        if store.outbox.letters(name):  # the forge's rate limit is for runs that someone waits for
+            return
         for pr, offer in sorted(self._offers.all().items(), key=lambda item: -item[0]):
             last = store.last_of_pull(name, pr) if offer.outdated_after and self._repo.seen(pr).wanted else None
             if last and last.id <= offer.outdated_after and offer.is_of(last) and not last.is_open:
