@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from posixpath import dirname, splitext
+from posixpath import basename, dirname, splitext
 
 from npuci.config.builder import Build, Builder
 from npuci.kinds.base import Op, Sources
@@ -17,7 +17,9 @@ from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, NAMED, scan_pytho
 
 NAME = "other-tests"
 _ONE_OP = " --ops={op}"  # without it, CANN's build scripts build every op. Some remove what an earlier call built
-_HOLDS_TESTS = rb"\bdef test|\bclass \w*Test|__main__|\bTEST(?:_[FP])?\s*\("
+_HOLDS_TESTS = (  # its own, or those that it imports
+    rb"\bdef test|\bclass \w*Test|__main__|\bTEST(?:_[FP])?\s*\(|\bimport\s+(?:\*|(?:\([^)]*?|[^\n]*?)\b[tT]est)"
+)
 
 
 def other_tests(
@@ -80,9 +82,11 @@ def helpers_among(tests: Collection[str], sources: Sources) -> set[str]:
     helpers |= set(with_header) - sources.containing(with_header, rb"\bmain\s*\(")
     if modules := [file for file in idle if file.endswith(".py")]:
         python = [file for file in sources.files("") if file.endswith(".py")]
-        imported = set().union(*sources.scan(python, scan_python).values())
-        names = {name[1:].rpartition("/")[2] for name in imported if name[0] != NAMED}
-        helpers.update(file for file in modules if file.rpartition("/")[2] in names)
+        importers = defaultdict(set)
+        for file, references in sources.scan(python, scan_python).items():
+            for reference in (reference for reference in references if reference[0] != NAMED):
+                importers[basename(reference[1:])].add(basename(file))
+        helpers.update(file for file in modules if importers[basename(file)] - {basename(file)})
     return helpers
 
 

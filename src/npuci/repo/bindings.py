@@ -12,7 +12,7 @@ from npuci.repo.walks import closure
 Body = tuple[str, tuple[str, ...]]  # a function's file, and its words
 _REGISTERED = "="  # in front of a name that Python can call
 _BOUND = "@"  # in front of one that pybind gives a module
-_OF_INTEREST = re.compile(rb"::Tensor|TORCH_LIBRARY|PYBIND11_MODULE|__global__|<<<")
+_OF_INTEREST = re.compile(rb"::Tensor|TORCH_LIBRARY|PYBIND11_MODULE|::module|__global__|<<<")
 _KERNEL = re.compile(r"\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\(")
 _KEYWORDS = ("for", "if", "while", "switch", "constexpr")
 _REGISTRATION = re.compile(r'\.(?:impl|def)\(\s*"(?:\w+::)?(\w+)')
@@ -34,7 +34,7 @@ def scan_bindings(source: bytes) -> list[str]:
         functions = ((match[1], _bracketed(code, match.end())) for match in _FUNCTION.finditer(code))
         bodies += [(name, body) for name, body in functions if "<<<" in body]
     bodies += [(prefix + name, "") for name in _KERNEL.findall(code) for prefix in ("", "aclrtlaunch_")]
-    if "PYBIND11_MODULE" in code:
+    if re.search(r"PYBIND11_MODULE|\bpy(?:bind11)?::module", code):
         bodies += [(_BOUND + match[1], "") for match in _REGISTRATION.finditer(code)]
     return [" ".join([name, *sorted(set(_WORD.findall(body)))]) for name, body in bodies if name not in _KEYWORDS]
 

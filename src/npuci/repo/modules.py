@@ -56,9 +56,14 @@ class Modules:
             return ()
         return [found for word in self.part(path, what).methods.split() for found in self._overrides.get(word, ())]
 
-    def bound_names(self, part: Part, bound: Collection[str]) -> Iterator[str]:
-        """Yield those of pybind's names that the part takes from a module which is no well-known library."""
-        for name in part.borrows:
+    def bound_names(self, path: str, part: Part, bound: Collection[str]) -> Iterator[str]:
+        """Yield those of pybind's names that a part takes from a module which is no well-known library."""
+        names = list(part.borrows)
+        for name in (name for name in part.uses if part.role != "summary" and name.rpartition(".")[2] in bound):
+            head, dot, rest = name.partition(".")
+            imports = (self.part(path, number) for number in self.definers(path).get(head, ()))
+            names += [each.borrows[0] + dot + rest for each in imports if each.role == "import"]
+        for name in names:
             if (last := name.rpartition(".")[2]) in bound and name.partition(".")[0] not in _LIBRARIES:
                 yield last
 

@@ -80,8 +80,8 @@ class CodeInUse(Generic[Group]):
     def calls(self, bound: Collection[str]) -> Iterator[tuple[str, list[Group]]]:
         """Yield each name that is called under `torch.ops`, or is one of pybind's `bound` names, with its callers."""
         marks: dict[str, int] = defaultdict(int)
-        for _, part, mark in self._parts:
-            for name in (*torch_ops_of(part), *(self._modules.bound_names(part, bound) if bound else ())):
+        for path, part, mark in self._parts:
+            for name in (*torch_ops_of(part), *(self._modules.bound_names(path, part, bound) if bound else ())):
                 marks[name] |= mark
         return ((name, self._in(mark)) for name, mark in marks.items())
 

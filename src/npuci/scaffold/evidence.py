@@ -12,16 +12,21 @@ from npuci.repo.patterns import all_above, folders_above
 from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, is_test_file
 
 PARTS = ("op_host", "op_kernel")
-_KERNEL_OR_REGISTRATION = (
-    rb"(?m)^[^/*\n]*(?:__global__|OP_ADD\()|^[ \t]*@(?:(?:triton|tilelang|asc)\.jit\b|torch\.library\.\w+\(\s*[\"'])"
+# A kernel or a registration, in Python and in C++.
+_IN_PYTHON = (
+    rb"(?m)^[ \t]*@(?:triton|tilelang|asc)\.jit\b"
+    rb"""|^[ \t]*[@\w.]*\b(?:custom_op|triton_op|impl)\(\s*(?:\w+\s*,\s*)?["']"""
 )
+_IN_CPP = rb"(?m)^[^/*\n]*(?:__global__|OP_ADD\()"
 _NOT_THE_PRODUCT = re.compile(
-    r"(?:^|/)(?:\.[^/]+|tests?|docs?|benchmarks?|scripts|tools|third_party|3rdparty|3rd|templates?)/|\{"
+    r"(?:^|/)(?:\.[^/]+|tests?|docs?|benchmarks?|scripts|tools|third_party|3rdparty|3rd|templates?|stubs?)/|\{"
 )
 _EXAMPLE = re.compile(r"(?:^|/)(?:examples?|samples?|tutorials?)/")
 _SHARED = re.compile(r"(?:^|[/_])(?:common|utils?|helpers?|registry|conftest|setup|__init__|__main__)(?:/|\.\w+$)")
 _HOLDS_OPS = re.compile(r"(?:^|/)(?:ops|operators|kernels)/")
-_NAMES_NO_OP = re.compile(r"|ops?\d*|kernels?|host|c?src|lib|include|python|(?:mx)?(?:fp|bf|int)\d+|ascend\d\w*")
+_NAMES_NO_OP = re.compile(
+    r"|ops?\d*|op_?api|kernels?(?:_impl\w*)?|host|c?src|lib|include|python|(?:mx)?(?:fp|bf|int)\d+|ascend\d\w*"
+)
 
 
 def find_ops(sources: Sources, files: Sequence[str], known: Collection[str]) -> dict[str, bool]:
@@ -39,19 +44,25 @@ def find_ops(sources: Sources, files: Sequence[str], known: Collection[str]) -> 
 
 
 def _with_evidence(sources: Sources, code: Sequence[str], tested: set[str], known: Collection[str]) -> dict[str, bool]:
-    proven = sources.containing(code, _KERNEL_OR_REGISTRATION) | {file for file in code if file.endswith(".asc")}
+    """Find the ops in this code. A test's name counts only within a folder such as ops/, or beside a certain op."""
+    python = {file for file in code if file.endswith(".py")}
+    proven = sources.containing(python, _IN_PYTHON) | sources.containing(set(code) - python, _IN_CPP)
+    proven.update(file for file in code if file.endswith(".asc"))
     places = _places(sources, code, tested)
     compiled = {place for file, place in places.items() if not file.endswith(HEADER_SUFFIXES)}
     certain = compiled.intersection(map(places.get, proven))
     named = {place for place in compiled if plain(PurePosixPath(place).stem) in tested} - certain
     with_torch = sources.containing(named, rb"(?m)^[ \t]*(?:import|from)[ \t]+torch")
     homes = {path.rpartition("/")[0] for path in (*certain, *known)}
+    around = all_above(certain | named)
     guessed = (
         place
-        for place in named
-        if _HOLDS_OPS.search(place)
-        or (place.rpartition("/")[0] in homes and (place in with_torch or not place.endswith(".py")))
-        or (place in with_torch and not homes)
+        for place in named - around
+        if _may_name_op(PurePosixPath(place).stem)
+        and (
+            _HOLDS_OPS.search(place)
+            or (place.rpartition("/")[0] in homes and (place in with_torch or not place.endswith(".py")))
+        )
     )
     return dict(sorted((dict.fromkeys(guessed, False) | dict.fromkeys(certain, True)).items()))
 

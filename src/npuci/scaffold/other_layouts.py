@@ -7,14 +7,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from npuci.errors import some
 from npuci.kinds.base import Op, Sources
 from npuci.kinds.chips import soc_of_folder
 from npuci.kinds.generic import BY_ARCH, arch_folders, places_found
 from npuci.kinds.opdef import ANY_SOC, scan_definition
-from npuci.repo.naming import is_test
-from npuci.repo.patterns import all_above, join
+from npuci.repo.naming import is_test, plain, subject_of
+from npuci.repo.patterns import all_above, is_within, join
 from npuci.scaffold.ci_files import CiCommand
 from npuci.scaffold.commands import Commands, commands_for, commands_for_python
 from npuci.scaffold.evidence import PARTS, find_ops
@@ -84,11 +85,17 @@ def _builder(ops: Mapping[str, bool], tests: Sequence[str], commands: Commands, 
         patterns += [pattern] if is_close else sorted(paths)
         excluded |= others if is_close else set()
     settings: dict[str, object] = {"tests_by_use": places_of(tests)} if tests else {}
-    proposal = replace(_proposal(tuple(patterns), settings, commands), shared=tuple(sorted(excluded)))
+    proposal = _proposal(tuple(patterns), settings, commands)
+    doubts = list(proposal.doubts)
     if guessed := [path for path, certain in ops.items() if not certain]:
-        doubt = f"Only a test's name says that these are ops: {some(guessed, 12)}. Exclude any that is not."
-        return replace(proposal, doubts=(*proposal.doubts, doubt))
-    return proposal
+        doubts.append(f"Only a test's name says that these are ops: {some(guessed, 12)}. Exclude any that is not.")
+    names = {plain(PurePosixPath(path).stem) for path in ops}
+    in_python = [
+        test for test in tests if test.endswith(".py") and (is_within(test, ops) or plain(subject_of(test)) in names)
+    ]
+    if in_python and "test" in commands.settings:
+        doubts.append(f"Check that the test command also runs the tests in Python, such as {in_python[0]}.")
+    return replace(proposal, shared=tuple(sorted(excluded)), doubts=tuple(doubts))
 
 
 def _proposal(patterns: tuple[str, ...], settings: dict[str, object], commands: Commands) -> Proposal:

@@ -103,3 +103,11 @@ def test_a_test_that_calls_no_op_is_paired_by_name_or_place_unless_two_fit(ops, 
     ops.write({test: PASSES})
     ops.set_builder(tests=[], tests_by_use="tests", unpaired_tests="tests")
     assert ops.project().owner(test) == op
+
+
+@pytest.mark.parametrize(
+    "text", ["from upstream.test_config import *", "from upstream.test_config import (\n  test_a,\n)"]
+)
+def test_a_file_that_only_imports_its_tests_is_no_helper(rest, text):
+    rest.write({"tests/test_config.py": text, "tests/more/test_more.py": "import upstream.test_config"})
+    assert rest.project().owner("tests/test_config.py") == "other-tests"

@@ -152,12 +152,13 @@ def test_ops_that_are_cmake_projects_are_all_found_and_built_as_the_workflow_doe
 def test_a_module_beside_ops_is_none_without_evidence(root):
     files = {
         "app/common/ops/ball_query.py": "import torch",
-        "app/common/ops/operator_registry.py": "import torch\ndef register(schema): torch.library.define(schema)",
+        "app/common/ops/operator_registry.py": "lib.define('ball_query(Tensor x) -> Tensor')",
+        "app/common/ops/nms.py": "def nms(x): pass\nlib.impl('nms', nms)",
         "app/common/ops/tables.py": "",
         "tests/ball_query/test_ball_query.py": PASSES,
         "tests/test_operator_registry.py": PASSES,
     }
-    assert by_op(make(root, files)).keys() == {"ball_query", "other-tests"}
+    assert by_op(make(root, files)).keys() == {"ball_query", "nms", "other-tests"}
 
 
 def test_a_repo_with_no_op_is_one_job_that_any_change_selects(root):
@@ -227,3 +228,20 @@ def test_a_wheel_is_built_as_the_job_does_that_installs_it(root):
         "artifacts": "out/*.whl",
         "shared": True,
     }
+
+
+def test_a_tested_module_that_only_uses_torch_is_no_op(root):
+    repo = make(root, {"cache/engine.py": "import torch", "tests/test_engine.py": PASSES})
+    assert by_op(repo) == {"other-tests": {"tests/test_engine.py"}}
+
+
+def test_a_kernel_behind_a_python_wrapper_gets_the_wrappers_test(root):
+    files = {
+        "setup.py": "",
+        "lib/ops/hypot.py": "import lib._C\ndef hypot(x): return lib._C.npu_hypot(x)",
+        "lib/csrc/bind.cpp": 'void add_all(py::module &m) { m.def("npu_hypot", &run); }\n'
+        "at::Tensor run(const at::Tensor &x) { EXEC_NPU_CMD(aclnnHypotV2, x); }",
+        "kernels/hypot_v2/op_kernel/k.cpp": KERNEL.format("k"),
+        "tests/test_hypot.py": "from lib.ops.hypot import hypot\ndef test(): hypot(1)",
+    }
+    assert by_op(make(root, files)) == {name: {"tests/test_hypot.py"} for name in ("hypot", "hypot_v2")}
