@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from npuci.analysis.baseline import Baseline
 from npuci.analysis.known_failures import is_now_known, of_known_failures, was_known
+from npuci.evidence.coverage import COVERAGE
+from npuci.evidence.generated import GENERATED
 from npuci.results.findings import Finding, FindingKind
 from npuci.results.model import Assessment, JobResult, Outcome, Status
 
@@ -18,7 +20,7 @@ Found = Iterator[tuple[FindingKind, str]]
 def find(job: JobResult, assessment: Assessment, baseline: Baseline) -> tuple[Finding, ...]:
     """The job's findings, the most pressing first. `assessment` has all but these."""
     last = baseline.last.job if baseline.last else None
-    found = [*_of_figures(assessment)]
+    found = [*_of_figures(assessment), *_of_scrutiny(job)]
     found += [(kind, _first(lines)) for kind, lines in of_known_failures(job, last).items() if lines]
     if job.status is not Status.PASSED:
         found += _of_failure(job, assessment, last)
@@ -91,6 +93,15 @@ def _of_figures(assessment: Assessment) -> Found:
     for kind, worst_first in changes.items():
         if worst_first:
             yield kind, _first([str(change).split("::", 1)[-1] for change in worst_first])
+
+
+def _of_scrutiny(job: JobResult) -> Found:
+    """Tests that fail may stop short of lines that they would run, so those are named only after a pass."""
+    coverage, generated = COVERAGE.of(job.evidence), GENERATED.of(job.evidence)
+    if coverage and coverage.unreached and not any(case.bad for case in job.cases):
+        yield FindingKind.UNREACHED, coverage.unreached_in_words
+    if generated and generated.findings:
+        yield FindingKind.GENERATED, _first([str(failure) for failure in generated.findings])
 
 
 def _cause(job: JobResult) -> str:

@@ -7,7 +7,13 @@ from npuci.results.findings import Finding, FindingKind
 
 # Where a later result of main has the second, the night's first is out of date.
 _UNDONE_BY = {FindingKind.SLOWER: FindingKind.FASTER, FindingKind.FASTER: FindingKind.SLOWER}
-_OF_FIGURES_AND_TESTS = (*_UNDONE_BY, FindingKind.LESS_PRECISE, FindingKind.FEWER_TESTS, FindingKind.FLAKY)
+_OF_FIGURES_AND_TESTS = (
+    *_UNDONE_BY,
+    FindingKind.LESS_PRECISE,
+    FindingKind.FEWER_TESTS,
+    FindingKind.GENERATED,
+    FindingKind.FLAKY,
+)
 
 
 def current_findings(main: ListedResult, night: ListedResult | None) -> list[tuple[Finding, ListedResult]]:

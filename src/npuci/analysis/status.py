@@ -83,6 +83,9 @@ def _outcome(steps: Sequence[EndedStep], by_keyword: bool) -> StepResult:
     if not tests:
         return StepResult(status=Status.PASSED)
     outcome = _of_tests(tests, by_keyword)
+    checks = (step.result for step in steps if step.role is Role.CHECK and step.result.status is Status.FAILED)
+    if messages := [result.message for result in checks]:
+        return replace(outcome, status=Status.FAILED, message="\n".join(messages))
     unbuilt = [step.result for step in steps if step.role is Role.BASE and step.result.status is not Status.PASSED]
     if unbuilt and outcome.status is Status.PASSED and timings(outcome.cases, outcome.profile):
         return replace(outcome, status=Status.ERROR, message=f"{_BASE_DOES_NOT_BUILD}\n{unbuilt[0].message}")

@@ -13,6 +13,7 @@ from npuci.config.known_failures import KnownFailureEntry
 from npuci.config.nightly import Nightly
 from npuci.config.pool import Pool
 from npuci.config.publish import Publish
+from npuci.config.scrutiny import CoverageSettings, GeneratedCasesSettings
 from npuci.config.steps import RepoStep, in_order
 from npuci.config.target import NPU_ARCHS as NPU_ARCHS
 from npuci.config.target import Target as Target
@@ -48,6 +49,8 @@ class Pipeline(Section):
     """The cap on cached builds and results, such as `10GB`."""
     precision: Precision = Precision()
     performance: Performance = Performance()
+    coverage: CoverageSettings = CoverageSettings()
+    generated_cases: GeneratedCasesSettings = GeneratedCasesSettings()
     publish: Publish = Publish()
     nightly: Nightly = Nightly()
 

@@ -1,58 +1,18 @@
-"""The seam for evidence beyond tests and their measurements.
-
-A result holds such evidence as JSON under its sort's name, so the engines, the cache and the history carry it unread.
-"""
+"""Lists the sorts of evidence, and does the same for all of them."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+from npuci.evidence.base import Remains as Remains
+from npuci.evidence.base import Sort as Sort
+from npuci.evidence.coverage import COVERAGE
+from npuci.evidence.generated import GENERATED
 from npuci.results.model import Gathered
-from npuci.serialise import dump, load
+from npuci.serialise import dump
 
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Remains:
-    """What a step's command left behind."""
-
-    find: Callable[[str], list[Path]]  # the files that match a pattern, below the step's folder or its `{scratch}`
-    output: str
-
-
-class Sort(ABC, Generic[T]):
-    """One sort of evidence, whose value is a `T`. To add one, put it in `SORTS`."""
-
-    name: str
-    holds: type[T]
-
-    @abstractmethod
-    def read(self, remains: Remains) -> T | None:
-        """Take the evidence from what one step left. Returns None if it left none."""
-
-    @abstractmethod
-    def merge(self, parts: Sequence[T]) -> T:
-        """Make one value of those of a job's steps or shards."""
-
-    @abstractmethod
-    def compare(self, now: T, on_main: T) -> str:
-        """Say in a line what has got worse since main's last result, or return ""."""
-
-    @abstractmethod
-    def describe(self, value: T) -> str:
-        """Say in a line what the value shows."""
-
-    def of(self, evidence: Gathered) -> T | None:
-        """Return this sort's value in a result's evidence."""
-        return load(self.holds, evidence[self.name]) if self.name in evidence else None
-
-
-SORTS: list[Sort[Any]] = []
+SORTS: list[Sort[Any]] = [COVERAGE, GENERATED]
 
 
 def read_all(remains: Remains) -> Gathered:

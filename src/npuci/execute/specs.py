@@ -70,6 +70,17 @@ class Comparison:
     rounds: int
 
 
+class Exploration(NamedTuple):
+    """What a step that generates cases is told, beside the base's side of its `comparison`."""
+
+    seconds: float  # of CPU time
+    seed: str
+    lines: dict[str, list[int]]  # to aim at, by file
+    text: str  # of those lines
+    base: str  # digest of the base's inputs, or "" if the job has no base
+    rerun: str  # the command that runs the job's tests
+
+
 class Shard(NamedTuple):
     """One of the parts that a job's tests are split into."""
 
@@ -101,6 +112,7 @@ class TestSpec(StepSpec):
     known_failures: tuple[KnownFailure, ...] = ()  # those that have not expired
     comparison: Comparison | None = None
     shell_variables: tuple[str, ...] = ()  # the names of those that the tests mention, and the user's shell has
+    exploration: Exploration | None = None  # to generate cases in place of testing
     keyword: str = ""  # run only the tests that match it, as pytest's -k does
     stop_at_failure: bool = False
     shard: Shard | None = None
@@ -111,7 +123,7 @@ class TestSpec(StepSpec):
 
     @property
     def may_be_reused(self) -> bool:
-        return self.reuse and not self.comparison
+        return self.reuse and bool(self.exploration or not self.comparison)
 
     @property
     def manifests(self) -> tuple[str, ...]:

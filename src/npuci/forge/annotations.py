@@ -1,4 +1,4 @@
-"""Compiler errors as workflow commands, which GitHub Actions shows at their lines in the diff."""
+"""Compiler errors and changed lines that never ran, as workflow commands that GitHub Actions shows in the diff."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from npuci.evidence.coverage import COVERAGE
 from npuci.files import is_plain_relative
 from npuci.forge.markdown import line
+from npuci.results.findings import FindingKind
 from npuci.results.model import JobResult, Status
 
 LIMIT = 10  # GitHub drops a step's further errors
@@ -25,6 +27,25 @@ def compiler_errors(jobs: Iterable[JobResult], root: Path, checkout: Path) -> li
                 title = str(job.id)
                 found.setdefault((*place.values(), message), command("error", message, **place, title=title))
     return list(found.values())
+
+
+def unreached_lines(jobs: Iterable[JobResult], root: Path, checkout: Path) -> list[str]:
+    """An annotation for each run of changed lines that a job's tests did not run."""
+    found: dict[tuple[str, int, int], list[str]] = {}
+    for job in (job for job in jobs if job.assessed.has(FindingKind.UNREACHED)):
+        for place in coverage.unreached_ranges if (coverage := COVERAGE.of(job.evidence)) else ():
+            found.setdefault(place, []).append(str(job.id))
+    return [
+        command(
+            "warning",
+            f"Not run by the tests of {', '.join(names)}.",
+            file=(root / file).relative_to(checkout).as_posix(),
+            line=str(first),
+            endLine=str(last),
+            title=FindingKind.UNREACHED.label,
+        )
+        for (file, first, last), names in list(found.items())[:LIMIT]
+    ]
 
 
 def command(level: str, message: str, **properties: str) -> str:

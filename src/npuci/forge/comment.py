@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from npuci.evidence.generated import GENERATED
 from npuci.evidence.precision import worst_error
 from npuci.evidence.timings import timings
 from npuci.forge import markdown
@@ -86,6 +87,9 @@ def _failure(job: JobResult) -> str:
         parts.append(block(job.message))
     if job.rerun:
         parts.append(f"Run it again: {code(job.rerun, 300)}")
+    for case in generated.regressions if (generated := GENERATED.of(job.evidence)) else ():
+        parts.append(f"To keep the case, add this to {code(case.file, 200)}, and run {code(case.rerun, 300)}:")
+        parts.append(block(case.text, lines=30, width=2000))
     return "\n\n".join(parts)
 
 

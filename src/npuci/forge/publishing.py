@@ -166,11 +166,12 @@ class Publication:
             self._warn("The working tree differs from the commit, so no required check is met. See `git status`.")
 
     def _write_for_ci(self, run: RunResult, body: str) -> None:
-        from npuci.forge.annotations import compiler_errors
+        from npuci.forge.annotations import compiler_errors, unreached_lines
 
-        if self.context.system == "GitHub Actions" and not all(job.ok for job in run.jobs):
+        if self.context.system == "GitHub Actions" and any(job.evidence or not job.ok for job in run.jobs):
             checkout = Path(Git(self.root).ask("rev-parse", "--show-toplevel") or self.root)
-            for annotation in compiler_errors(run.jobs, self.root.resolve(), checkout.resolve()):
+            places = run.jobs, self.root.resolve(), checkout.resolve()
+            for annotation in (*compiler_errors(*places), *unreached_lines(*places)):
                 print(annotation)
         if self.context.step_summary:
             try:

@@ -22,8 +22,8 @@ from npuci.history.records import (
     Synopsis,
     TrendRow,
 )
-from npuci.history.rows import SERIES, read_result, read_tests
-from npuci.results.model import Cell, JobId, RunInfo, RunResult, Status
+from npuci.history.rows import SERIES, read_evidence, read_result, read_tests
+from npuci.results.model import Cell, Gathered, JobId, RunInfo, RunResult, Status
 from npuci.sqlite import Database
 
 _LISTING = (
@@ -103,6 +103,16 @@ class Queries:
             job_id,
         )
         return StoredResult(self.info(run_id), *read_result(*columns))
+
+    def evidence(self, series: Series, runs: Sequence[str]) -> dict[str, Gathered]:
+        """The further evidence of a series' results in these runs, by run."""
+        rows = self.database.execute(
+            f"SELECT run, body FROM jobs JOIN results ON job = jobs.id WHERE {SERIES} "
+            "AND run IN (SELECT value FROM json_each(?))",
+            *series,
+            json.dumps(runs),
+        )
+        return {run: read_evidence(body) for run, body in rows}
 
     def heads(self) -> list[Head]:
         """The newest results of every series."""

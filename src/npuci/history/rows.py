@@ -12,7 +12,7 @@ from typing import Any
 from npuci import serialise
 from npuci.history.records import Lane, Series, StoredTests, Synopsis
 from npuci.results.inputs import readable
-from npuci.results.model import JobResult, Status
+from npuci.results.model import Gathered, JobResult, Status
 from npuci.sqlite import Database
 
 SERIES = "op = ? AND target = ? AND emulated = ?"
@@ -68,6 +68,10 @@ def read_result(synopsis: str, body: bytes, tests: bytes) -> tuple[JobResult, di
         assessment=serialise.load(Synopsis, synopsis).assessment,
     )
     return job, stored.excerpts
+
+
+def read_evidence(body: bytes) -> Gathered:
+    return serialise.load(_Body, zlib.decompress(body)).job.evidence
 
 
 def read_tests(packed: bytes) -> StoredTests:

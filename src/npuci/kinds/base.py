@@ -98,6 +98,10 @@ class Kind(ABC):
         """Says why the test command would find nothing to run on a card among these files of the op's, or ""."""
         return ""
 
+    def generates_cases(self, op: Op) -> bool:
+        """Tell whether the emulator can turn the op's test command into a search with generated cases."""
+        return False
+
     def read_scripts(self, output: str) -> list[Case]:
         """Reads the cases of the scripts that ran beside pytest. A skipped one leaves the job untested."""
         return []

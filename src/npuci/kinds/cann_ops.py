@@ -141,6 +141,9 @@ class CannOps(RootedKind):
             runnable += rf"|{folder}/tests/st/{arch_folder}ttk_(?:{'|'.join(MODES)})_[^/]*\.csv"
         return "" if any(re.fullmatch(runnable, file) for file in files) else _WITHOUT_EXAMPLE
 
+    def generates_cases(self, op: Op) -> bool:
+        return "npuemu-op test" in op.builder.test.run
+
     def read_output(self, output: str, exit_status: int) -> list[Case]:
         return read_run(output, exit_status)
 

@@ -60,6 +60,9 @@ class TorchExtension(RootedKind):
             if archs := frozenset(folder for folder, slash, _ in parts if slash and sources.is_arch(folder)):
                 yield Op(name, path, builder, (path,), places_of_tests(builder.tests, name, path), archs=archs)
 
+    def generates_cases(self, op: Op) -> bool:
+        return True
+
     def recognise(self, sources: Sources) -> dict[str, list[Op]]:
         """Outside applications/, only an .asc file in the arch folder marks an op."""
         builder, found = self.defaults(sources), super().recognise(sources)

@@ -7,6 +7,7 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from functools import partial
 
 from npuci.errors import CancelledError, InfrastructureError
@@ -47,7 +48,7 @@ async def run_nightly(
     """
     options = Options(fresh=True, no_cache=request.config.pipeline.nightly.rebuild, whole_tree=True, low_priority=True)
     options = replace(options, supersedes=request.options.supersedes, export=request.options.export)
-    request = replace(request, options=options)
+    request = replace(request, options=replace(options, night=date.today().toordinal()))
     ignore_in_git(request.reports)
     with locked(request.history.with_suffix(".nightly-lock"), wait=False) as alone:
         if not alone:

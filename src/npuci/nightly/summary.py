@@ -20,6 +20,7 @@ _TITLES = {
     "slower": "Slower",
     "less_precise": "Less precise",
     "fewer_tests": "Fewer tests",
+    "generated": "Found by generated cases",
     "fixed": "Fixed",
     "passes_again": "Passes again",
     "still_failing": "Still failing",
@@ -29,6 +30,7 @@ _TITLES = {
 _GROUP_OF = {
     FindingKind.EXPIRED: "expired",
     FindingKind.FEWER_TESTS: "fewer_tests",
+    FindingKind.GENERATED: "generated",
     FindingKind.PASSES_AGAIN: "passes_again",
     FindingKind.KNOWN: "known_failures",
 }

@@ -12,6 +12,8 @@ from importlib import import_module
 from pathlib import Path
 
 from npuci.analysis.assessor import Assessor
+from npuci.evidence.coverage import COVERAGE
+from npuci.evidence.coverage_files import as_lcov
 from npuci.evidence.junit_writer import write_junit
 from npuci.files import ignore_in_git, locked, write_atomic
 from npuci.report.summary import summary, unfinished_summary
@@ -21,6 +23,7 @@ KEPT_RUNS = 30
 _KEPT_SECONDS = 24 * 3600  # younger folders stay, since their runs may still be going
 _SUMMARY = "summary.json"
 _JUNIT = "junit.xml"
+_LCOV = "coverage.lcov"
 
 
 def run_folder(reports: Path, run_id: str) -> Path:
@@ -38,7 +41,7 @@ def withdraw_latest(reports: Path) -> None:
 
 def _remove_latest(reports: Path) -> None:
     """This needs no lock and no disk space."""
-    for name in (_SUMMARY, _JUNIT):
+    for name in (_SUMMARY, _JUNIT, _LCOV):
         with suppress(FileNotFoundError, NotADirectoryError):
             (reports / "latest" / name).unlink()
 
@@ -91,6 +94,10 @@ class Reports:
             own, latest = run_folder(self.folder, run.info.id), self.folder / "latest"
             text = json.dumps(summary(run), ensure_ascii=False, indent=1) + "\n"
             write_junit(run, own / _JUNIT)
+            if measured := [coverage for job in run.jobs if (coverage := COVERAGE.of(job.evidence))]:
+                lcov = as_lcov(COVERAGE.merge(measured).files)
+                for folder in (own, latest) if self._is_latest() else (own,):
+                    write_atomic(folder / _LCOV, lcov)
             write_atomic(own / _SUMMARY, text)
             if self._is_latest():
                 write_atomic(latest / _JUNIT, (own / _JUNIT).read_bytes())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
 
+from npuci.evidence.coverage import COVERAGE, Line
 from npuci.evidence.precision import worst_error
 from npuci.evidence.sorts import describe_all
 from npuci.results.findings import Finding, Onset
@@ -37,6 +38,14 @@ class ExcusedTest:
 
     test: str
     reason: str
+
+
+@dataclass(frozen=True)
+class ChangedLines:
+    """How many lines of a job's code changed, and which of them its tests did not run."""
+
+    changed: int
+    unreached: tuple[Line, ...]
 
 
 @dataclass(frozen=True)
@@ -76,12 +85,13 @@ class JobSummary:
     logs: dict[str, str]
     rerun: str
     steps: tuple[StepSummary, ...] = ()
+    coverage: ChangedLines | None = None  # None where it was not measured
     evidence: dict[str, str] = field(default_factory=dict)  # a line for each further sort
     of_repo: bool = False
 
     @classmethod
     def of(cls, job: JobResult) -> JobSummary:
-        assessment = job.assessed
+        assessment, coverage = job.assessed, COVERAGE.of(job.evidence)
         return cls(
             **{key: getattr(job, key) for key in _AS_IN_THE_RESULT},
             **{key: getattr(job.place, key) for key in ("runner", "host", "card", "chip", "driver", "cann", "image")},
@@ -99,6 +109,7 @@ class JobSummary:
                 StepSummary(step.name, _target(job.id), step.status, step.reused, round(step.seconds, 3), step.log)
                 for step in job.steps
             ),
+            coverage=ChangedLines(coverage.changed, coverage.unreached) if coverage else None,
             evidence=describe_all(job.evidence),
         )
 

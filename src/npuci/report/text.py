@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
+from npuci.evidence.generated import GENERATED, GeneratedFailure
 from npuci.plan.model import Plan
 from npuci.results.model import JobResult, Role, RunResult, Status, Verdict
 
@@ -70,6 +71,11 @@ def result_lines(run: RunResult, reports: Path) -> Iterator[Line]:
     failures = [job for job in run.jobs if not job.ok and job.status is not Status.CANCELLED]
     for job in failures[:_FAILURES_SHOWN]:
         yield from _failure(job, reports)
+    for job in run.jobs:
+        if not job.cases and (generated := GENERATED.of(job.evidence)):  # it was only explored
+            yield from (("", ""), (f"{job.id}: {GENERATED.describe(generated)}", "bold"))
+            for found in generated.findings:
+                yield from (("", ""), (str(found), "yellow"), *_to_paste(found))
     yield "", ""
     if len(failures) > _FAILURES_SHOWN:
         yield f"{len(failures) - _FAILURES_SHOWN} more failures are in the report.", ""
@@ -117,6 +123,13 @@ def _failure(job: JobResult, reports: Path) -> Iterator[Line]:
         yield f"  log:   {os.path.relpath(reports / path)}", ""
     if job.rerun:
         yield f"  rerun: {job.rerun}", ""
+    if generated := GENERATED.of(job.evidence):
+        yield from (line for regression in generated.regressions for line in _to_paste(regression))
+
+
+def _to_paste(failure: GeneratedFailure) -> list[Line]:
+    """Its lines are neither cut nor marked."""
+    return [(line, "") for line in (failure.advice, "", *failure.text.splitlines())]
 
 
 def _printed(job: JobResult) -> list[str]:

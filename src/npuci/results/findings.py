@@ -21,6 +21,8 @@ class FindingKind(StrEnum):
     SLOWER = "slower"
     LESS_PRECISE = "margin"
     FEWER_TESTS = "fewer-tests"
+    UNREACHED = "unreached"  # changed lines that its tests did not run
+    GENERATED = "generated"  # generated cases fail, and the change is not to blame
     FLAKY = "flaky"
     UNSTEADY = "unsteady"  # not flaky this time, but in several of main's last runs
     PASSES_AGAIN = "passes-again"  # a test that `known_failures` lists
@@ -44,6 +46,8 @@ WARNINGS = (
     FindingKind.EXPIRED,
     FindingKind.LESS_PRECISE,
     FindingKind.FEWER_TESTS,
+    FindingKind.UNREACHED,
+    FindingKind.GENERATED,
     FindingKind.FLAKY,
     FindingKind.PASSES_AGAIN,
     FindingKind.KNOWN,
@@ -58,6 +62,8 @@ _LABELS = {
     FindingKind.SLOWER: "Slower",
     FindingKind.LESS_PRECISE: "Precision margin shrinking",
     FindingKind.FEWER_TESTS: "Fewer tests",
+    FindingKind.UNREACHED: "Changed lines that no test ran",
+    FindingKind.GENERATED: "Found by generated cases",
     FindingKind.FLAKY: "Flaky",
     FindingKind.UNSTEADY: "Often flaky",
     FindingKind.PASSES_AGAIN: "Passes again",

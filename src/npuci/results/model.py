@@ -139,6 +139,7 @@ class Role(StrEnum):
     BUILD = "build"  # the same, and its artifacts are the job's
     TEST = "test"  # it decides the job's status
     PART = "part"  # it counts only through a step that needs it, as a shard does
+    CHECK = "check"  # it looks further once the tests have passed: a failure fails the job, and nothing else counts
     BASE = "base"  # it builds the base for a comparison, so a failure matters only if there are timings
 
 

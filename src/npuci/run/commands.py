@@ -11,7 +11,8 @@ from npuci.run.request import Options
 
 def rerun_command(program: tuple[str, ...], job: AnyJob, options: Options, compared_with: str) -> str:
     """Runs just this job again, with every option that could have decided its result."""
-    words = [*program, "ci", "--steps" if isinstance(job, StepJob) else "--ops", job.id.op]
+    task = ["explore", "--seconds", f"{options.explore:g}"] if options.explore else ["ci"]
+    words = [*program, *task, "--steps" if isinstance(job, StepJob) else "--ops", job.id.op]
     if job.target:
         words += ["--targets", job.target_name]
     if isinstance(job, StepJob) and "manual" not in job.settings.when:
@@ -29,6 +30,12 @@ def rerun_command(program: tuple[str, ...], job: AnyJob, options: Options, compa
     if compared_with:
         words += ["--compare", "--base", compared_with]
     return shlex.join(words)
+
+
+def with_base(command: str, base: str, options: Options) -> str:
+    """Adds the base to a job's command, where the job's result depends on what has changed."""
+    changed = "" if options.explore else " --changed"
+    return command + changed + ("" if options.compare else f" --base {shlex.quote(base)}")
 
 
 def bisect_command(program: tuple[str, ...], job: JobId, *, whole_tree: bool) -> str:

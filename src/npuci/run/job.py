@@ -84,7 +84,8 @@ class JobRunner:
         artifacts = self._artifacts(graph)
         ended = [follower.ended(step, result) for step in steps if (result := results.pop(step.id, fault))]
         by_keyword = bool(self.request.options.keyword)
-        return conclude(graph.blank, ended, by_keyword=by_keyword, may_be_untested=graph.may_be_untested), artifacts
+        concluded = conclude(graph.blank, ended, by_keyword=by_keyword, may_be_untested=graph.may_be_untested)
+        return graph.complete(concluded), artifacts
 
     async def _lay_out(self, job: AnyJob, blank: JobResult) -> JobGraph:
         pools = self.request.config.pools

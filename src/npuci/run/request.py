@@ -26,6 +26,9 @@ class Options:
     fail_fast: bool = False  # stop at the first failure
     build_only: bool = False  # test nothing
     export: Path | None = None  # the folder that gets each job's artifacts
+    quick: bool = False  # generate no cases, as under --watch
+    explore: float = 0  # only generate cases, for so many CPU-seconds a job
+    night: int | None = None  # the nightly's day, which chooses the ops that get generated cases
     low_priority: bool = False
     supersedes: str = ""  # names the pull request, so that its newer run cancels its older one
     avoid: Mapping[JobId, tuple[str, ...]] = field(default_factory=dict)  # the `Place.runner`s to pass over
@@ -38,7 +41,7 @@ class Options:
     @property
     def leaves_out_tests(self) -> bool:
         """Whether a job may end without having run all its tests."""
-        return bool(self.keyword) or self.fail_fast or self.build_only
+        return bool(self.keyword) or self.fail_fast or self.build_only or bool(self.explore)
 
 
 @dataclass(frozen=True)

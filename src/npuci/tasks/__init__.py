@@ -8,12 +8,12 @@ from __future__ import annotations
 from invoke.collection import Collection
 from invoke.tasks import Task
 
-from npuci.tasks import ci, emulate, host, hub, nightly, ops, report, serve
+from npuci.tasks import ci, emulate, explore, host, hub, nightly, ops, report, serve
 from npuci.tasks.base import mend_flag_parsing
 
 mend_flag_parsing()
 namespace = Collection()
-for _module in (ci, emulate, host, hub, nightly, ops, report, serve):
+for _module in (ci, emulate, explore, host, hub, nightly, ops, report, serve):
     for _item in vars(_module).values():
         if isinstance(_item, Task):
             namespace.add_task(_item)

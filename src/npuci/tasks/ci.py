@@ -96,6 +96,7 @@ def ci(
         keyword=k or "",
         fail_fast=fail_fast,
         build_only=build_only,
+        quick=watch,
         export=Path(export).expanduser().absolute() if export else None,
     )
     selection = with_steps(parse_selection(changed, base, filelist, ops, targets), steps, event, pr)

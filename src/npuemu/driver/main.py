@@ -20,6 +20,7 @@ OTHER_ARCHITECTURES = ("dav-1001", "dav-2002", "dav-3002", "dav-3003", "dav-3113
 REPLACED_FLAGS = ("-O", "-W", "-ffast-math", "-fPIE", "-fpie", "-fdiagnostics-color", "-x", "-std=c++1", "-std=gnu++1")
 LINKER_FLAGS = ("-l", "-L", "-shared", "-rdynamic")
 PREPROCESSOR_FLAGS = ("-M", "-include")
+_UNMEASURED = "bisheng: warning: this source compiles only without probes, so its coverage is not measured\n"
 
 
 @dataclass(frozen=True)
@@ -165,11 +166,11 @@ def _compile(
 
 def _compile_text(settings: Settings, text: str, flags: list[str], scratch: Path, output: str) -> Outcome:
     def attempt(rewritten: str) -> Outcome:
-        for version in dict.fromkeys((probes.add(rewritten), rewritten)):  # probes must never break a build
+        for tried, version in enumerate(dict.fromkeys((probes.add(rewritten), rewritten))):
             scratch.write_text(version, encoding="latin-1")
             outcome = _run(settings, [*flags, "-fmax-errors=10", "-c", str(scratch), "-o", output])
             if outcome.status == 0:
-                break
+                return replace(outcome, messages=outcome.messages + (_UNMEASURED if tried else ""))
         return outcome
 
     text = launches.rewrite(dialect.rewrite(text))

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from npuemu.driver.opbase import third_party_folder
+from npuemu.explore.exchange import Request
 from npuemu.registered import package
 from npuemu.registered.cann_ops import build
 from npuemu.registered.cann_ops.layout import OpFolder
@@ -46,11 +47,16 @@ def _test(tools: Tools, options: argparse.Namespace) -> bool:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # cases are small, and other jobs have the other cores
     try:
         from npuemu.registered.cann_ops import system_test
+        from npuemu.registered.cann_ops.generated import subject
     except ModuleNotFoundError as error:
         remedy = f"Install npuci's 'emulator' extra for {sys.executable}."
         raise GapError(f"running system tests without {error.name}", remedy) from None
     os.environ["NPUEMU_SOC"] = options.soc
-    return system_test.test(tools, _op_folder(options), third_party_folder(), options.library, options.junit)
+    built = tools, _op_folder(options), third_party_folder(), options.library
+    if request := Request.given():
+        subject.explore(*built, request).write(Path(request.report))
+        return True
+    return system_test.test(*built, options.junit)
 
 
 def _op_folder(options: argparse.Namespace) -> OpFolder:

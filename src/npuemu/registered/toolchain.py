@@ -42,6 +42,7 @@ def install(folder: Path, root: Path, python: Path) -> None:
     tools = folder / "libexec/npuemu"
     skipped = shutil.ignore_patterns("__pycache__", "framework")
     shutil.copytree(FAMILY, tools / "registered", ignore=skipped, copy_function=shutil.copyfile)
+    shutil.copytree(FAMILY.parent / "explore", tools / "explore", ignore=skipped, copy_function=shutil.copyfile)
     for module in ("cmake.py", "coverage.py", "store.py"):
         shutil.copyfile(FAMILY.parent / module, tools / module)
     (folder / "libexec/host-headers").write_text(digest(HOST_HEADERS), encoding="utf-8")

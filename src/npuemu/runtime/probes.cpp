@@ -5,13 +5,18 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 // The file holds a byte for each probe, and then their table. Processes that make it at once write the same.
 extern "C" void npuemuWatch(const char* name, const char* table, unsigned count, unsigned char** probes)
 {
     const char* folder = getenv("NPUEMU_COVERAGE_DATA");
-    const int file = folder == nullptr ? -1 : open((folder + ("/" + std::string(name))).c_str(), O_RDWR | O_CREAT, 0666);
+    if (folder == nullptr || *folder == '\0') {
+        return;
+    }
+    mkdir(folder, 0777);
+    const int file = open((folder + ("/" + std::string(name))).c_str(), O_RDWR | O_CREAT, 0666);
     if (file < 0) {
         return;
     }

@@ -111,7 +111,10 @@ KNOWN = {"op": "add", "test": "test_*", "reason": "a bug", "until": "2040-01-01"
         (lambda repo: repo.set_step("test", run="true"), "changes test.run"),
         (lambda repo: repo.set_step("test", max_skipped=1), "excuses skipped tests"),
         (lambda repo: repo.configure(steps={}), "drops the step format"),
-        (lambda repo: repo.configure(steps={"format": {"run": "true", "inputs": "*.sh"}}), "gives the step format fewer files"),
+        (
+            lambda repo: repo.configure(steps={"format": {"run": "true", "inputs": "*.sh"}}),
+            "gives the step format fewer files",
+        ),
         (lambda repo: repo.configure(known_failures=[]), None),
         (lambda repo: repo.configure(known_failures=[KNOWN | {"until": "2039-01-01", "reason": "reworded"}]), None),
         (lambda repo: repo.set_step("test", timeout=5, forbid="nan"), None),

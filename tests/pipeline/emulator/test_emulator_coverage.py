@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from npuci.evidence.coverage_files import merged, read_record
 from npuemu import coverage
 
 # A line that ends in `// ran` or `// not` must be reported so. No other line may be reported at all.
@@ -92,10 +93,9 @@ int main(int count, char**)
 
 
 def measured(shell, folder, *command):
-    (folder / "data").mkdir(exist_ok=True)
     result = shell.run(*command, cwd=folder, **{coverage.DATA_VARIABLE: str(folder / "data")})
-    report = coverage.lcov(folder / "data")
-    return result, report, {int(line): ran == "1" for line, ran in re.findall(r"DA:(\d+),(\d)", report)}
+    files = merged(part for record in folder.glob("data/*") for part in read_record(record))
+    return result, list(files), {line: ran for file in files.values() for line, ran in file.lines}
 
 
 def marked(source):
@@ -107,9 +107,9 @@ def test_each_statement_is_reported_even_in_unused_templates_and_after_a_crash(s
     (tmp_path / "算子 a.asc").write_bytes(PROGRAM.replace("\n", "\r\n").encode("utf-8-sig"))
     root = {coverage.ROOT_VARIABLE: str(tmp_path)}
     shell.check("bisheng", "算子 a.asc", "--npu-arch=dav-2201", "-o", "program", cwd=tmp_path, **root)
-    result, report, lines = measured(shell, tmp_path, "./program")
+    result, files, lines = measured(shell, tmp_path, "./program")
     assert result.returncode == 0
-    assert re.findall("SF:(.*)", report) == ["算子 a.asc"]
+    assert files == ["算子 a.asc"]
     assert lines == marked(PROGRAM)
 
     result, _, later = measured(shell, tmp_path, "./program", "traps")

@@ -16,6 +16,7 @@ def copy_samples(root):
         shutil.copy(ROOT / name, root)
     repo = Repo(root)
     repo.configure(steps={})  # they are about npuci's own source, which is not copied
+    repo.configure(generated_cases={"seconds": 0})  # they would take that long for every edit
     repo.git("init", "-q", "-b", "main")
     repo.commit("Add the sample ops")
     return repo

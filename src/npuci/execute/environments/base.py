@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Protocol
 
+from npuci.evidence.coverage_files import RECORDS
 from npuci.execute.cache.footprint import Footprint
 from npuci.execute.environments.process import Ending
 from npuci.execute.logs import Log
@@ -80,7 +81,7 @@ class CommandRequest:
             **({"NPUCI_CARDS": str(spec.cards)} if spec.activity == "test" else {}),
             "TMPDIR": str(workspace.scratch),
             "GIT_CEILING_DIRECTORIES": str(workspace.root),
-            **({"NPUCI_EMULATED": "1", "NPUEMU_SOC": spec.soc} if spec.device == "emulator" else {}),
+            **(_for_emulator(spec, workspace) if spec.device == "emulator" else {}),
         }
         own = {name: fill(value, values) for name, value in spec.env.items()}
         command = fill_command(spec.command, values)
@@ -130,6 +131,12 @@ class Environment(Protocol):
 
     def interact(self, request: CommandRequest, control: Control) -> int:
         """Run the command on this process's terminal, without a timeout. Returns the exit status."""
+
+
+def _for_emulator(spec: StepSpec, workspace: Workspace) -> dict[str, str]:
+    """Whatever a step compiles gets probes, and only tests record them."""
+    variables = {"NPUCI_EMULATED": "1", "NPUEMU_SOC": spec.soc, "NPUEMU_COVERAGE_ROOT": str(workspace.work)}
+    return variables | {"NPUEMU_COVERAGE_DATA": str(workspace.scratch / RECORDS) if spec.activity == "test" else ""}
 
 
 def plog_folder(workspace: Workspace) -> Path:

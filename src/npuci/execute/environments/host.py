@@ -28,7 +28,7 @@ from npuci.execute.logs import Log
 from npuci.execute.specs import Control
 from npuci.execute.workspace import Workspace
 
-EMULATOR_VARIABLES = ("NPUEMU_WARN", "NPUEMU_CASES", "NPUEMU_SEED")
+EMULATOR_VARIABLES = ("NPUEMU_WARN", "NPUEMU_CASES", "NPUEMU_SEED", "NPUEMU_CORES", "NPUEMU_DETERMINISTIC")
 # These can change a result, so they are part of the cache keys.
 _TOOLCHAIN_VARIABLES = (
     *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH"),
@@ -36,7 +36,8 @@ _TOOLCHAIN_VARIABLES = (
     *(*EMULATOR_VARIABLES, "PYENV_VERSION", "PATH", "LANG", "LC_*", "TZ"),
 )
 _OTHER_VARIABLES = ("HOME", "USER", "LOGNAME", "CCACHE_*", "SSL_CERT_*", "PYENV_*")
-_WRITTEN_TO = ("*CACHE*", "ASCEND_PROCESS_LOG_PATH", "ASCEND_WORK_PATH")  # their folders change with every step
+# Their folders change with every step.
+_WRITTEN_TO = ("*CACHE*", "ASCEND_PROCESS_LOG_PATH", "ASCEND_WORK_PATH", "NPUEMU_COVERAGE_*", "NPUEMU_EXPLORE")
 _NEVER = ("*TOKEN*", "*SECRET*", "*PASSWORD*", "NPUCI_HUB", "NPUCI_WEBHOOK*", *DEVICE_VARIABLES)
 _VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
 _OWN_FOLDERS = ("ASCEND_CACHE_PATH", "ASCEND_WORK_PATH")  # CANN keeps compiled kernels there, if they are set

@@ -124,18 +124,21 @@ class TestRunner:
         (folder / "orders.json").write_text(json.dumps(orders))
         return folder
 
-    def _run(self, folder: Path, log: Log) -> Ending:
-        work = self.workspace.work
-        env = {
-            "PYTEST_ADDOPTS": f"--rootdir={shlex.quote(str(work))} {self.spec.env.get('PYTEST_ADDOPTS', '')}",
-            "NPUCI_PROGRESS": str(folder),
-            "NPUCI_CAPTURE": str(folder),
-            "PYTEST_PLUGINS": ",".join(filter(None, ["npuci_pytest", self.spec.env.get("PYTEST_PLUGINS")])),
+    def request(self, folder: Path, env: Mapping[str, str]) -> CommandRequest:
+        """Describe a run of the test command with the plugin. `folder` is for the files that it writes."""
+        work, own = self.workspace.work, self.spec.env
+        plugins = ["npuci_pytest", env.get("PYTEST_PLUGINS"), own.get("PYTEST_PLUGINS")]
+        for_pytest = {
+            "PYTEST_ADDOPTS": f"--rootdir={shlex.quote(str(work))} {own.get('PYTEST_ADDOPTS', '')}",
+            "PYTEST_PLUGINS": ",".join(filter(None, plugins)),
             "PYTHONFAULTHANDLER": "1",
         }
-        request = CommandRequest.of(self.spec, self.workspace, folder, env)
-        request = replace(request, lease=self.lease, python_path=(work / PLUGIN,), footprint=self.footprint)
-        return self.environment.run(request, log, self.control)
+        request = CommandRequest.of(self.spec, self.workspace, folder, {**env, **for_pytest})
+        return replace(request, lease=self.lease, python_path=(work / PLUGIN,), footprint=self.footprint)
+
+    def _run(self, folder: Path, log: Log) -> Ending:
+        env = {"NPUCI_PROGRESS": str(folder), "NPUCI_CAPTURE": str(folder)}
+        return self.environment.run(self.request(folder, env), log, self.control)
 
     def _read(self, folder: Path, evidence: Evidence) -> PytestRecord:
         """Add the run's JUnit and profiler files to the evidence, and return what the plugin recorded."""

@@ -17,6 +17,7 @@ from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control, NotPreparedError, StepResult, TestSpec
 from npuci.execute.testing.evidence import TestRunner
+from npuci.execute.testing.generated import explore
 from npuci.execute.testing.libraries import SHARED_LIBRARY, built_libraries, built_packages
 from npuci.execute.testing.preparation import Logs, run_preparation
 from npuci.execute.testing.verdict import judge
@@ -54,6 +55,9 @@ class TestWork:
     ) -> StepResult:
         """Runs the tests. `base` is the other side of a comparison, or the result of its failed preparation."""
         head = replace(head, lease=lease)
+        if asked := self.spec.exploration:
+            found = explore(head, base.workspace if isinstance(base, TestRunner) else None, asked, self.pool.store)
+            return replace(found, place=lease.place if lease else found.place)
         result = self._test(head)
         if base and self.spec.comparison and result.status is Status.PASSED:
             if not _has_timings(result):

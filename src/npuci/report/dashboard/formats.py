@@ -32,6 +32,8 @@ FINDINGS = {
     FindingKind.SLOWER: ("▲", "warn"),
     FindingKind.LESS_PRECISE: ("◔", "warn"),
     FindingKind.FEWER_TESTS: ("↓", "warn"),
+    FindingKind.UNREACHED: ("◌", "warn"),
+    FindingKind.GENERATED: ("?", "warn"),
     FindingKind.FLAKY: ("≈", "warn"),
     FindingKind.UNSTEADY: ("≈", "plain"),
     FindingKind.PASSES_AGAIN: ("✓", "good"),

@@ -11,6 +11,8 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from npuci.analysis.trends import Trend, Trends
+from npuci.evidence.coverage import COVERAGE, Coverage
+from npuci.evidence.generated import GENERATED, GeneratedCases
 from npuci.evidence.slowdown import Sensitivity
 from npuci.evidence.sorts import describe_all
 from npuci.files import is_plain_relative
@@ -21,6 +23,7 @@ from npuci.report.dashboard.heatmap import Heatmap, heatmap_of
 from npuci.report.dashboard.names import short_names
 from npuci.report.dashboard.table import Line, lines_of, table_context
 from npuci.report.dashboard.trends import chart_data, packed_points
+from npuci.results.model import RunInfo
 
 RECENT_RUNS = 30
 
@@ -35,6 +38,9 @@ class Panel:
     heatmap: Heatmap
     logs: list[tuple[str, str]]  # the name and address of those that still exist
     recent: list[TrendRow]  # the results that led up to this one
+    coverage: Coverage | None
+    coverage_trend: list[tuple[RunInfo, float]]  # the share of lines that ran, in those of `recent` that measured it
+    generated: GeneratedCases | None
 
 
 def op_context(
@@ -47,7 +53,7 @@ def op_context(
         if result := entry.result:
             if result.series not in by_target:
                 by_target[result.series] = Trend.read(result.series, history)
-            panels.append(_panel(entry, history.result(result.id), by_target[result.series], reports))
+            panels.append(_panel(entry, history.result(result.id), by_target[result.series], history, reports))
     trends = Trends(list(by_target.values()), history, sensitivity)
     tests = {test for panel in panels for test in panel.lines}
     tests |= {case.id for panel in panels for case in panel.recorded.job.cases}
@@ -67,7 +73,7 @@ def op_context(
     }
 
 
-def _panel(entry: GridEntry, recorded: StoredResult, trend: Trend, reports: Path) -> Panel:
+def _panel(entry: GridEntry, recorded: StoredResult, trend: Trend, history: Queries, reports: Path) -> Panel:
     lines = lines_of(recorded.job)
     logs = [
         (name, quote(os.fsencode(path)))
@@ -78,4 +84,8 @@ def _panel(entry: GridEntry, recorded: StoredResult, trend: Trend, reports: Path
     if recorded.info.baseline:
         earlier = [row for row in earlier if row.lane]
     heatmap = heatmap_of({test: line.accuracy for test, line in lines.items() if line.accuracy})
-    return Panel(entry, recorded, lines, heatmap, logs, earlier[-RECENT_RUNS:])
+    recent, evidence = earlier[-RECENT_RUNS:], recorded.job.evidence
+    coverage = COVERAGE.of(evidence)
+    past = history.evidence(Series.of(recorded.job), [row.run for row in recent]) if coverage else {}
+    shares = [(history.info(row.run), each.share) for row in recent if (each := COVERAGE.of(past.get(row.run, {})))]
+    return Panel(entry, recorded, lines, heatmap, logs, recent, coverage, shares, GENERATED.of(evidence))

@@ -13,19 +13,23 @@ from npuci.history.records import Series
 from npuci.kinds import KINDS
 from npuci.plan.model import Job
 from npuci.results.model import JobResult, Role, Status
+from npuci.run.commands import with_base
 from npuci.run.graph.known_failures import known_failures_of
+from npuci.run.graph.scrutiny import OwnCode, search_seconds, search_spec
 from npuci.run.graph.shards import split
 from npuci.run.graph.step import A_FAILURE, ALL_BUT_A_PASS, JobGraph, Need, Rule, Step, StepId, Use, known
 from npuci.run.reading.reader import Reader
 from npuci.run.reading.staging import Staged
 from npuci.run.request import Request
 
+_NO_GENERATOR = "Cases are generated only for torch extensions, and for cann-ops with csv cases."
 _HOST_ONLY = "The change reaches only its host tests, so it took no card."
 # What a step takes from an earlier one of each role, and which of that one's statuses stop it.
 _EDGES = {
     Role.REQUIREMENT: (Use.NOTHING, ALL_BUT_A_PASS),
     Role.BUILD: (Use.ARTIFACTS, ALL_BUT_A_PASS),
     Role.TEST: (Use.NOTHING, ALL_BUT_A_PASS - {Status.UNTESTED}),
+    Role.CHECK: (Use.NOTHING, A_FAILURE),
     Role.BASE: (Use.BASE, frozenset()),
 }
 
@@ -56,6 +60,11 @@ class JobLayout:
     def host_tests_suffice(self) -> bool:
         op = self.job.op
         return bool(self.staged.host_test) and not self.is_gate and KINDS[op.builder.kind].host_tests_suffice(op)
+
+    @property
+    def tests(self) -> list[Step]:
+        """The test steps that it has so far at this placement."""
+        return [step for step in self.steps if step.role is Role.TEST and step.of_gate == self.is_gate]
 
     def step(self, name: str, role: Role, work: AnySpec | Rule, prefix: str = "") -> Step:
         """Make a step that comes after all those that the job has so far."""
@@ -96,7 +105,7 @@ def gate(layout: JobLayout) -> Iterable[Step]:
         return ()
     staged = layout.reader.stage(layout.job, layout.placement.gate)
     emulated = replace(layout, placement=layout.placement.gate, staged=staged, steps=[*layout.steps])
-    return _laid_out(emulated, (build, test))[len(layout.steps) :]
+    return _laid_out(emulated, (build, test, generated_cases, coverage))[len(layout.steps) :]
 
 
 def build(layout: JobLayout) -> Iterator[Step]:
@@ -122,7 +131,7 @@ def test(layout: JobLayout) -> Iterator[Step]:
         yield layout.step("test", Role.TEST, known(Status.UNTESTED, staged.lacks))
         return
     spec = replace(layout.narrowed(staged.test), avoid=options.avoid.get(job.id, ()))
-    if staged.base and not layout.is_gate:
+    if options.compare and staged.base and not layout.is_gate:
         yield _build_step(layout, staged.base.build, Role.BASE, "base-")
         rounds = layout.request.config.pipeline.performance.rounds
         spec = replace(spec, comparison=Comparison(staged.base.test.files, (), rounds))
@@ -138,8 +147,37 @@ def test(layout: JobLayout) -> Iterator[Step]:
     yield replace(step, work=partial(join_shards, spec), needs=(*step.needs, *joined))
 
 
+def generated_cases(layout: JobLayout) -> Iterator[Step]:
+    """Yield the search for faults that the tests miss, after the build of the base that it replays failures on."""
+    job, staged, alone = layout.job, layout.staged, bool(layout.request.options.explore)
+    seconds = search_seconds(job, staged.edits, layout.request) if layout.placement.device == "emulator" else 0
+    if not seconds or layout.placement.obstacle or staged.lacks or not layout.uses_device:
+        if alone:
+            yield layout.step("generated-cases", Role.TEST, known(Status.UNTESTED, staged.lacks or _NO_GENERATOR))
+        return
+    spec = search_spec(job, staged, seconds, layout.request)
+    step = layout.step("generated-cases", Role.TEST if alone else Role.CHECK, spec)
+    passed = tuple(Need(test.id) for test in layout.tests)
+    step = replace(step, needs=(*step.needs, *passed))
+    if staged.base and spec.comparison and not any(need.use is Use.BASE for need in step.needs):
+        base = _build_step(layout, staged.base.build, Role.PART, "base-")
+        yield replace(base, needs=passed)
+        step = replace(step, needs=(*step.needs, Need(base.id, Use.BASE, stops_at=frozenset())))
+    yield step
+
+
+def coverage(layout: JobLayout) -> Iterator[Step]:
+    """Yield the check that the tests ran every changed line, where that is required."""
+    is_required = layout.request.config.pipeline.coverage.changed_lines == "require"
+    if is_required and layout.staged.edits.lines and layout.tests and not layout.blank.narrowed:
+        rule = OwnCode(layout.job, layout.staged, layout.reader.store).require_changed_lines
+        gate = [step for step in layout.steps if step.role is Role.TEST and step not in layout.tests]
+        needs = [*(Need(t.id, Use.RESULT) for t in layout.tests), *(Need(t.id, Use.RESULT, A_FAILURE) for t in gate)]
+        yield replace(layout.step("coverage", Role.CHECK, rule), needs=tuple(needs))
+
+
 Stage = Callable[[JobLayout], Iterable[Step]]
-STAGES: list[Stage] = [lint, gate, build, host_test, test]
+STAGES: list[Stage] = [lint, gate, build, host_test, test, generated_cases, coverage]
 
 
 def graph_of_op(
@@ -163,12 +201,16 @@ def graph_of_op(
     layout = JobLayout(job, placement, staged, blank, request, reader, test_seconds.get(Series.of(blank), {}))
     has_all_it_needs = job.target.build_only or bool(staged.lacks and layout.host_tests_suffice)
     only_built = options.build_only and not job.target.build_only
-    narrowed = bool(options.keyword) or only_built or (job.host_only and not has_all_it_needs)
+    narrowed = bool(options.keyword or options.explore) or only_built or (job.host_only and not has_all_it_needs)
     notes = [_HOST_ONLY] if job.host_only and not blank.build_only else []
     if options.compare and layout.uses_device and not staged.base:
         notes.append("Not compared with the base: the job is new.")
     blank = replace(blank, narrowed=narrowed, notes=tuple(notes))
-    return JobGraph(blank, _laid_out(layout, STAGES), may_be_untested=job.op.name in pipeline.allow_untested)
+    steps = _laid_out(replace(layout, blank=blank), (build, generated_cases) if options.explore else STAGES)
+    if staged.edits.base and (options.explore or any(step.role is Role.CHECK for step in steps)):
+        blank = replace(blank, rerun=with_base(blank.rerun, staged.edits.base, options))
+    complete = OwnCode(job, staged, reader.store).completed
+    return JobGraph(blank, steps, may_be_untested=job.op.name in pipeline.allow_untested, complete=complete)
 
 
 def _laid_out(layout: JobLayout, stages: Sequence[Stage]) -> tuple[Step, ...]:

@@ -86,6 +86,7 @@ class JobGraph:
     blank: JobResult  # holds what is known of the job before any step has run
     steps: tuple[Step, ...]
     may_be_untested: bool = False
+    complete: Callable[[JobResult], JobResult] = lambda result: result  # adds what needs the job's files
 
 
 def known(status: Status, message: str = "") -> Rule:

@@ -12,11 +12,14 @@ from npuci.engine.base import Placement, StandIn
 from npuci.errors import UsageError
 from npuci.execute.cache.store import Store
 from npuci.execute.specs import CommandSpec
+from npuci.plan.edits import EditFinder
 from npuci.plan.lint import lint_job
 from npuci.plan.model import Job, Plan, StepJob
 from npuci.plan.project import Project
 from npuci.plan.select import merge_base
+from npuci.repo.patterns import is_within
 from npuci.results.model import Cell, RunInfo
+from npuci.run.graph.scrutiny import search_seconds
 from npuci.run.reading.info import run_info
 from npuci.run.reading.planning import base_ref, full_matrix, plan_for, with_jobs
 from npuci.run.reading.staging import Staged, Stager
@@ -77,6 +80,7 @@ class DirectReader:
         self._request = request
         self._head = project
         self._base: Project | None = None
+        self._edits: EditFinder | None = None
         self._stager = cache(lambda project: Stager(project, self.store, whole_tree=request.options.whole_tree))
 
     @property
@@ -89,14 +93,14 @@ class DirectReader:
         config, selection, origin = request.config, request.selection, request.origin
         project, plan = plan_for(config, selection, origin.base)
         self._head, plan = project, with_jobs(plan, project, request.also)
-        base = plan.base
-        if not base and (request.options.compare or origin.base):
-            with nullcontext() if request.options.compare else suppress(UsageError):
+        base, options = plan.base, request.options
+        if not base and (options.compare or options.explore or origin.base):
+            with nullcontext() if options.compare or (options.explore and origin.base) else suppress(UsageError):
                 base = merge_base(project, base_ref(config, selection, origin.base))
         self._base = project.at(base) if base and plan.jobs else None
-        changed = tuple(sorted(self._base.tree.differences(project.tree))) if self._base else ()
-        compared_with = base if request.options.compare else ""
-        return Planned(plan, self._info(plan), full_matrix(project), compared_with, changed)
+        self._edits = EditFinder(self._base.tree, project.tree) if self._base else None
+        changed = tuple(sorted(self._edits.differing)) if self._edits else ()
+        return Planned(plan, self._info(plan), full_matrix(project), base if options.compare else "", changed)
 
     def lint(self, job: Job) -> Linted:
         violations = lint_job(self.project.sources, job.op, job.target.archs)
@@ -105,8 +109,15 @@ class DirectReader:
 
     def stage(self, job: Job, placement: Placement) -> Staged:
         staged = self._stage(self.project, job, placement)
+        if not (self._base and self._edits):
+            return staged
+        files = self.store.manifest(staged.build.files).keys() | self.store.manifest(staged.test.files).keys()
+        staged = replace(staged, edits=self._edits.among([path for path in files if not is_within(path, job.op.tests)]))
         compares = self._request.options.compare and placement.stand_in is not StandIn.GATE
-        if self._base and compares and (earlier := self._base.job(*job.id)):
+        searches = (
+            placement.device == "emulator" and staged.edits.base and search_seconds(job, staged.edits, self._request)
+        )
+        if (compares or searches) and (earlier := self._base.job(*job.id)):
             return replace(staged, base=self._stage(self._base, earlier, placement))
         return staged
 

@@ -6,7 +6,7 @@ import io
 import json
 import os
 import zipfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +21,7 @@ from npuci.execute.testing.evidence import PLUGIN
 from npuci.kinds import KINDS
 from npuci.kinds.base import Prerequisite
 from npuci.placeholders import OF_TESTS, fill, names_in
+from npuci.plan.edits import Edits
 from npuci.plan.inputs import Inputs
 from npuci.plan.model import Job, StepJob
 from npuci.plan.project import Project
@@ -41,7 +42,8 @@ class Staged:
     test: TestSpec  # both still without artifacts
     lacks: str  # why `test` has nothing to run, or ""
     inputs: str  # digest of the files of all the steps
-    base: Staged | None = None  # with --compare: the same at the base commit, if that has the job
+    base: Staged | None = None  # the same at the base commit, if that has the job and a step needs it
+    edits: Edits = field(default_factory=Edits)  # of the files of its build and its tests, but for the tests themselves
 
 
 class Stager:
@@ -207,6 +209,8 @@ class Stager:
         assert package and package.origin  # noqa: PT018
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as archive:
-            for file in sorted(Path(package.origin).parent.glob("*.py")):
-                archive.writestr(zipfile.ZipInfo(f"npuci_pytest/{file.name}"), file.read_bytes())  # with no date
+            for file in sorted((folder := Path(package.origin).parent).rglob("*.py")):
+                archive.writestr(
+                    zipfile.ZipInfo(str(file.relative_to(folder.parent))), file.read_bytes()
+                )  # with no date
         return {PLUGIN: FileEntry(self._store.put(content.getvalue()))}

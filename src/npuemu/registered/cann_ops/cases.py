@@ -8,9 +8,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from npuemu.registered.cann_ops.layout import OpFolder
 from npuemu.registered.cann_ops.tables import rows_of
 from npuemu.registered.datatypes import FORMATS, DataType, type_named
 from npuemu.registered.definitions import Combination, Definition, Operand
@@ -21,6 +23,8 @@ SMALL = 1 << 20
 LARGEST = 1 << 24
 MOST_CPU_SECONDS = 120
 """For a case's kernel, and for each call of the op's Python."""
+GENERATED = "generated_"
+"""Starts the name of a generated case. One that was added to the op's cases is always in the sample."""
 _LARGE_CASES = 2
 _CONSTANTS = {"inf": math.inf, "nan": math.nan}
 
@@ -53,8 +57,9 @@ class Case:
     tolerances: Sequence[tuple[float, float]]
     """For each output tensor: a relative error, and the share of elements that may exceed it."""
     absolute_tolerance: float
+    row: Mapping[str, str]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return max(sum(math.prod(tensor.shape) for tensor in group) for group in (*self.inputs, *self.outputs))
 
@@ -67,14 +72,20 @@ class Sample:
     left_out: Counter[str]
 
 
+def files_of(folder: OpFolder) -> list[Path]:
+    """A folder for another architecture is left out."""
+    parts = ("", folder.arch_folder)
+    return [file for part in parts for file in sorted((folder.path / "tests/st" / part).glob("*.csv"))]
+
+
 def rows(files: Sequence[Path]) -> Iterator[tuple[Path, dict[str, str]]]:
     """Files with an `api_name` column test aclnn or torch, and not the kernel."""
     for file in files:
         yield from ((file, cells) for cells in rows_of(file) if "api_name" not in cells and any(cells.values()))
 
 
-def sample(files: Sequence[Path], op: Definition, soc: str, *, count: int, seed: str) -> Sample:
-    """A case keeps its place in the order when others are added. Each set of data types comes up in turn."""
+def read(files: Sequence[Path], op: Definition, soc: str) -> tuple[list[Case], Counter[str]]:
+    """The cases that the emulator can run, whatever their size, and how many were left out for each reason."""
     usable, left_out = [], Counter[str]()
     listed = op.combinations()
     for number, (file, row) in enumerate(rows(files), 1):
@@ -83,6 +94,14 @@ def sample(files: Sequence[Path], op: Definition, soc: str, *, count: int, seed:
             usable.append(_case(file, named, op, listed, soc))
         except UnusableCaseError as reason:
             left_out[str(reason)] += 1
+    return usable, left_out
+
+
+def sample(files: Sequence[Path], op: Definition, soc: str, *, count: int, seed: str) -> Sample:
+    """A case keeps its place in the order when others are added. Each set of data types comes up in turn."""
+    usable, left_out = read(files, op, soc)
+    always = [case for case in usable if case.name.startswith(GENERATED) and case.size <= LARGEST]
+    usable = [case for case in usable if case not in always]
     fitting = [case for case in usable if case.size <= SMALL]
     if not fitting:
         fitting = sorted((case for case in usable if case.size <= LARGEST), key=lambda case: case.size)[:_LARGE_CASES]
@@ -92,7 +111,7 @@ def sample(files: Sequence[Path], op: Definition, soc: str, *, count: int, seed:
     for case in fitting:
         by_types.setdefault(tuple(group[0].type for group in (*case.inputs, *case.outputs) if group), []).append(case)
     ordered = [case for turn in itertools.zip_longest(*by_types.values()) for case in turn if case]
-    return Sample(ordered, count, left_out)
+    return Sample([*always, *ordered], len(always) + count, left_out)
 
 
 def _case(file: Path, row: Mapping[str, str], op: Definition, listed: Sequence[Combination], soc: str) -> Case:
@@ -118,7 +137,7 @@ def _case(file: Path, row: Mapping[str, str], op: Definition, listed: Sequence[C
         raise UnusableCaseError("their outputs are empty")
     combination = _combination(listed, [*inputs, *outputs])
     name, op_name = row["testcase_name"], row.get("op_name", "")
-    return Case(name, file, op_name, inputs, outputs, in_place, combination, attributes, tolerances, absolute)
+    return Case(name, file, op_name, inputs, outputs, in_place, combination, attributes, tolerances, absolute, row)
 
 
 def _with_both_spellings(attributes: dict[str, Any], op: Definition) -> dict[str, Any]:

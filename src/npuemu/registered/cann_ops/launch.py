@@ -1,43 +1,41 @@
-"""Runs one case through the op's tiling and kernel. A failed check ends its process, so each case has its own."""
+"""Runs cases through an op's tiling and kernel. A failed check ends its process, so they run in workers."""
 
-import ctypes
-import faulthandler
-import mmap
 import os
-import resource
-import signal
-import struct
-import sys
-import tempfile
-import traceback
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from npuemu import UNSUPPORTED
-from npuemu.registered.cann_ops.arrays import Array, device_bytes, from_device, to_device
-from npuemu.registered.cann_ops.cases import MOST_CPU_SECONDS, Case, Tensor, UnusableCaseError
+from npuemu.explore.worker import Worker, WorkerEndedError, WorkerTooSlowError
+from npuemu.registered.cann_ops.arrays import Array
+from npuemu.registered.cann_ops.calls import Calls, Tiling
+from npuemu.registered.cann_ops.cases import MOST_CPU_SECONDS, Case
 from npuemu.registered.cann_ops.golden import Inputs
-from npuemu.registered.datatypes import FORMATS
-from npuemu.registered.definitions import HOST_READS_FLAG, OPTIONAL_FLAG, Attribute, Definition, Operand
+from npuemu.registered.cann_ops.layout import OpFolder
+from npuemu.registered.definitions import Combination, Definition, Registry
 from npuemu.registered.errors import GapError, OpError
 from npuemu.registered.kernels import Kernel
+from npuemu.registered.tools import Tools
 
-_PADDING = 32
-_PACKING = {"int": "q", "float": "f", "bool": "?"}
-_LIST_MAKERS = {"int": "aclCreateIntArray", "float": "aclCreateFloatArray", "bool": "aclCreateBoolArray"}
-_CONVERSIONS: dict[str, Callable[[Any], Any]] = {"int": int, "float": float, "bool": bool}
+Variables = tuple[tuple[str, str], ...]
+"""Those of the emulator's that a case runs under."""
+Variant = tuple[Combination, int]
+"""The data types and the tiling key that a kernel is compiled for."""
+
+_TILING_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class Outputs:
-    tensors: list[list[Tensor]]
-    """The case's, with the shapes to allocate."""
+class Loaded:
+    """A case with its data, ready to run."""
+
+    case: Case
+    """Its outputs have the shapes to allocate."""
+    inputs: Inputs
     counts: list[int]
-    """How many elements of each to read back. The kernel need not write the others."""
+    """How many elements of each output to read back. The kernel need not write the others."""
 
 
 @dataclass(frozen=True)
@@ -45,153 +43,88 @@ class Run:
     outputs: list[Array] | None
     """None if it failed."""
     log: str
+    key: int | None = None
+    compiled: bool = True
 
 
-def run(library: ctypes.CDLL, kernel: Kernel, case: Case, inputs: Inputs, outputs: Outputs, *, drop_block: bool) -> Run:
-    """With `drop_block`, the kernel's first block does nothing."""
-    built = kernel.tools.scratch
-    tensors = [tensor for group in outputs.tensors for tensor in group]
-    results = [_shared_array(tensor, count) for tensor, count in zip(tensors, outputs.counts, strict=True)]
-    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
-        sys.stdout.flush()
-        child = os.fork()
-        if child == 0:
-            os.dup2(log.fileno(), 1)
-            os.dup2(log.fileno(), 2)
-            if drop_block:
-                os.environ["NPUEMU_DROP_BLOCK"] = "1"
-            call = _Call(library, kernel.op)
-            _end_with(
-                lambda: call.run(
-                    case, inputs, outputs.tensors, results, lambda key: kernel.build(case.combination, key, built)
-                )
-            )
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        log.seek(0)
-        text = log.read()
-    if status == -signal.SIGXCPU:
-        raise UnusableCaseError(f"they take over {MOST_CPU_SECONDS} CPU-seconds")
-    if "symbol lookup error" in text:
-        text += f"npuemu: error: calling host code outside the op's dependencies is {UNSUPPORTED}\n"
-    if status < 0:
-        text += f"npuemu: error: the case ended with {signal.Signals(-status).name}\n"
-    return Run(list(map(from_device, tensors, results, outputs.counts)) if status == 0 else None, text)
+class BuiltOp:
+    """An op whose host library is built. Its kernels are compiled as cases ask for them."""
 
-
-def _end_with(work: Callable[[], None]) -> None:
-    status = 1
-    try:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        faulthandler.disable()  # a crash is the kernel's, and Python's stack says nothing about it
-        work()
-        status = 0
-    except OpError as error:
-        print(error, file=sys.stderr)
-    except Exception:
-        print(f"npuemu: error: this case is {UNSUPPORTED}\n{traceback.format_exc()}", file=sys.stderr)
-    finally:
-        sys.stderr.flush()
-        ctypes.CDLL(None).fflush(None)
-        os._exit(status)
-
-
-def _shared_array(tensor: Tensor, count: int) -> Array:
-    """Bytes that the parent sees the child's writes to."""
-    size = device_bytes(tensor, count)
-    return np.frombuffer(mmap.mmap(-1, max(1, size)), np.uint8, size)
-
-
-class _Call:
-    """The framework's calls of npuemu/op_call.h, in order."""
-
-    def __init__(self, library: ctypes.CDLL, op: Definition) -> None:
-        self._library = library
-        self._op = op
-
-    def run(
-        self,
-        case: Case,
-        inputs: Inputs,
-        outputs: list[list[Tensor]],
-        results: list[Array],
-        build: Callable[[int], Path],
+    def __init__(
+        self, tools: Tools, folder: OpFolder, third_party: Path, library: Path, variables: Mapping[str, str]
     ) -> None:
-        call = self._pointer("npuemuOpBegin", self._op.type.encode())
-        sources = [list(map(self._upload, *pair)) for pair in zip(case.inputs, inputs, strict=True)]
-        for operand, tensors, arrays, addresses in zip(self._op.inputs, case.inputs, inputs, sources, strict=True):
-            # The op's input function may have changed a shape.
-            shapes = [t.shape if a.size == np.prod(t.shape) else a.shape for t, a in zip(tensors, arrays, strict=True)]
-            self._add(call, operand, list(zip(tensors, shapes, addresses, strict=True)))
-        targets = []
-        for index, (operand, tensors) in enumerate(zip(self._op.outputs, outputs, strict=True)):
-            by_name = self._op.written_input(operand)
-            written = case.in_place.get(index) if by_name is None else by_name
-            addresses = sources[written] if written is not None else [self._allocate(device_bytes(t)) for t in tensors]
-            triples = [(tensor, tensor.shape, address) for tensor, address in zip(tensors, addresses, strict=False)]
-            self._add(call, operand, triples)
-            targets += addresses[: len(tensors)]
-        for attribute in self._op.attributes:
-            self._add_attribute(call, attribute, case.attributes.get(attribute.name))
-        key, workspace = ctypes.c_uint64(), ctypes.c_uint64()
-        self._require("npuemuOpTile", call, ctypes.byref(key), ctypes.byref(workspace))
-        self._library.npuemuOpUseKernel(call, os.fsencode(build(key.value)))
-        resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS + 1))
-        self._require("npuemuOpLaunch", call, self._allocate(workspace.value), workspace)
-        for result, address in zip(results, targets, strict=True):
-            self._copy(ctypes.c_void_p(result.ctypes.data), address, result.nbytes)
+        self._tools, self._third_party, self._library, self._variables = tools, third_party, library, variables
+        self._workers: dict[Variables, Worker] = {}
+        self._kernels: dict[Variant, Path | OpError] = {}
+        self.folder = folder
+        worker = Worker(partial(Calls, library, None), variables)
+        try:
+            self._registry: Registry = worker.call("registry", seconds=MOST_CPU_SECONDS)
+        except WorkerEndedError as error:
+            raise OpError(str(error)) from None
+        worker.stop()
+        self.op = _definition(self._registry, folder)
 
-    def _add(self, call: Any, operand: Operand, members: Sequence[tuple[Tensor, Sequence[int], Any]]) -> None:
-        tensors = [self._tensor(*member) for member in members]
-        flags = operand.flags | HOST_READS_FLAG | OPTIONAL_FLAG
-        if operand.is_list:
-            array = (ctypes.c_void_p * len(tensors))(*tensors)
-            made = self._pointer("aclCreateTensorList", array, ctypes.c_uint64(len(tensors)))
-            self._library.npuemuOpTensorList(call, operand.name.encode(), made, flags)
-        else:
-            self._library.npuemuOpTensor(call, operand.name.encode(), tensors[0] if tensors else None, flags)
+    def is_compiled(self, variant: Variant) -> bool:
+        return variant in self._kernels
 
-    def _add_attribute(self, call: Any, attribute: Attribute, given: Any) -> None:
-        value = attribute.default if given is None else given
-        kind = attribute.type.removeprefix("list_")
-        if kind == "string":
-            self._library.npuemuOpTextAttribute(call, b"", str(value).encode(), 0)
-            return
-        if kind not in _PACKING:
-            raise GapError(f"an attribute that is a list of lists ({attribute.name})")
-        values = [_CONVERSIONS[kind](item) for item in (value if isinstance(value, (list, tuple)) else [value])]
-        packed = np.array(values, dtype=_PACKING[kind]).tobytes()
-        if attribute.type == kind:
-            self._library.npuemuOpAttribute(call, packed, ctypes.c_size_t(struct.calcsize(_PACKING[kind])))
-        else:
-            array = self._pointer(_LIST_MAKERS[kind], packed, ctypes.c_uint64(len(values)))
-            self._library.npuemuOpListAttribute(call, b"", array, 0)
+    def try_tiling(self, case: Case, variables: Variables) -> Tiling | None:
+        """None if it refuses the case. Raises WorkerEndedError if it crashes."""
+        tiling: Tiling | None = self._worker(variables).call("try_tiling", case, seconds=_TILING_SECONDS)
+        return tiling
 
-    def _tensor(self, tensor: Tensor, shape: Sequence[int], address: Any) -> ctypes.c_void_p:
-        dims, rank = (ctypes.c_int64 * len(shape))(*shape), ctypes.c_uint64(len(shape))
-        layout = (tensor.type.number, None, ctypes.c_int64(0), FORMATS[tensor.format])
-        return self._pointer("aclCreateTensor", dims, rank, *layout, dims, rank, address)
+    def run(self, loaded: Loaded, variables: Variables, *, seconds: float, may_refuse: bool = False) -> Run | None:
+        """None if the tiling `may_refuse` the case, and does. Raises WorkerTooSlowError."""
+        worker, log, key = self._worker(variables), "", None
+        try:
+            key = worker.call("tile", loaded.case, loaded.inputs, may_refuse, seconds=seconds)
+            if key is None:
+                return None
+            log, kernel = worker.printed, self._compiled((loaded.case.combination, key))
+            if isinstance(kernel, OpError):
+                return Run(None, _tidied(f"{log}{kernel}\n"), key, compiled=False)
+            outputs = worker.call("launch", kernel, loaded.counts, seconds=seconds)
+            return Run(outputs, _tidied(log + worker.printed), key)
+        except WorkerTooSlowError:
+            raise
+        except WorkerEndedError as error:
+            return Run(None, _tidied(f"{log}{error}"), key)
 
-    def _upload(self, tensor: Tensor, array: Array) -> ctypes.c_void_p:
-        dense = to_device(tensor, array)
-        address = self._allocate(dense.nbytes)
-        self._copy(address, ctypes.c_void_p(dense.ctypes.data), dense.nbytes)
-        return address
+    def _worker(self, variables: Variables) -> Worker:
+        if variables not in self._workers:
+            make = partial(Calls, self._library, self.op)
+            self._workers[variables] = Worker(make, {**self._variables, **dict(variables)})
+        return self._workers[variables]
 
-    def _allocate(self, size: int) -> ctypes.c_void_p:
-        address = ctypes.c_void_p()
-        if self._library.aclrtMalloc(ctypes.byref(address), ctypes.c_size_t(size or _PADDING), 0) != 0:
-            raise GapError(f"an allocation of {size} bytes")
-        return address
+    def _compiled(self, variant: Variant) -> Path | OpError:
+        if variant not in self._kernels:
+            try:
+                self._kernels[variant] = self._kernel.build(*variant, self._tools.scratch)
+            except OpError as error:
+                self._kernels[variant] = error
+        return self._kernels[variant]
 
-    def _copy(self, to: Any, source: Any, size: int) -> None:
-        if size > 0:
-            self._require("aclrtMemcpy", to, ctypes.c_size_t(size), source, ctypes.c_size_t(size), 0)
+    @cached_property
+    def _kernel(self) -> Kernel:
+        folder, op = self.folder, self.op
+        options = folder.kernel_options(op, self._third_party, self._tools.scratch)
+        return Kernel(self._tools, self._registry, op, folder.kernel_source(op), folder.architecture, options)
 
-    def _pointer(self, name: str, *arguments: Any) -> ctypes.c_void_p:
-        function = getattr(self._library, name)
-        function.restype = ctypes.c_void_p
-        return ctypes.c_void_p(function(*arguments))
 
-    def _require(self, name: str, *arguments: Any) -> None:
-        if status := getattr(self._library, name)(*arguments):
-            raise OpError(f"npuemu: the call returns {status}")
+def _definition(registry: Registry, folder: OpFolder) -> Definition:
+    ops = [registry.definition(name, folder.soc) for name in registry.ops if folder.soc in registry.socs(name)]
+    if not ops:
+        raise GapError(f"an op that is not defined for {folder.soc}")
+    op = next((op for op in ops if op.kernel_name == folder.path.name), ops[0])
+    if op.type not in registry.tiled:
+        raise GapError(f"an op whose tiling is not in its folder or its dependencies' ({op.type})")
+    if not folder.kernel_source(op).is_file():
+        raise GapError(f"an op whose kernel is not in its folder ({folder.kernel_source(op)})")
+    return op
+
+
+def _tidied(log: str) -> str:
+    """Names a header of another op by its place in the repo, and not by the link that found it."""
+    if "symbol lookup error" in log:
+        log += f"npuemu: error: calling host code outside the op's dependencies is {UNSUPPORTED}\n"
+    return re.sub(r"/\S*/kernels/[^\s:]+", lambda path: os.path.relpath(os.path.realpath(path[0])), log)

@@ -1,0 +1,1 @@
+"""Generates cases for a registered op, from its csv cases and its definition."""

@@ -1,0 +1,203 @@
+"""A registered op as the subject of a search."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from random import Random
+
+from npuemu import coverage
+from npuemu.explore import search, sizes
+from npuemu.explore.aim import Aim
+from npuemu.explore.exchange import Example, Report, Request
+from npuemu.explore.search import INVALID, Outcome
+from npuemu.explore.worker import WorkerEndedError, WorkerTooSlowError
+from npuemu.registered.cann_ops import cases
+from npuemu.registered.cann_ops.cases import Case, UnusableCaseError
+from npuemu.registered.cann_ops.expectation import Expectation, Judged
+from npuemu.registered.cann_ops.generated.pool import FEW_CORES, Pool, Trial
+from npuemu.registered.cann_ops.generated.rows import row_of
+from npuemu.registered.cann_ops.generated.variations import Variations
+from npuemu.registered.cann_ops.golden import Assets
+from npuemu.registered.cann_ops.launch import BuiltOp
+from npuemu.registered.cann_ops.layout import OpFolder
+from npuemu.registered.definitions import Definition
+from npuemu.registered.errors import OpError
+from npuemu.registered.tools import Tools
+
+_MORE_CORES = 16  # how many times as many a chip has, at most
+
+
+def explore(tools: Tools, folder: OpFolder, third_party: Path, library: Path, request: Request) -> Report:
+    os.environ.setdefault(coverage.ROOT_VARIABLE, str(folder.repo.absolute()))
+    try:
+        return search.Search(_RegisteredOp(tools, folder, third_party, library, request), request).run()
+    except UnusableCaseError as reason:
+        return Report(notes=[f"No cases were generated, because {reason}."])
+
+
+class _RegisteredOp:
+    def __init__(self, tools: Tools, folder: OpFolder, third_party: Path, library: Path, request: Request) -> None:
+        self._tools, self._third_party, self._library, self._request = tools, third_party, library, request
+        self._aim = Aim(tools.scratch / "probes", request.changed)
+        self._head = BuiltOp(tools, folder, third_party, library, self._aim.variables)
+        op = self._head.op
+        self._seeds, _ = cases.read(cases.files_of(folder), op, folder.soc)
+        if not self._seeds:
+            raise UnusableCaseError("the op has no csv case to start from")
+        self._assets = Assets(folder.path / "tests/assets", op, folder.soc)
+        self._data_seed = os.environ.get("NPUEMU_SEED", "")  # as for the op's tests, which a case may be added to
+        random = Random(f"{request.seed} {self._data_seed}")
+        self._vary = Variations(op, self._seeds, random, sizes.numbers_in(request.changed_text))
+        other_tiling = self._base if request.changed else None
+        self._pool = Pool(self._head, other_tiling, self._vary, self._reshaped, self._aim, random, request.changed_text)
+        self._expected: tuple[Case, Expectation | None] | None = None
+
+    def cases(self) -> Iterator[Trial]:
+        taken = {seed.name for seed in self._seeds}
+        names = (name for number in range(1, 1 << 62) if (name := f"{cases.GENERATED}{number}") not in taken)
+        for trial, name in zip(self._pool.trials(self._seeds), names, strict=False):
+            named = replace(trial, case=replace(trial.case, name=name))
+            self._aim.take()
+            self._is_candidate = True
+            yield named
+
+    def run(self, trial: Trial, *, on_base: bool) -> Outcome:
+        outcome = self._run(trial, self._base if on_base else self._head)
+        if self._is_candidate:
+            self._is_candidate = False
+            is_valid = outcome.verdict != "invalid" and not outcome.may_be_emulator
+            self._pool.report(valid=is_valid, reached=self._aim.take())
+        return outcome
+
+    def smaller(self, trial: Trial) -> Iterator[Trial]:
+        case = trial.case
+        simpler = [
+            *(replace(trial, variables=tuple(v for v in trial.variables if v != gone)) for gone in trial.variables),
+            *(
+                replace(trial, case=self._vary.with_sizes(case, each))
+                for each in sizes.smaller(self._vary.shapes(case))
+            ),
+            replace(trial, case=self._vary.with_plain_values(case)),
+        ]
+        return (other for other in simpler if other != trial and other.size <= trial.size and self._is_cheap(other))
+
+    def on_all_cores(self, trial: Trial) -> Iterator[Trial]:
+        if FEW_CORES not in trial.variables:
+            return
+        variables, case = tuple(pair for pair in trial.variables if pair != FEW_CORES), trial.case
+        yield Trial(case, variables)
+        for factor in (_MORE_CORES, 12, 10, 2 * _MORE_CORES):
+            for size in sizes.free_sizes(self._vary.shapes(case)):
+                for larger in dict.fromkeys((size * factor, size + size // 64 * 64 * (factor - 1))):
+                    other = Trial(self._vary.with_sizes(case, {size: larger}), variables)
+                    if larger != size and other.size <= cases.LARGEST and self._is_cheap(other):
+                        yield other
+
+    def example(self, trial: Trial) -> Example:
+        expected = self._expectation(trial.case)
+        case = expected.loaded.case if expected else trial.case
+        tensors = (f"{tensor.type.numpy_name} {list(tensor.shape)}" for group in case.inputs for tensor in group)
+        words = [*tensors, *(f"{name}={value}" for name, value in case.attributes.items())]
+        return Example(case.name, ", ".join(words), str(case.file), row_of(case, self._head.op), dict(trial.variables))
+
+    @cached_property
+    def _base(self) -> BuiltOp | None:
+        """None if there is none, or if its op takes other operands or attributes."""
+        request, folder = self._request, self._head.folder
+        if not request.base:
+            return None
+        tools = Tools(self._tools.root, self._tools.scratch / "base")
+        tools.scratch.mkdir()
+        place = OpFolder(request.on_base(folder.repo), request.on_base(folder.path), folder.soc)
+        with suppress(OpError):
+            base = BuiltOp(
+                tools, place, self._third_party, request.on_base(self._library), {coverage.DATA_VARIABLE: ""}
+            )
+            return base if _takes_same_cases(base.op, self._head.op) else None
+        return None
+
+    def _run(self, trial: Trial, side: BuiltOp | None) -> Outcome:
+        expected = self._expectation(trial.case)
+        if side is None or expected is None or not any(expected.loaded.counts):
+            return INVALID
+        try:
+            run = side.run(expected.loaded, trial.variables, seconds=search.CASE_SECONDS, may_refuse=True)
+        except WorkerTooSlowError:
+            self._shun(trial.case)
+            return search.TOO_SLOW
+        if run is None:
+            return INVALID
+        if run.outputs is None:
+            return replace(search.stopped(run.log), may_be_emulator=not run.compiled)
+        if expected.is_met_exactly(run.outputs):
+            return Outcome("passed")
+        try:
+            with search.bounded():
+                worst = max(expected.judge(run.outputs), key=lambda judged: judged.comparison.share)
+        except (UnusableCaseError, MemoryError, search.ReferenceTooSlow):
+            return INVALID
+        share = worst.comparison.share
+        return (
+            Outcome("failed", worst.problem, _cause(worst, run.key), share)
+            if worst.problem
+            else Outcome("passed", share=share)
+        )
+
+    def _expectation(self, case: Case) -> Expectation | None:
+        """The last one is kept, since the base is given the same case."""
+        if self._expected is None or self._expected[0] is not case:
+            self._expected = case, None
+            try:
+                with suppress(UnusableCaseError, MemoryError, ValueError, OverflowError), search.bounded():
+                    self._expected = case, Expectation(self._head.op, self._assets, case, self._data_seed)
+            except search.ReferenceTooSlow:
+                self._shun(case)
+        return self._expected[1]
+
+    def _shun(self, case: Case) -> None:
+        """Later cases are to be smaller than this one, which took too long."""
+        self._pool.most_elements = max(1024, min(self._pool.most_elements, case.size // 8))
+
+    def _reshaped(self, case: Case) -> Case | None:
+        """The case with the shapes that the golden gives its outputs, or None if the golden refuses it."""
+        expected = self._expectation(case)
+        if expected is None:
+            return None
+        shapes = iter(expected.shapes)
+        outputs = [
+            [
+                tensor
+                if (shape := next(shapes, None)) is None or (operand.facts.get("kernel_shapes") or shape == ())
+                else replace(tensor, shape=shape)
+                for tensor in group
+            ]
+            for operand, group in zip(self._head.op.outputs, expected.loaded.case.outputs, strict=True)
+        ]
+        return replace(case, outputs=outputs)
+
+    def _is_cheap(self, trial: Trial) -> bool:
+        """Whether it needs no kernel to be compiled."""
+        try:
+            tiling = self._head.try_tiling(trial.case, trial.variables)
+        except WorkerEndedError:
+            return True
+        return tiling is not None and self._head.is_compiled((trial.case.combination, tiling.key))
+
+
+def _takes_same_cases(before: Definition, after: Definition) -> bool:
+    """An attribute may have been added, since the base simply is not given it."""
+    operands = [[operand.name for operand in op.operands] for op in (before, after)]
+    return operands[0] == operands[1] and {a.name for a in before.attributes} <= {a.name for a in after.attributes}
+
+
+def _cause(worst: Judged, key: int | None) -> str:
+    """Where only a few infinities or NaNs differ, that is one matter whatever the key."""
+    errors = worst.errors
+    special = not math.isfinite(worst.comparison.share) and bool(
+        errors.equal[errors.finite].mean() > 0.5 if errors.finite.any() else 1
+    )
+    return f"{worst.operand} {'special values' if special and errors.is_float else key}"
