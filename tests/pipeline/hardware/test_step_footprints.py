@@ -62,6 +62,12 @@ def test_a_file_that_a_step_only_writes_does_not_count_and_one_that_it_also_read
     assert (results[0].status, results[1].reused) == ("passed", reused)
 
 
+def test_a_space_in_the_path_of_the_cache_does_not_end_reuse(tmp_path):
+    steps = Steps.on(tmp_path / "my 算子", device="none")
+    (tmp_path / "my 算子/cache").mkdir(parents=True)
+    assert [steps.test("ls {scratch}", reuse=True).reused for _ in range(2)] == [False, True]
+
+
 def test_a_step_runs_under_no_filter_and_signals_do_not_make_its_calls_fail(tmp_path):
     steps = Steps.on(tmp_path, device="none")
     result = steps.test(

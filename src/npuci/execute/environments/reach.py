@@ -62,7 +62,8 @@ class Reach:
 
     def search(self, text: bytes, folder: Path | None = None) -> None:
         """Add all that the text names. A script may also name files relative to its own `folder`."""
-        rest = _ONLY_WRITTEN.sub(b"", text)
+        # The workspace's own path goes first, since a space in it would leave the start of a path outside.
+        rest = _ONLY_WRITTEN.sub(b"", text.replace(os.fsencode(self._own[:-1]), b"."))
         for name in self._unsearched:
             if os.fsencode(name) in text:
                 (self._read if os.fsencode(name) in rest else self._written).add(name)
