@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 _COMMENT_OR_STRING = re.compile(r'\#\[\[.*?(?:\]\]|\Z)|\#[^\n]*|("(?:[^"\\]|\\.)*")', re.DOTALL)
 _COMMAND = re.compile(r'(\w+)\s*\(((?:"(?:[^"\\]|\\.)*"|[^"()]|\([^()]*\))*)\)', re.DOTALL)
@@ -49,6 +50,16 @@ def calls(text: str) -> Iterator[Call]:
 def dependencies(text: str) -> list[str]:
     """The ops and shared folders that CMake builds whole with this op."""
     return [name for call in calls(text) for name in call.after("DEPENDENCIES")]
+
+
+def host_dependencies(text: str) -> list[str]:
+    """The folders in `<op>_depends`, of which CMake builds only the host code."""
+    found: list[str] = []
+    for call in calls(text):
+        words = call.words[1:] if call.name == "list" and call.words[:1] == ["APPEND"] else call.words
+        if call.name in ("set", "list") and words and words[0].endswith("_depends"):
+            found += takewhile(lambda word: word != "CACHE", words[1:])
+    return found
 
 
 def arch_folders(text: str) -> list[tuple[str, str]]:

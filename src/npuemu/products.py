@@ -31,12 +31,20 @@ CANN_LIBRARIES = (
 )
 """Libraries that builds name on the link line. Each is the one runtime library under another name."""
 
+_MATH = (
+    "acos acosh asin asinh atan atanh axpy ceil clamp cos cosh digamma erf erfc exp floor fma fmod frac hypot "
+    "is_finite is_inf is_nan lgamma log philox power rint round sign sin sinh tan tanh trunc where xor"
+)
+_ACTIVATIONS = "geglu gelu reglu sigmoid silu softmax swiglu swish"
+_ADVANCED = "".join(
+    f"adv_api/{group}/{name}.h "
+    for group, names in (("math", _MATH), ("activation", _ACTIVATIONS))
+    for name in names.split()
+)
 FORWARDING_HEADERS = {
     "acl/acl.h": "acl/acl_base.h acl/acl_rt.h",
     "kernel_operator.h": (
-        "adv_api/math/atan.h adv_api/math/axpy.h adv_api/math/cos.h adv_api/math/erf.h adv_api/math/erfc.h "
-        "adv_api/math/exp.h adv_api/math/fmod.h adv_api/math/log.h adv_api/math/power.h adv_api/math/sin.h "
-        "adv_api/pad/broadcast.h adv_api/reduce/reduce.h adv_api/sort/sort.h basic_api/kernel_basic_intf.h "
+        f"{_ADVANCED}adv_api/pad/broadcast.h adv_api/reduce/reduce.h adv_api/sort/sort.h basic_api/kernel_basic_intf.h "
         "basic_api/kernel_operator_block_sync_intf.h basic_api/kernel_operator_list_tensor_intf.h "
         "basic_api/kernel_vec_intf.h cpu_debug_launch.h kernel_basic_intf.h kernel_common.h "
         "kernel_operator_data_copy_intf.h kernel_operator_intf.h kernel_operator_list_tensor_intf.h kernel_tensor.h "

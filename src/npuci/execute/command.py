@@ -17,7 +17,7 @@ from npuci.execute.artifacts import collect, laid_together
 from npuci.execute.cache.footprint import Footprint
 from npuci.execute.cache.store import key_of
 from npuci.execute.environments.base import CommandRequest, Lease, read_plog
-from npuci.execute.environments.emulator import is_unsupported
+from npuci.execute.environments.emulator import gap_in
 from npuci.execute.environments.process import Ending
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log, excerpt
@@ -118,8 +118,8 @@ def not_its_fault(failure: StepResult, spec: StepSpec, output: str) -> StepResul
     """Give a failed command another result if the disk or the emulator is to blame."""
     if DISK_FULL in output:
         return replace(failure, status=Status.ERROR, message=f"The disk is full. Free some space.\n{failure.message}")
-    if spec.device == "emulator" and (line := next(filter(is_unsupported, output.splitlines()), "")):
-        return replace(failure, status=Status.UNTESTED, message=line.strip(), unsupported=True, cases=())
+    if spec.device == "emulator" and (gap := gap_in(output)):
+        return replace(failure, status=Status.UNTESTED, message=gap, unsupported=True, cases=())
     return None
 
 

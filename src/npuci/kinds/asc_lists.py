@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from npuci.repo.comments import cmake_code, text_of
 from npuci.repo.ops import Sources
+from npuemu import cmake
 
 STANDARD_VARIABLE = "CMAKE_ASC_ARCHITECTURES"
 
-_COMMAND = re.compile(r'(\w+)\s*\(((?:"(?:[^"\\]|\\.)*"|[^"()]|\([^()]*\))*)\)', re.DOTALL)
 _CHIP = re.compile(r"\bdav-\d{4}\b")
 _ONLY_CHIPS = re.compile(r'(?:[\s";]*dav-\d{4})+[\s"]*')
 _UNLESS_CHIP = re.compile(r'\s*NOT\s+\S+\s+STREQUAL\s+"?(dav-\d{4})"?\s*')
@@ -71,7 +71,7 @@ def _chips(code: str) -> set[str]:
     """
     if "dav-" not in code:
         return set()
-    commands = [(name.lower(), arguments) for name, arguments in _COMMAND.findall(code)]
+    commands = list(cmake.commands(code))
     if only := next(_refusing_others(commands), None):
         return {only}
     declares = (

@@ -17,9 +17,10 @@ from npuci.kinds.opdef import scan_definition, scan_types, socs_of
 from npuci.kinds.rooted import RootedKind, folder_of_build_script
 from npuci.lint import Linter, kernel, prototype
 from npuci.placeholders import Values
-from npuci.repo.comments import cmake_code, text_of
+from npuci.repo.comments import text_of
 from npuci.repo.references import HEADER_SUFFIXES
 from npuci.results.model import Case
+from npuemu import cmake
 
 _EXPERIMENTAL = "experimental"
 _USUAL_PATTERNS = ("*/{op}", _EXPERIMENTAL + "/*/{op}")
@@ -29,7 +30,6 @@ _SHARED_NAME = re.compile(r"(?:.*_)?(?:common|utils)|3rd")
 _OF_CATEGORY = ("common", "3rd")  # built with every op of their category
 _BUILD_FILES = ("build.sh", "cmake", "scripts", "version.*", "requirements.txt", "torch_extension")
 _COMMON_SOURCES = ("common/**/*.cpp", "common/**/*.cc", "common/**/CMakeLists.txt")
-_KEYWORDS = "OPTYPE|ACLNNTYPE|COMPUTE_UNIT|TILING_DIR|DISABLE_IN_OPP|DIR|HOSTNAME|MODE"
 _GOLDEN = "tests/assets/golden.py"
 _UNIT_TESTS = (
     *(f"{{path}}/tests/{name}" for name in ("ut", "utest", "utest_aclnn", "comm", "CMakeLists.txt")),
@@ -150,20 +150,11 @@ class CannOps(RootedKind):
 
 def scan_cmake(source: bytes) -> list[str]:
     """Gives lines of `whole NAME` for DEPENDENCIES, `host PATH` for <op>_depends, and `folder SOC ARCH`."""
-    code = cmake_code(text_of(source)).replace('"', " ")
-    lists = {name: re.findall(r"[^\s;]+", items) for name, items in re.findall(r"(?i:\bset)\s*\(\s*(\w+)([^)]*)", code)}
-
-    def arguments(keyword: str) -> Iterator[str]:
-        for found in re.findall(rf"\b{keyword}\s(.*?)(?=\b(?:{_KEYWORDS}|DEPENDENCIES)\b|\))", code, re.DOTALL):
-            for word in found.replace(";", " ").split():
-                yield from lists.get(word[2:-1], []) if word.startswith("${") else [word]
-
-    depends = re.findall(r"(?i:\bset\s*\(|\bAPPEND\s)\s*\S+_depends\s(.*?)(?:\bCACHE\b|\))", code, re.DOTALL)
-    pairs = zip(arguments("COMPUTE_UNIT"), arguments("TILING_DIR"), strict=False)
+    text = text_of(source)
     return [
-        *(f"{_WHOLE} {name}" for name in arguments("DEPENDENCIES")),
-        *(f"{_HOST} {path}" for found in depends for path in found.split()),
-        *(f"{_FOLDER} {soc} {arch}" for soc, arch in pairs),
+        *(f"{_WHOLE} {name}" for name in cmake.dependencies(text)),
+        *(f"{_HOST} {path}" for path in cmake.host_dependencies(text)),
+        *(f"{_FOLDER} {soc} {arch}" for soc, arch in cmake.arch_folders(text)),
     ]
 
 

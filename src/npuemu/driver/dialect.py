@@ -13,6 +13,7 @@ from npuemu.driver.text import own_parts
 
 _EXECUTION_SPACE = re.compile(r"\[\s*(?:host\s*,\s*aicore|aicore\s*,\s*host)\s*\]")
 _VECTOR_TYPE = re.compile(r"(?P<head>\btypedef +(?P<element>[\w: ]+) +\w+ +__attribute__ *\(\( *)ext_vector_type *\(")
+_BARE_REDUCE = re.compile(r"Reduce<(?<![\w:.>]Reduce<)(?=(?:AscendC::)?(?:Reg|MicroAPI)::ReduceType::)")
 _WORTH_A_LOOK = re.compile(r"template\s*<\s*>|constexpr\s+explicit|constexpr\s+\w+\s*\(")
 _CLASS_HEAD = re.compile(r"\b(?:class|struct)\s+(?P<name>\w+)\s*(?:<[^;{}]*>\s*)?(?:final\s*)?(?::[^;{}]*)?$")
 _SPECIALISED = re.compile(
@@ -53,6 +54,7 @@ def rewrite(text: str) -> str:
 def _rewrite_part(text: str) -> str:
     text = _EXECUTION_SPACE.sub(" ", text)
     text = _VECTOR_TYPE.sub(r"\g<head>vector_size(sizeof(\g<element>) * ", text)  # g++ would make it a scalar
+    text = _BARE_REDUCE.sub("::AscendC::Reg::Reduce<", text)  # clang finds a template by its arguments alone
     if not _WORTH_A_LOOK.search(text):
         return text
     edits = [

@@ -140,8 +140,9 @@ class Kernel:
 
     def _tiling_struct(self, code: str, key: int) -> str | None:
         """What GET_TILING_DATA declares."""
+        is_used = re.search(r"\bGET_TILING_DATA\s*\(", code)  # or else no condition need be understood
         for _, (condition, *struct) in keys.calls(code, "REGISTER_TILING_FOR_TILINGKEY"):
-            if _holds(condition, key):
+            if is_used and _holds(condition, key):
                 return ", ".join(struct)
         for _, struct in keys.calls(code, "REGISTER_TILING_DEFAULT"):
             return ", ".join(struct)

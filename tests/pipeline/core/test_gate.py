@@ -35,6 +35,29 @@ def test_an_unsupported_job_goes_straight_to_the_card(gated, step):
     assert f"Matmul is {UNSUPPORTED}" in job["notes"][-1]
 
 
+@pytest.mark.parametrize("step", ["build", "test"])
+def test_a_step_that_needs_a_part_of_cann_which_the_emulator_lacks_is_untested(one_op, step):
+    one_op.configure(pools={"cpu": {"device": "emulator"}})
+    one_op.set_step(step, run="atc --model=add.onnx")
+    job = one_op.npuci("ci").expect(1).job
+    assert job["status"] == "untested"
+    assert f"the program atc is {UNSUPPORTED}" in job["message"]
+
+
+def test_a_failed_test_that_only_mentions_a_missing_part_of_cann_stays_failed(one_op):
+    one_op.configure(pools={"cpu": {"device": "emulator"}})
+    one_op.write({"tests/add/test_add.py": "import os\ndef test_a():\n    os.system('atc')\n    assert 0\n"})
+    assert one_op.npuci("ci").expect(1).job["status"] == "failed"
+
+
+def test_a_warning_of_the_emulator_is_a_note_of_a_job_that_passes(one_op):
+    one_op.configure(pools={"cpu": {"device": "emulator"}})
+    line = "$PWD/add.asc:3: warning: kernel add, block 0: it writes padding [gm-padding]"
+    source = f"import os\ndef test_a(): os.system('for _ in 1 2; do echo \"{line}\"; done >> $NPUEMU_WARNINGS')\n"
+    one_op.write({"tests/add/test_add.py": source})
+    assert one_op.npuci("ci").expect(0).job["notes"].count(line.removeprefix("$PWD/")) == 1
+
+
 def test_with_only_the_emulator_an_unsupported_op_is_untested(one_op):
     one_op.configure(pools={"cpu": {"device": "emulator"}})
     source = f"def test_a(): pass\ndef test_b(): raise RuntimeError('Sort is {UNSUPPORTED}')\n"

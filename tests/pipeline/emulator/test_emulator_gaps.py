@@ -51,6 +51,18 @@ def test_host_code_of_older_trees_knows_the_module_that_it_logs_under(shell, tmp
     shell.check("bisheng", "-fsyntax-only", "log.cpp", cwd=tmp_path)
 
 
+def test_a_register_reduction_is_found_by_its_arguments_as_clang_finds_it(shell, tmp_path):
+    (tmp_path / "op.asc").write_text("""
+        #include "adv_api/math/philox.h"
+        struct int4 {};
+        void sum(AscendC::Reg::RegTensor<float>& to, AscendC::Reg::RegTensor<float>& from, AscendC::Reg::MaskReg mask)
+        {
+            Reduce<AscendC::Reg::ReduceType::SUM>(to, from, mask);
+        }
+    """)
+    shell.check("bisheng", "--npu-arch=dav-3510", "-c", "op.asc", cwd=tmp_path)
+
+
 def test_an_ops_cmake_is_read_through_comments_quotes_and_lists():
     text = """
         set(SOCS "ascend910b" ascend950)  # a bracket ) and DEPENDENCIES ghost
@@ -58,9 +70,12 @@ def test_an_ops_cmake_is_read_through_comments_quotes_and_lists():
         #[[ add_modules_sources(DEPENDENCIES ghost)
         ]]
         set(USED first)
+        set(a_depends math/add CACHE STRING "host code only")
+        list(APPEND a_depends "math/mul")
         list(APPEND USED index/second)
         add_all_modules_sources(OPTYPE a DEPENDENCIES ${USED} "third" A_NEW_KEYWORD x
                                 COMPUTE_UNIT ${SOCS} TILING_DIR ${FOLDERS})
     """
     assert cmake.dependencies(text) == ["first", "index/second", "third"]
+    assert cmake.host_dependencies(text) == ["math/add", "math/mul"]
     assert cmake.arch_folders(text) == [("ascend910b", "arch22"), ("ascend950", "arch35")]

@@ -17,10 +17,14 @@ from npuci.execute.cache.store import key_of
 from npuci.execute.environments.base import CommandRequest, Identity
 from npuci.execute.environments.host import Host
 from npuci.execute.specs import Control
+from npuci.execute.workspace import Workspace
 from npuci.results.events import Phase
 
 if TYPE_CHECKING:
     from npuemu.toolchain import Toolchain
+
+_WARNINGS = "npuemu-warnings.txt"
+_MOST_WARNING_TEXT = 1 << 16
 
 
 class EmulatedHost(Host):
@@ -42,6 +46,7 @@ class EmulatedHost(Host):
             self._toolchain = self._toolchain or prepare(
                 torch=self._torch, announce=partial(control.say, Phase.PREPARING)
             )
+        variables = {**variables, "NPUEMU_WARNINGS": str(request.workspace.scratch / _WARNINGS)}
         return self._toolchain.environment(variables, soc=request.env.get("NPUCI_SOC"))
 
     @cached_property
@@ -75,7 +80,23 @@ def _toolchains_folder() -> Path:
     return Path(os.environ.get("NPUEMU_CACHE") or cache_folder() / "emulator").absolute()
 
 
+def gap_in(output: str) -> str:
+    """Return a line that names what the emulator lacks, if the output shows that a command failed for it."""
+    from npuemu import gaps
+
+    return gaps.find(output)
+
+
 def is_unsupported(text: str) -> bool:
     from npuemu import UNSUPPORTED
 
     return UNSUPPORTED in text
+
+
+def warnings_of(workspace: Workspace) -> tuple[str, ...]:
+    """Return what the emulator's checks warned of. A test runner hides that where the test passes."""
+    lines = []
+    for path in workspace.find(workspace.scratch, _WARNINGS):
+        with path.open(encoding="utf-8", errors="replace") as stream:
+            lines += workspace.tidy(stream.read(_MOST_WARNING_TEXT)).splitlines()
+    return tuple(dict.fromkeys(lines))

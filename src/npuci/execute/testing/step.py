@@ -13,6 +13,7 @@ from npuci.evidence.timings import pool_profiles, pool_rounds, timings
 from npuci.execute.artifacts import laid_together
 from npuci.execute.cache.footprint import Footprint
 from npuci.execute.environments.base import Lease, read_plog
+from npuci.execute.environments.emulator import warnings_of
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control, NotPreparedError, StepResult, TestSpec
@@ -92,6 +93,7 @@ class TestWork:
         unloaded = evidence.by_pytest and not evidence.loaded and any(map(SHARED_LIBRARY.search, runner.libraries))
         notes: tuple[str, ...] = (_UNLOADED,) if unloaded and result.cases and result.status is Status.PASSED else ()
         notes += tuple(text for case in result.cases for name, text in case.properties if name == _NOTE)[:_MOST_NOTES]
+        notes += warnings_of(runner.workspace)[:_MOST_NOTES]
         gathered = read_all(Remains(runner.workspace.left, output))
         return replace(result, profile=tuple(evidence.profile), logs=logs, notes=notes, evidence=gathered)
 

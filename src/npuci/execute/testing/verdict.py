@@ -9,7 +9,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from npuci.execute.command import DISK_FULL
-from npuci.execute.environments.emulator import is_unsupported
+from npuci.execute.environments.emulator import gap_in, is_unsupported
 from npuci.execute.logs import MAX_LOG_BYTES, excerpt
 from npuci.execute.specs import ShardReport, StepResult, TestSpec
 from npuci.execute.testing.evidence import NO_TESTS_COLLECTED, Evidence
@@ -111,15 +111,17 @@ def _infrastructure_fault(
 
 
 def _unsupported(bad: Sequence[Case], output: str, evidence: Evidence) -> str:
-    """Returns the emulator's own words, if it is the only reason why the tests did not pass."""
+    """Returns what the emulator lacks, if that is the only reason why the tests did not pass."""
     if not (bad or evidence.ending.status):
         return ""
-    texts = (
-        [f"{case.message}\n{case.detail}\n{case.output}" for case in bad] if bad and evidence.by_pytest else [output]
-    )
-    if not all(map(is_unsupported, texts)):
-        return ""
-    return next(filter(is_unsupported, texts[0].splitlines())).strip()
+    if not bad:
+        return gap_in(output)
+    if not evidence.by_pytest:
+        return gap_in(output) if is_unsupported(output) else ""
+    # What a failed test printed may mention a missing file in passing, so there only the emulator's words count.
+    texts = [(case.message, f"{case.message}\n{case.detail}\n{case.output}") for case in bad]
+    gaps = [gap_in(whole if is_unsupported(whole) else message) for message, whole in texts]
+    return gaps[0] if all(gaps) else ""
 
 
 def _ended_badly(evidence: Evidence, cases: Sequence[Case]) -> bool:

@@ -174,6 +174,8 @@ def _operands(row: Mapping[str, str], side: str, declared: Sequence[Operand]) ->
     shapes = _cell(row, f"{side}_shapes")
     if shapes is None:
         raise UnusableCaseError(f"they have no {side}_shapes")
+    if shapes == "ELEWISE":  # the test kit's word for the shape that the inputs broadcast to
+        shapes = [_broadcast(_cell(row, "input_shapes"))] * len(declared)
     if shapes and all(isinstance(dim, int) for dim in shapes):  # `((2, 3))` for `((2, 3),)`
         shapes = [shapes]
     if len(shapes) > len(declared):
@@ -194,6 +196,11 @@ def _operands(row: Mapping[str, str], side: str, declared: Sequence[Operand]) ->
             values = _pick_range(ranges, index, member)
             groups[-1].append(Tensor(tuple(map(int, shape)), _type(_pick(types, index, member)), format_, values))
     return groups + [[] for _ in declared[len(groups) :]]
+
+
+def _broadcast(shapes: Sequence[Sequence[int] | None]) -> tuple[int, ...]:
+    axes = itertools.zip_longest(*(reversed(shape) for shape in shapes if shape), fillvalue=1)
+    return tuple(min(sizes) and max(sizes) for sizes in axes)[::-1]
 
 
 def _type(name: str) -> DataType:

@@ -63,6 +63,18 @@ void TransDataTo5HD(const LocalTensor<T> (&dstList)[NCHW_CONV_ADDR_LIST_SIZE],
     TransDataTo5HD<T>(to, from, params, site);
 }
 
+// Internal to CANN, but ops call it.
+template <typename T>
+void TransDataTo5HDImpl(T* const* dstList, T* const* srcList, const TransDataTo5HDParams& params, npuemu::Site site = {})
+{
+    uint64_t to[NCHW_CONV_ADDR_LIST_SIZE], from[NCHW_CONV_ADDR_LIST_SIZE];
+    for (int index = 0; index < NCHW_CONV_ADDR_LIST_SIZE; ++index) {
+        to[index] = reinterpret_cast<uint64_t>(dstList[index]);
+        from[index] = reinterpret_cast<uint64_t>(srcList[index]);
+    }
+    TransDataTo5HD<T>(to, from, params, site);
+}
+
 template <typename T>
 void TransDataTo5HD(const LocalTensor<uint64_t>& dstList, const LocalTensor<uint64_t>& srcList,
                     const TransDataTo5HDParams& params, npuemu::Site site = {})

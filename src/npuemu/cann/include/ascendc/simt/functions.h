@@ -68,21 +68,10 @@ NPUEMU_SHORT_FLOAT_TESTS(bfloat16_t)
 
 #undef NPUEMU_SHORT_FLOAT_TESTS
 
-#define NPUEMU_SHORT_VECTORS(name, T)                                                                                  \
-    struct name##2 {                                                                                                   \
-        T x, y;                                                                                                        \
-    };                                                                                                                 \
-    struct name##4 {                                                                                                   \
-        T x, y, z, w;                                                                                                  \
-    };                                                                                                                 \
-    inline name##2 make_##name##2(T x, T y) { return {x, y}; }                                                         \
-    inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
-
-NPUEMU_SHORT_VECTORS(float, float)
-NPUEMU_SHORT_VECTORS(int, int32_t)
-NPUEMU_SHORT_VECTORS(uint, uint32_t)
-
-#undef NPUEMU_SHORT_VECTORS
+// Ops have types of their own with the names of the other short vectors, such as int4.
+struct uint2 {
+    uint32_t x, y;
+};
 
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float fdividef(float a, float b) { return a / b; }
