@@ -118,6 +118,12 @@ def test_a_case_may_give_an_output_the_memory_of_a_like_input(tmp_path, cell, si
     assert case.in_place == expected
 
 
+def test_an_output_shape_of_elewise_is_that_of_the_inputs(tmp_path):
+    (tmp_path / "cases.csv").write_text(f'{COLUMNS}\na,"((2, 1, 8),)",float32,ELEWISE,float32\n')
+    (case,) = cases.sample([tmp_path / "cases.csv"], ONE_TO_ONE, "ascend950", count=5, seed="").cases
+    assert case.outputs[0][0].shape == (2, 1, 8)
+
+
 @pytest.mark.parametrize(("cell", "axis"), [("{'axes': 1}", 1), ("{'axes': 1, 'axis': 2}", 2), ("{}", None)])
 def test_axes_in_a_case_is_the_ops_axis(tmp_path, cell, axis):
     (tmp_path / "cases.csv").write_text(f'{COLUMNS},attributes\na,"((8,),)",float32,"((8,),)",float32,"{cell}"\n')

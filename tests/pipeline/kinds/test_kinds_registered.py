@@ -98,7 +98,9 @@ def test_cann_ops_runs_a_sample_of_its_system_tests_against_its_golden(cann_repo
 
 def test_cann_ops_fails_on_a_fault_in_its_kernel_or_its_tiling(cann_repo):
     edit(cann_repo, f"{SCALE_ROWS}/op_kernel/arch35/scale_rows.h", "(T)factor", "(T)(factor < 1 ? 0.34f : factor)")
-    edit(cann_repo, f"{SCALE_ROWS}/op_host/arch35/scale_rows_tiling_arch35.cpp", "- MARGIN", "- index")
+    fault = "- index * context->GetDeterministic()"
+    edit(cann_repo, f"{SCALE_ROWS}/op_host/arch35/scale_rows_tiling_arch35.cpp", "- MARGIN", fault)
+    cann_repo.env["NPUEMU_DETERMINISTIC"] = "1"
     job = cann_repo.npuci("ci").expect(1).job
     assert outcomes(cann_repo) == {"default": "failed", "thirds": "failed", "negative": "skipped"}
     assert job["status"] == "failed"
