@@ -1,16 +1,21 @@
 """What npuci keeps from a test never turns its failure into a pass: files, cards and the shell's variables."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from support.cards import FakeHost
 from support.repo import Repo
 
 from npuci.config.load import load_config
+from npuci.errors import InfrastructureError
+from npuci.execute.testing.evidence import Evidence
 from npuci.execute.testing.skip_conditions import SkipConditions
+from npuci.execute.testing.withheld import Withheld
 from npuci.plan.inputs import Inputs
 from npuci.plan.project import Project
 from npuci.plan.select import Selection, make_plan
+from npuci.results.model import Case, Outcome
 
 HEADER = "applications/llm/add/arch22/tiling.h"
 OVER_HEADERS = """
@@ -179,3 +184,32 @@ HELPER = b"import os\nMODELS = os.getenv('MODEL_DIR')\nSEED = os.getenv('SEED')\
 def test_what_a_skip_depends_on(code, depends):
     found = SkipConditions([HELPER, code.encode()]).behind("why None")
     assert ("MODEL_DIR" in found, "SEED" in found) == (depends, False)
+
+
+@pytest.mark.parametrize(
+    ("code", "reason", "cards", "remedy"),
+    [
+        ("skipif(npu.device_count() < 4, reason=R)", "busy", 1, "'cards: 4'"),
+        ("skipif(npu.device_count() <= 1, reason=R)", "busy", 1, "'cards: 2'"),
+        ("", "Multi-NPU condition not satisfied", 1, "'cards: 2'"),
+        ("", "需要4张卡", 2, "'cards: 4'"),
+        ("", "Set MODEL_DIR to run it", 1, "MODEL_DIR"),
+        ("skipif(npu.device_count() < 16, reason=R)", "busy", 1, ""),
+        ("skipif(npu.device_count() < 2 or old_chip, reason=R)", "busy", 2, ""),
+        ("skipif(npu.device_count() == 0 or old_chip, reason=R)", "busy", 1, ""),
+        ("skip(reason=R)", "broken on 2 cards, and without MODEL_DIR", 1, ""),
+        ("skipif(old_chip, reason=R)", "too slow in CI", 1, ""),
+    ],
+)
+def test_only_a_skip_that_npuci_may_have_caused_gets_a_remedy(tmp_path, code, reason, cards, remedy):
+    def require_cards(soc, count):
+        if count > 8:
+            raise InfrastructureError("The host has 8.")
+
+    (tmp_path / "test_a.py").write_text(code.replace("=R", f"={reason!r}"))
+    spec = SimpleNamespace(shell_variables=("MODEL_DIR", "CI"), cards=cards, device="ascend", soc="ascend910b")
+    pool = SimpleNamespace(device=SimpleNamespace(require_cards=require_cards))
+    workspace = SimpleNamespace(work=tmp_path, find=lambda folder, pattern: folder.glob(pattern))
+    withheld = Withheld(spec, pool, workspace, Evidence(variables={"PATH"}))
+    found = withheld.remedies({"a": Case("", "a", Outcome.SKIPPED, message=reason)}).get("a", "")
+    assert (remedy in found, bool(found)) == (True, bool(remedy))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -46,11 +47,16 @@ class SkipConditions:
             for name, value in _definitions(module.body):
                 self._exported[name].append((file, value))
 
-    def behind(self, message: str) -> str:
-        """Returns the code that decides a skip with this reason: its conditions, and all that those are made from."""
+    def behind(self, message: str) -> str | None:
+        """Returns the code that decides a skip with this reason: its conditions, and all that those are made from.
+
+        It returns None for a skip that has no condition, and nothing for one that is not in these files.
+        """
         sites = [site for site in self._sites if site.may_say(message)]
         sites = [site for site in sites if site.reason] or sites
         roots = [(site.file, condition) for site in sites for condition in site.conditions]
+        if any(site.reason for site in sites) and all(isinstance(node, ast.Constant) for _, node in roots):
+            return None
         return "\n".join(ast.unparse(node) for _, node in closure(roots, self._made_from))
 
     def _made_from(self, code: tuple[int, ast.AST]) -> Iterator[tuple[int, ast.AST]]:
@@ -77,7 +83,7 @@ def _sites(file: int, node: ast.AST, conditions: list[ast.AST], marks: Mapping[s
 
 
 def _skips(node: ast.AST) -> TypeGuard[ast.Call]:
-    return isinstance(node, ast.Call) and "skip" in _name(node.func).lower()
+    return isinstance(node, ast.Call) and bool(re.search("(?i)skip|^xfail$", _name(node.func)))
 
 
 def _definitions(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, ast.AST]]:

@@ -25,9 +25,9 @@ _ASKS_FOR_CARDS = re.compile(
     re.IGNORECASE,
 )
 _COUNTS_CARDS = re.compile(
-    r"(?:device_count\(\)|VISIBLE_DEVICES|npu-smi)(?! (?:[=!]= 0|> 0|>= 1|< 1)\b)(?: <=? (\d+))?"
+    r"(?:device_count\(\)|VISIBLE_DEVICES|npu-smi)(?! (?:[=!]= 0|> 0|>= 1|< 1)\b)(?: (?:<|>=) (\d+))?"
 )
-_VARIABLE = re.compile(r"\b[A-Z][A-Z\d_]+\b")
+_VARIABLE = re.compile(r"\b[A-Z][A-Z\d]*_[A-Z\d_]+\b")  # as a reason may name one
 _HOME = re.compile(r"~/|\bhome\(\)|\bHOME\b|expanduser")
 _STRING = re.compile(r"'([A-Za-z_]\w*)'")
 
@@ -49,12 +49,14 @@ class Withheld:
             return {}
         paths = self._workspace.find(self._workspace.work, "**/*.py")
         sources = (path.read_bytes() for path in paths if path.stat().st_size < _MAX_SOURCE)
-        words = re.compile(rb"[Ss]kip|environ|getenv|device_count|npu-smi")
+        words = re.compile(rb"[Ss]kip|xfail|environ|getenv|device_count|npu-smi")
         conditions = SkipConditions(filter(words.search, sources))
         remedy = cache(lambda message: self._remedy(message, conditions.behind(message)))
         return {node: text for node, case in skips.items() if (text := remedy(case.message))}
 
-    def _remedy(self, message: str, code: str) -> str:
+    def _remedy(self, message: str, code: str | None) -> str:
+        if code is None:
+            return ""
         in_code = _STRING.findall(code) if re.search("environ|getenv", code) else []
         if names := sorted(self._variables.intersection([*_VARIABLE.findall(message), *in_code])):
             return f"It lacks your shell's {names[0]}. Add that to the pool's 'pass_env', or set it in 'test.env'."
@@ -76,8 +78,8 @@ class Withheld:
     def _more_cards(self, numbers: Collection[str]) -> int:
         """Returns how many cards the test seems to want, or 0 if this host could not have given them either."""
         spec = self._spec
-        wanted = max([spec.cards + 1, *map(int, filter(None, numbers))])
-        if spec.device != "ascend" or not spec.cards:
+        wanted = max(map(int, filter(None, numbers)), default=spec.cards + 1)
+        if spec.device != "ascend" or not 0 < spec.cards < wanted:
             return 0
         try:
             self._pool.device.require_cards(spec.soc, wanted)
