@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from npuci.repo.patterns import is_within
+from npuci.repo.walks import closure
 from npuci.results.model import Case, Outcome
 
 _PYTEST_SETTINGS = ("conftest.py", "pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini")
+_LIBRARIES = {*sys.stdlib_module_names, "pytest", "torch", "torch_npu", "numpy"}
+_READING = ("open", "read_text", "read_bytes", "load", "glob", "rglob", "listdir", "iterdir", "exists", "ops", "CDLL")
 
 
 def not_run(before: Iterable[Case], now: Sequence[Case]) -> list[Case]:
@@ -30,6 +34,27 @@ def not_run(before: Iterable[Case], now: Sequence[Case]) -> list[Case]:
 def steers_pytest(path: str) -> bool:
     """Tells whether the file can keep pytest from collecting the tests of other files."""
     return path.rpartition("/")[2] in _PYTEST_SETTINGS
+
+
+def computes_parameters(source: bytes) -> bool:
+    """Tells whether a test module takes parameters from a file, or from code of the repo's that a change could edit."""
+    nodes = _nodes(source) if b"param" in source else []
+    values: dict[str, list[ast.AST]] = defaultdict(list)
+    imported = set()
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef):
+            values[node.name].append(node)
+        elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                values[ast.unparse(target)].append(node.value)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                if (getattr(node, "module", None) or alias.name).partition(".")[0] not in _LIBRARIES:
+                    imported.add(alias.asname or alias.name.partition(".")[0])
+    lists: list[ast.AST] = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "params"]
+    lists += [node for node in nodes if isinstance(node, ast.Call) and _words(node.func) & {"parametrize"}]
+    words = set().union(*map(_words, closure(lists, lambda node: (v for word in _words(node) for v in values[word]))))
+    return not words.isdisjoint({*imported, *_READING})
 
 
 def function_of(case: Case) -> str:
@@ -84,15 +109,22 @@ def _family(case: Case) -> tuple[str, str]:
     return case.classname, function_of(case) if case.name.startswith("test") else re.sub(r"[\d.()\s]+", "", case.name)
 
 
-def _test_code(source: bytes, function: str) -> list[bytes]:
-    """Returns the module's lines without its other tests."""
+def _nodes(source: bytes) -> list[ast.AST]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(source)))
+            return list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError, RecursionError):
-        nodes = []
+        return []
+
+
+def _words(code: ast.AST) -> set[str]:
+    return {getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(code)}
+
+
+def _test_code(source: bytes, function: str) -> list[bytes]:
+    """Returns the module's lines without its other tests."""
     others: set[int] = set()
-    for node in nodes:
+    for node in _nodes(source):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
             first = min(each.lineno for each in (node, *node.decorator_list))
             others.update(range(first, (node.end_lineno or first) + 1) if node.name != function else ())

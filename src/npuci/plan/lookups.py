@@ -60,7 +60,9 @@ class Lookups:
     def seen_among(self, files: Collection[str], scripts: Iterable[str], command: str) -> set[str]:
         """Returns those of the files that the scripts or the command may look at, by any pattern however vague."""
         patterns = set(scan_shell_paths(command.encode())).union(*self._patterns(scripts).values())
-        return {file for pattern in patterns for file in filter(_expression(pattern).fullmatch, files)}
+        sources = [file for file in files if not self._is_of_build(file)]  # a bare listing is seldom after build.sh
+        among = {pattern: files if re.search(r"\w", pattern) else sources for pattern in patterns}
+        return {file for pattern in patterns for file in filter(_expression(pattern).fullmatch, among[pattern])}
 
     def _scripts_of_tests(self) -> set[str]:
         """Lists the ops' tests and conftests, and the shared scripts that those use. Packages are the ops' affair."""

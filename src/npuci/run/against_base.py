@@ -10,11 +10,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from npuci.analysis.dropped import TestEdits, function_of, not_run, steers_pytest
+from npuci.analysis.dropped import TestEdits, computes_parameters, function_of, not_run, steers_pytest
 from npuci.execute.cache.store import Manifest, Store
-from npuci.execute.specs import AnySpec, StepResult
+from npuci.execute.specs import AnySpec, StepResult, TestSpec
 from npuci.execute.testing.verdict import is_excused, listing
 from npuci.plan.model import Job
+from npuci.repo.patterns import is_within
 from npuci.results.model import INTERRUPTED, Case, Outcome, Role, Status
 from npuci.run.graph.step import Need, Rule, Step, StepId, Use, known
 from npuci.run.reading.reader import Reader
@@ -61,6 +62,7 @@ class Suspicion:
     """Holds what points to a loss of tests in a job whose test steps passed."""
 
     tests: Sequence[Step]
+    manifests: Sequence[str]  # of the files of the job's own steps
     now: Sequence[Case]
     suspects: Sequence[Case]  # they may have run on the base, and did not here
     changed: Sequence[str]
@@ -74,29 +76,43 @@ class Suspicion:
         on_main: Sequence[Case],
         changed: Sequence[str],
     ) -> Suspicion | None:
-        """Compares with main's last result. Without one, a skip is suspect, and so is an edit of pytest's settings."""
+        """Compares with main's last result. Without one, every skip is suspect, and there is more to look for."""
         tests = [step for step in steps if step.id.name in _OWN_TESTS]
         if not tests or any(results[step.id].status is not Status.PASSED for step in tests):
             return None
         now = [case for step in tests for case in results[step.id].cases]
-        skipped = [case for case in now if case.outcome is Outcome.SKIPPED and case.name.startswith("test")]
-        suspects = not_run(on_main, now) if on_main else skipped
-        if suspects or (not on_main and any(map(steers_pytest, changed))):
-            return cls(tests, now, suspects, changed, bool(on_main))
-        return None
+        of_pytest = [case for case in now if case.name.startswith("test")]
+        suspects = not_run(on_main, now) if on_main else [case for case in of_pytest if case.outcome is Outcome.SKIPPED]
+        if not suspects and (on_main or not of_pytest):
+            return None
+        own = (step.work for step in steps if step.role is Role.BUILD or isinstance(step.work, TestSpec))
+        return cls(tests, [spec.files for spec in own if not callable(spec)], now, suspects, changed, bool(on_main))
 
     def check(self, job: Job, reader: Reader) -> BaseCheck | None:
         """Returns the steps that settle it, unless the change's edits explain it all. This blocks."""
         placement = self.tests[0].placement
-        if not (placement and (base := reader.stage_base(job, placement))):
+        assert placement
+        head = _files_of(self.manifests, reader.store)
+        is_steered = not self.has_history and any(steers_pytest(path) and path in head for path in self.changed)
+        computed = [] if self.has_history else self._with_computed_parameters(job, head, reader.store)
+        if not (self.suspects or is_steered or computed) or not (base := reader.stage_base(job, placement)):
             return None
-        edits = _edits(job, base, reader.stage(job, placement), self.changed, reader.store)
-        is_steered = not self.has_history and any(map(steers_pytest, edits.changed))
-        # Where only skips are in question, the base runs only those tests.
-        keyword = "" if self.has_history or is_steered else " or ".join(sorted(set(map(function_of, self.suspects))))
+        earlier = [spec.files for spec in (base.build, base.host_test, base.test) if spec]
+        edits = _edits(job, _files_of(earlier, reader.store), head, self.changed, reader.store)
+        # Where only some tests are in question, the base runs only those.
+        functions = sorted(set(map(function_of, (*self.suspects, *computed))))
+        keyword = "" if self.has_history or is_steered else " or ".join(functions)
         allowed = (*base.test.allow_skipped, *job.op.builder.host_test.allow_skipped)
         check = BaseCheck(_steps_on_base(job, base, self.tests, keyword), edits, allowed)
-        return check if is_steered or check.unexplained(self.suspects, self.now) else None
+        return check if is_steered or computed or check.unexplained(self.suspects, self.now) else None
+
+    def _with_computed_parameters(self, job: Job, files: Manifest, store: Store) -> list[Case]:
+        """Returns the cases with parameters, if the change could have left out some of those without a trace."""
+        cases = [case for case in self.now if function_of(case) != case.name]
+        modules = (
+            path for path in files if path.endswith(".py") and (steers_pytest(path) or is_within(path, job.op.tests))
+        )
+        return cases if cases and any(computes_parameters(store.get(files[path].digest)) for path in modules) else []
 
 
 def _steps_on_base(job: Job, base: Staged, tests: Sequence[Step], keyword: str) -> tuple[Step, ...]:
@@ -113,15 +129,14 @@ def _steps_on_base(job: Job, base: Staged, tests: Sequence[Step], keyword: str) 
     return build, *(step(name, replace(spec, keyword=keyword), built) for name, spec in wanted)
 
 
-def _edits(job: Job, base: Staged, head: Staged, changed: Collection[str], store: Store) -> TestEdits:
-    def files_of(staged: Staged) -> Manifest:
-        specs = filter(None, (staged.build, staged.host_test, staged.test))
-        return {path: entry for spec in specs for path, entry in store.manifest(spec.files).items()}
+def _files_of(manifests: Sequence[str], store: Store) -> Manifest:
+    return {path: entry for digest in manifests for path, entry in store.manifest(digest).items()}
 
+
+def _edits(job: Job, before: Manifest, after: Manifest, changed: Collection[str], store: Store) -> TestEdits:
     def content(files: Manifest, path: str) -> bytes:
         return store.get(files[path].digest) if path in files else b""
 
-    before, after = files_of(base), files_of(head)
     modules = [path for path in before if path.endswith(".py")]
     of_job = [path for path in changed if path in before or path in after]
     old, new = (cache(partial(content, files)) for files in (before, after))

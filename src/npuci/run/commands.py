@@ -38,6 +38,11 @@ def with_base(command: str, base: str, options: Options) -> str:
     return command + changed + ("" if options.compare else f" --base {shlex.quote(base)}")
 
 
+def with_change(command: str) -> str:
+    """Adds `--changed` to a job's command, for a result that rests on what the base ran."""
+    return command if " --changed" in command else f"{command} --changed"
+
+
 def bisect_command(program: tuple[str, ...], job: JobId, *, whole_tree: bool) -> str:
     """Finds the commit that broke this job."""
     words = [*program, "bisect", "--op", job.op, "--target", job.target]

@@ -19,6 +19,7 @@ from npuci.plan.model import AnyJob, StepJob
 from npuci.results.events import Reporter
 from npuci.results.model import JobId, JobResult, Role, Status
 from npuci.run.against_base import BaseCheck, Suspicion
+from npuci.run.commands import with_change
 from npuci.run.export import export
 from npuci.run.follower import StepFollower
 from npuci.run.graph.of_op import graph_of_op
@@ -63,7 +64,8 @@ class JobRunner:
             for step in graph.steps:
                 results[step.id] = await self._with_remedy(step, results[step.id])
             if check := await self._check_against_base(job, graph):
-                graph = replace(graph, steps=(*check.steps, *graph.steps))
+                told = replace(graph.blank, rerun=with_change(graph.blank.rerun))
+                graph = replace(graph, blank=told, steps=(*check.steps, *graph.steps))
                 try:
                     await self.scheduler.run(check.steps, rank, follower)
                 finally:

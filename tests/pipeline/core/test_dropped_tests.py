@@ -43,6 +43,24 @@ def test_a_test_that_now_skips_is_no_pass_even_with_no_history(project):
     assert (job["tests"]["passed"], job["tests"]["skipped"]) == (4, 1)
 
 
+def test_so_is_a_parameter_that_the_op_has_lost(one_op):
+    job = on_a_branch(one_op, "fp32 backward\n", with_history=False).npuci("ci", "--changed").expect(1).job
+    assert "test_dtype[fp16]: not collected" in job["message"]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_computed"),
+    [
+        ("from kernels import DTYPES\n@mark.parametrize('d', DTYPES)\ndef test(d): pass", True),
+        ("import ops_lib as o\nALL = [*o.sizes()]\n@fixture(params=ALL)\ndef size(): pass", True),
+        ("def found(): return HERE.glob('*.json')\ndef hook(m): m.parametrize('f', found())", True),
+        ("import torch, kernels\nALL = [torch.half]\n@mark.parametrize('d', ALL)\ndef test(d): kernels.f(d)", False),
+    ],
+)
+def test_the_base_is_asked_only_about_parameters_that_a_change_could_shrink(code, is_computed):
+    assert dropped.computes_parameters(code.encode()) == is_computed
+
+
 def test_a_skip_that_the_base_had_too_passes(one_op):
     on_a_branch(one_op, "fp16 fp32\n", with_history=False).commit()
     one_op.append(one_op.kernel("add"))

@@ -104,6 +104,9 @@ class TestHiddenTests:
         project.npuci("ci").expect(0)
         project.git("checkout", "-qb", "topic")
         project.append("pytest.ini", "addopts = -m 'not npu'")
+        job = project.npuci("ci", "--changed").expect(1).job
+        assert (job["status"], job["rerun"].split()[-1]) == ("untested", "--changed")
+        project.set_step("test", allow_skipped="tests/add/test_more.py")
         run = project.npuci("ci", "--changed").expect(0)
         assert (run.job["tests"], run.job["deselected"]) == (counts(passed=1), 200)
         assert "1 passed, 200 deselected" in run.stdout

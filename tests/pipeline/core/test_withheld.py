@@ -8,6 +8,7 @@ from support.cards import FakeHost
 from support.repo import Repo
 
 from npuci.config.load import load_config
+from npuci.config.pool import Pool
 from npuci.errors import InfrastructureError
 from npuci.execute.testing.evidence import Evidence
 from npuci.execute.testing.skip_conditions import SkipConditions
@@ -207,8 +208,8 @@ def test_only_a_skip_that_npuci_may_have_caused_gets_a_remedy(tmp_path, code, re
             raise InfrastructureError("The host has 8.")
 
     (tmp_path / "test_a.py").write_text(code.replace("=R", f"={reason!r}"))
-    spec = SimpleNamespace(shell_variables=("MODEL_DIR", "CI"), cards=cards, device="ascend", soc="ascend910b")
-    pool = SimpleNamespace(device=SimpleNamespace(require_cards=require_cards))
+    spec = SimpleNamespace(shell_variables=("MODEL_DIR", "CI"), env={}, cards=cards, device="ascend", soc="ascend910b")
+    pool = SimpleNamespace(pool=Pool(device="ascend"), device=SimpleNamespace(require_cards=require_cards))
     workspace = SimpleNamespace(work=tmp_path, find=lambda folder, pattern: folder.glob(pattern))
     withheld = Withheld(spec, pool, workspace, Evidence(variables={"PATH"}))
     found = withheld.remedies({"a": Case("", "a", Outcome.SKIPPED, message=reason)}).get("a", "")

@@ -22,12 +22,12 @@ _CARD = r"(?:npu|card|device|rank|chip)"
 _ASKS_FOR_CARDS = re.compile(
     rf"(?<![\w.])(\d+)\+? (?:or more )?{_CARD}s|(?:two|several|multiple|enough|more) {_CARD}s|multi[-_ ]?{_CARD}"
     r"|(?<![\w.])(\d+) ?[张个块]? ?卡|[多双]卡",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 _COUNTS_CARDS = re.compile(
     r"(?:device_count\(\)|VISIBLE_DEVICES|npu-smi)(?! (?:[=!]= 0|> 0|>= 1|< 1)\b)(?: (?:<|>=) (\d+))?"
 )
-_VARIABLE = re.compile(r"\b[A-Z][A-Z\d]*_[A-Z\d_]+\b")  # as a reason may name one
+_VARIABLE = re.compile(r"\b[A-Z][A-Z\d]*_[A-Z\d_]+\b", re.ASCII)  # as a reason may name one
 _HOME = re.compile(r"~/|\bhome\(\)|\bHOME\b|expanduser")
 _STRING = re.compile(r"'([A-Za-z_]\w*)'")
 
@@ -49,7 +49,7 @@ class Withheld:
             return {}
         paths = self._workspace.find(self._workspace.work, "**/*.py")
         sources = (path.read_bytes() for path in paths if path.stat().st_size < _MAX_SOURCE)
-        words = re.compile(rb"[Ss]kip|xfail|environ|getenv|device_count|npu-smi")
+        words = re.compile(rb"[Ss]kip|xfail|environ|getenv|device_count|npu-smi|home\(|expanduser")
         conditions = SkipConditions(filter(words.search, sources))
         remedy = cache(lambda message: self._remedy(message, conditions.behind(message)))
         return {node: text for node, case in skips.items() if (text := remedy(case.message))}
