@@ -44,6 +44,11 @@ class Rounds:
         """Return the seconds until the work is due."""
         return self._due - time.monotonic()
 
+    @property
+    def works(self) -> bool:
+        """Return whether the last round went well."""
+        return not self._failures
+
     @contextmanager
     def round(self) -> Iterator[None]:
         """Do the work inside this. Its fault is noted, and not raised."""

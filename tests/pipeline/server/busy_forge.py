@@ -169,6 +169,7 @@ class BusyForge(FakeForge):
             "number": number,
             "state": pull["state"],
             "title": f"Change {number}",
+            "updated_at": pull.get("updated_at"),
             "user": {"login": "writer"},
             "comments": len(pull["comments"]),
             "head": {"sha": pull["head"], "ref": f"topic-{number}", "repo": {"id": 2 if pull["fork"] else 1}},

@@ -62,6 +62,7 @@ class PullRequest:
     author: str
     stamp: str  # differs after a push or a comment, unless that came within the same second
     source_repo: str = ""  # where the forge keeps a fork's checks in the fork
+    updated: float = 0.0  # when it last saw any activity, in seconds since the epoch; 0 where the forge does not say
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,7 @@ class Forge(ABC):
             title=text_at(item, "title"),
             author=text_at(item, "user", "login"),
             stamp=" ".join(text_at(item, key) for key in ("updated_at", "comments", "notes")),
+            updated=time_at(item, "updated_at"),
         )
 
     def may_write(self, account: Account) -> bool:
@@ -170,7 +172,7 @@ class Forge(ABC):
     def comments(self) -> Iterator[Comment]:
         for item in self.http.pages(self.comments_path, **self.comment_filter):
             author = text_at(item, "user", "login") or text_at(item, "author", "username")
-            created, updated = _time_at(item, "created_at"), _time_at(item, "updated_at")
+            created, updated = time_at(item, "created_at"), time_at(item, "updated_at")
             yield Comment(
                 # GitCode can give a hex `id` as well, but only edits by the integer.
                 id=text_at(item, "note_id") or text_at(item, "id"),
@@ -218,7 +220,7 @@ def number_at(data: object, key: str) -> int:
     return int(text) if text.isdecimal() else 0
 
 
-def _time_at(data: object, key: str) -> float:
+def time_at(data: object, key: str) -> float:
     try:
         return datetime.fromisoformat(text_at(data, key)).timestamp()
     except ValueError:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from npuci.forge.checks import Check, State
 from npuci.forge.clients.base import Forge, PullRequest, ShownCheck, passing_over
-from npuci.forge.context import text_at
+from npuci.forge.context import Context, text_at
 
 _LABELS = {
     State.PASSED: "passed",
@@ -31,13 +31,23 @@ class GitCode(Forge):
     comment_filter: ClassVar[dict[str, str]] = {"comment_type": "pr_comment"}
     head_ref = "refs/merge-requests/{}/head"
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._forks: dict[int, bool] = {}  # whether each listed pull request is a fork's, which never changes
+
+    def open_pull_requests(self) -> list[PullRequest]:
+        pulls = super().open_pull_requests()
+        self._forks.update({pull.number: pull.fork for pull in pulls})
+        return pulls
+
     def pull_request(self) -> PullRequest:
         """Read a pull request. Its own JSON may lack the repos' ids, which tell a fork; the list has them."""
         item = self.http.json("GET", self.pull)
         pull = self.read_pull(item)
         if pull.is_open and not text_at(item, "base", "repo", "id"):
-            own = any(each.number == pull.number and not each.fork for each in self.open_pull_requests())
-            return replace(pull, fork=not own)
+            if pull.number not in self._forks:
+                self.open_pull_requests()
+            return replace(pull, fork=self._forks.get(pull.number, True))
         return pull
 
     def post_check(self, commit: str, check: Check, description: str, url: str, last: ShownCheck | None) -> None:

@@ -21,6 +21,8 @@ from npuci.server.rounds import Rounds, wait_for
 from npuci.server.watch.commands import Commands, CommentCommand, commands_in, run_of
 
 _CLOCK_SLACK = 60  # seconds by which the forge's clock may be behind
+_IDLE_SECONDS = 14 * 24 * 3600  # at the first start, a pull request that was idle for this long waits for activity
+_AT_ONCE, _LIVELY_SECONDS = 5, 3600  # so many that were active so lately run at once, and the rest as a backlog
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,16 @@ class _Listing:
 
     stamps: dict[int, str]
     changed: tuple[int, ...]  # each is read once more at the next poll, since a stamp only counts whole seconds
+    backlog: tuple[int, ...] = ()  # open since before the first start and not yet run, the most recently active first
+
+
+def _first_listing(pulls: list[PullRequest], stamps: dict[int, str]) -> _Listing:
+    """Make up a listing from before the first start. It has, as if unchanged, those that are not to be run at once."""
+    dated = sorted((pull for pull in pulls if pull.updated), key=lambda pull: -pull.updated)
+    at_once = [pull for pull in dated[:_AT_ONCE] if pull.updated > time.time() - _LIVELY_SECONDS]
+    later = dated[len(at_once) :]
+    backlog = tuple(pull.number for pull in later if pull.updated > time.time() - _IDLE_SECONDS)
+    return _Listing({pull.number: stamps[pull.number] for pull in later}, (), backlog)
 
 
 class PullWatcher:
@@ -40,6 +52,7 @@ class PullWatcher:
         self._verdicts = server.verdicts[repo.name]
         self._commands = Commands(server, repo)
         self._failed: dict[int, float] = {}  # when each pull request could last not be read
+        self._backlog: list[int] = []
         self._since = repo.memory.get("first sight", float) or time.time()
         repo.memory.put("first sight", self._since)
 
@@ -54,32 +67,48 @@ class PullWatcher:
                     with polls.round():
                         await self._poll()
                 with looks.round():
-                    await self._follow_hints()
-                await wait_for(repo.hints.about_pulls, min(polls.pause, looks.pause))
+                    await self._follow_hints(polls)
+                    await self._work_off_backlog()
+                pause = min(polls.pause, looks.pause)
+                await wait_for(repo.hints.about_pulls, min(pause, 1) if self._backlog and looks.works else pause)
 
     async def _poll(self) -> None:
         repo = self._repo
         self._forge.http.new_round()
-        pulls = await asyncio.to_thread(self._forge.open_pull_requests)
-        stamps = {pull.number: f"{pull.head} {pull.base} {pull.draft} {pull.stamp}" for pull in pulls if pull.number}
-        before = repo.memory.get("open pull requests", _Listing) or _Listing({}, ())
+        pulls = [pull for pull in await asyncio.to_thread(self._forge.open_pull_requests) if pull.number]
+        stamps = {pull.number: f"{pull.head} {pull.base} {pull.draft} {pull.stamp}" for pull in pulls}
+        before = repo.memory.get("open pull requests", _Listing) or _first_listing(pulls, stamps)
         changed = tuple(number for number, stamp in stamps.items() if before.stamps.get(number) != stamp)
         busy = {run.pr for run in self._server.store.queue() if run.repo == repo.name and run.pr}
+        gone = {*busy, *(number for number in before.stamps.keys() - stamps.keys() if repo.seen(number).head)}
+        self._backlog = [number for number in before.backlog if number in stamps and not repo.seen(number).head]
         with self._server.database.transaction():
-            for number in sorted({*changed, *before.changed, *({*before.stamps, *busy} - stamps.keys())}):
+            for number in sorted({*changed, *before.changed, *(gone - stamps.keys())}):
                 repo.hints.add(number)
-            repo.memory.put("open pull requests", _Listing(stamps, changed))
+            repo.memory.put("open pull requests", _Listing(stamps, changed, tuple(self._backlog)))
 
-    async def _follow_hints(self) -> None:
-        """Stops at the first that fails, as the forge may be down. That one then goes last, to hold up no other."""
+    async def _follow_hints(self, polls: Rounds) -> None:
+        """Stop when a poll is due, or at the first that fails, as the forge may be down. That one then goes last."""
         hints = self._repo.hints
         for hint in sorted(hints.waiting(pulls=True), key=lambda hint: self._failed.get(hint.pr, 0.0)):
             self._failed[hint.pr] = time.monotonic()
             await self._look(hint.pr)
             hints.settle(hint)
             del self._failed[hint.pr]
+            if polls.pause <= 0:
+                return
 
-    async def _look(self, number: int) -> None:
+    async def _work_off_backlog(self) -> None:
+        """Give one more of it a background run, once nothing else waits for the forge or for a place."""
+        store, name = self._server.store, self._repo.name
+        if not self._backlog or self._repo.hints.waiting(pulls=True) or store.outbox.letters(name):
+            return
+        if store.runs(repo=name, states=[RunState.QUEUED], limit=1):
+            return
+        if not self._repo.seen(number := self._backlog.pop(0)).head:
+            await self._look(number, idle=True)
+
+    async def _look(self, number: int, *, idle: bool = False) -> None:
         forge, memory = self._forge.about(number), self._repo.memory
         seen = self._repo.seen(number)
         pull, comments = await asyncio.to_thread(self._read, forge, seen)
@@ -94,7 +123,7 @@ class PullWatcher:
         now = SeenPull(pull.head, pull.base, wanted, (*seen.comments, *(comment.id for comment in comments)))
         with self._server.database.transaction():
             memory.put(f"pull/{number}", now)
-            self._follow(pull, seen, now)
+            self._follow(pull, seen, now, idle=idle)
             refusals = [self._commands.obey(command, pull, seen) for command in commands]
         for refusal in filter(None, refusals):
             with suppress(ForgeError):  # the run's page and check still say what it waits for
@@ -132,7 +161,7 @@ class PullWatcher:
                 log.warning("A command of %s is dropped, as their rights are unknown: %s", account.login, error)
         return [command for command in commands if command.by in writers]
 
-    def _follow(self, pull: PullRequest, seen: SeenPull, now: SeenPull) -> None:
+    def _follow(self, pull: PullRequest, seen: SeenPull, now: SeenPull, *, idle: bool) -> None:
         """Cancel what a change has made useless, and queue what it calls for."""
         offers, name = self._verdicts.offers, self._repo.name
         if not pull.is_open:
@@ -150,7 +179,7 @@ class PullWatcher:
         if now.wanted and (is_new or not seen.wanted):
             last = self._server.store.last_of_pull(name, pull.number)
             if is_new or not last or last.state is RunState.CANCELLED:
-                self._server.actions.queue(run_of(name, pull))
+                self._server.actions.queue(replace(run_of(name, pull), idle=idle))
 
     def _withdraw(self, number: int, why: str) -> None:
         """End the offer of the head that the pull request had. Its checks must not wait for it, nor be red for it."""
