@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 
 import requests
@@ -12,6 +11,7 @@ from authlib.integrations.requests_client import OAuth2Session
 from npuci.errors import ForgeError
 from npuci.forge.clients.base import Account
 from npuci.forge.context import Context, text_at
+from npuci.forge.links import site_url
 
 _TIMEOUT = 20  # seconds
 # By forge: the page that asks for consent, the address that gives the token, and the least scope that tells who it is.
@@ -35,7 +35,7 @@ class OAuthApplication:
 
     def consent_url(self, state: str, verifier: str) -> str:
         """Return where to send someone to sign in. Both arguments are random, and kept until they come back."""
-        page = self._site + _PATHS[self.forge.forge][0]
+        page = site_url(self.forge) + _PATHS[self.forge.forge][0]
         with self._session() as session:
             url, _ = session.create_authorization_url(page, state=state, code_verifier=verifier)
         return str(url)
@@ -57,7 +57,7 @@ class OAuthApplication:
         return account
 
     def _fetch_token(self, session: OAuth2Session, code: str, verifier: str) -> None:
-        address = self._site + _PATHS[self.forge.forge][1]
+        address = site_url(self.forge) + _PATHS[self.forge.forge][1]
         if self.forge.forge != "gitcode":
             session.fetch_token(address, code=code, code_verifier=verifier)
             return
@@ -67,12 +67,6 @@ class OAuthApplication:
         reply = session.request("POST", address, params=query, withhold_token=True, allow_redirects=False)
         reply.raise_for_status()
         session.token = {"access_token": text_at(reply.json(), "access_token"), "token_type": "Bearer"}
-
-    @property
-    def _site(self) -> str:
-        """Return the address of the forge's pages."""
-        api = re.sub(r"/api/v\d+$", "", self.forge.api_url)
-        return re.sub(r"^https://api\.((?:github|gitcode|atomgit)\.com)$", r"https://\1", api)
 
     def _session(self) -> OAuth2Session:
         return OAuth2Session(

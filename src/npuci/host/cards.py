@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from npuci.config.load import find_root, load_config
 from npuci.config.pool import CardSettings, Pool
@@ -22,9 +22,13 @@ def pools_here() -> Mapping[str, Pool]:
 
 
 def host_settings() -> CardSettings:
-    """Return the settings of the repo's first pool of cards, widened to every card, or else the defaults."""
-    pools = (pool for pool in pools_here().values() if pool.device == "ascend")
-    return next((pool.cards.model_copy(update={"ids": (), "chips": ()}) for pool in pools), CardSettings())
+    return settings_for_all_cards(pools_here().values())
+
+
+def settings_for_all_cards(pools: Iterable[Pool]) -> CardSettings:
+    """Return the settings of the first pool of cards, widened to every card, or else the defaults."""
+    found = (pool.cards.model_copy(update={"ids": (), "chips": ()}) for pool in pools if pool.device == "ascend")
+    return next(found, CardSettings())
 
 
 def card_lines(cards: Sequence[CardState]) -> list[str]:

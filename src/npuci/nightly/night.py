@@ -43,11 +43,12 @@ async def run_nightly(
 ) -> NightlySummary:
     """Run the night, follow up its new failures and write its reports. The arguments are as for `run`.
 
-    The request's selection plays no part, and of its options only `supersedes` and `export` do. `resume` continues
+    The request's selection plays no part, and of its options only `supersedes` and the exports do. `resume` continues
     the last night if it was interrupted.
     """
-    options = Options(fresh=True, no_cache=request.config.pipeline.nightly.rebuild, whole_tree=True, low_priority=True)
-    options = replace(options, supersedes=request.options.supersedes, export=request.options.export)
+    given, rebuild = request.options, request.config.pipeline.nightly.rebuild
+    options = Options(fresh=True, no_cache=rebuild, whole_tree=True, low_priority=True)
+    options = replace(options, supersedes=given.supersedes, export=given.export, export_shared=given.export_shared)
     request = replace(request, options=replace(options, night=date.today().toordinal()))
     ignore_in_git(request.reports)
     with locked(request.history.with_suffix(".nightly-lock"), wait=False) as alone:

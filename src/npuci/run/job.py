@@ -72,7 +72,8 @@ class JobRunner:
                     results |= check.amended(results)
             if self.request.options.export and (artifacts := self._artifacts(graph)):
                 await self.engine.fetch(artifacts)
-                await asyncio.to_thread(export, artifacts, self.reader.store, job.id, self.request.options.export)
+                folders = self.request.options.export, self.request.options.export_shared
+                await asyncio.to_thread(export, artifacts, self.reader.store, job.id, *folders)
         except (Exception, asyncio.CancelledError) as error:  # a fault here must not cost the other jobs their results
             fault = result_of_fault(error, self.reader.store)
         steps = graph.steps

@@ -26,6 +26,7 @@ class Options:
     fail_fast: bool = False  # stop at the first failure
     build_only: bool = False  # test nothing
     export: Path | None = None  # the folder that gets each job's artifacts
+    export_shared: Path | None = None  # where the files of several exports are kept once
     quick: bool = False  # generate no cases, as under --watch
     explore: float = 0  # only generate cases, for so many CPU-seconds a job
     night: int | None = None  # the nightly's day, which chooses the ops that get generated cases

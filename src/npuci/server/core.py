@@ -38,4 +38,5 @@ class Server:
         self.verdicts = {name: Verdicts(self.store, repo, home) for name, repo in self.repos.items()}
         self.actions = Actions(self.store, self.repos, home, self.checkouts)
         self.troubles: dict[str, str] = {}  # as each repo's, for what belongs to none
+        self.held_up: dict[int, str] = {}  # what each queued run waits for, by its id; for people
         self.stopping = asyncio.Event()  # set when the server is told to stop; streams should end then

@@ -87,17 +87,19 @@ def test_someone_signed_in_cancels_reruns_and_starts_and_the_queue_says_who_wait
     repo.commit()
     with Server(tmp_path / "server", {"ops": {"clone": str(repo.root)}}, max_runs=1) as server:
         server.reaches("running")
+        server.post("/api/v1/runs", json={"repo": "ops", "ops": ["add"]})  # a branch's first run takes no place
         page.goto(f"{server.url}/runs/1")
         sign_in(page)
         assert page.url == f"{server.url}/runs/1"
         page.click("nav.links >> text=Runs")
         page.fill("#start [name=ops]", "mul")
         page.click("#start button")
-        page.wait_for_url("**/runs/2")
+        page.wait_for_url("**/runs/3")
         page.click("nav.links >> text=Queue")
-        page.wait_for_selector("#queued [data-run='2']")
+        page.wait_for_selector("#queued [data-run='3'] >> text=Waits for a place")
         page.wait_for_selector("#running >> text=1 testing")
         assert re.search(r"on atlas-a2: waiting for .*, for [\d.]+ m?s", page.inner_text("#running .waits"))
+        assert "testing on" in page.inner_text("#running .holds")
 
         page.goto(f"{server.url}/runs/1")
         page.click("button >> text=Cancel")
@@ -105,7 +107,7 @@ def test_someone_signed_in_cancels_reruns_and_starts_and_the_queue_says_who_wait
         for name in ("second", "end"):
             (tmp_path / name).touch()
         page.click("button >> text=Rerun")
-        page.wait_for_url("**/runs/3")
+        page.wait_for_url("**/runs/4")
         page.wait_for_selector("#run .chip.passed")
         page.fill("#search", "mu")
         page.keyboard.press("Enter")
@@ -115,15 +117,30 @@ def test_someone_signed_in_cancels_reruns_and_starts_and_the_queue_says_who_wait
 
 def test_a_card_is_put_in_quarantine_and_released(page, repo, tmp_path):
     host = FakeHost(tmp_path / "host")
+    host.health = {0: "Warning"}
+    host.update()
+    repo.configure(pools={"cpu": {"device": "ascend", "cards": {"health": ["OK", "Warning"]}}})
+    repo.commit()
     with Server(tmp_path / "server", {"ops": {"clone": str(repo.root)}}, host.env) as server:
+        server.ended()
         page.goto(f"{server.url}/runners")
         sign_in(page)
         page.click("[data-card='1'] button")
         page.wait_for_selector("[data-card='1'] >> text=by tests")
         (runner,) = server.get("/api/v1/runners").json()["runners"]
         assert [(card["usable"], card["quarantined"]) for card in runner["cards"]] == [(True, False), (False, True)]
+        warnings = []
+        page.once("dialog", lambda dialog: warnings.append(dialog.message) or dialog.dismiss())
+        page.click("[data-card='0'] button")
+        assert "the last usable card" in warnings[0]
         page.click("button >> text=Release")
         page.wait_for_selector("[data-card='1'] .chip.passed")
+        assert page.locator(".chip.passed").count() == 2
+
+        server.stop()
+        page.wait_for_selector("#stale >> text=does not answer")
+        server.start()
+        page.wait_for_selector("#stale >> text=Your session is over")
 
 
 def test_without_settings_it_shows_a_terminals_run_and_its_owner_signs_in_by_a_link(page, tmp_path):

@@ -18,6 +18,7 @@ from npuci.forge.markdown import code
 from npuci.hub.credentials import Credentials
 from npuci.nightly.chat import Chat
 from npuci.nightly.night import run_nightly
+from npuci.repo.git import Git
 from npuci.results.events import Event, JobFinished, LogChunk, Reporter, RunStarted
 from npuci.results.model import JobResult, Verdict
 from npuci.run.journal import Ended, Journal
@@ -25,6 +26,7 @@ from npuci.run.request import Request
 from npuci.run.run import run as run_request
 from npuci.run.stopping import until_stopped
 from npuci.server.core import Server, log
+from npuci.server.queue.actions import subject_and_author
 from npuci.server.queue.changes import Change
 from npuci.server.queue.preparation import Preparation
 from npuci.server.queue.records import Run, RunState, Trigger
@@ -144,7 +146,8 @@ class Execution:
         if isinstance(event, LogChunk):
             self._server.changes.tell(Change(self.run.id, event.job, event.log))
         elif isinstance(event, RunStarted) and self._server.home.checkout:  # which may have moved meanwhile
-            self._store.update(self.run.id, commit=event.info.commit, branch=event.info.branch)
+            title, _ = subject_and_author(Git(self._server.home.checkout), event.info.commit)
+            self._store.update(self.run.id, commit=event.info.commit, branch=event.info.branch, title=title)
         elif isinstance(event, RunStarted) and (candidate := self._prepared.candidate):
             self._prepared.keep(replace(candidate, fallen=event.emulated))
             if not self.run.is_confined and self.run.has_checks:

@@ -223,6 +223,7 @@ class Preparation:
                 # So that the hub drops what a killed attempt left there.
                 supersedes=f"{home.run_url(run)} {run.created}",
                 export=home.artifacts(run),
+                export_shared=home.shared_artifacts(run.repo),
             ),
             Origin(branch=run.branch if on_branch else "", pull_request=str(run.pr or "")),
             drop_old_runs=bool(home.checkout),

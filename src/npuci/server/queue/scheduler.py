@@ -11,6 +11,7 @@ from npuci.server.queue.execution import Execution
 from npuci.server.queue.records import Run, RunState, Trigger
 from npuci.server.queue.tracker import Tracker
 from npuci.server.rounds import noting_trouble
+from npuci.server.upkeep.disk import is_full
 from npuci.server.upkeep.retention import clear_leftovers, size_of
 
 _PAUSES = (1, 2, 5, 10, 30, 60, 120, 300, 600, 900, 1800)  # seconds before each further try: an hour in all
@@ -48,13 +49,17 @@ class Scheduler:
         queue = [run for run in self._store.queue() if not run.external]
         for run_id in self._going.keys() - {run.id for run in queue if run.state is RunState.RUNNING}:
             self._going[run_id].stop.set()
+        held_up, full = {}, is_full(self._server.home)
         for run in queue:
             if run.state is RunState.RUNNING and run.id not in self._going:
                 self._recover(run)
             elif run.repo not in self._server.repos:
                 self._server.actions.cancel(run.id, by="removing its repo from server.yaml")
-            elif run.state is RunState.QUEUED and self._may_start(run):
+            elif run.state is RunState.QUEUED and (why := "space on the disk" if full else self._obstacle(run)):
+                held_up[run.id] = why
+            elif run.state is RunState.QUEUED:
                 self._start(run, group)
+        self._server.held_up = held_up
 
     def _recover(self, run: Run) -> None:
         """Queue a run again that has no end on record: the server was killed, or its disk was full."""
@@ -66,20 +71,25 @@ class Scheduler:
         why = f"The server broke off {_MOST_KILLS} times during this run. See its log, its memory and its disk."
         self._store.fail(run.id, why)
 
-    def _may_start(self, run: Run) -> bool:
-        """Background runs take no other run's place, and their jobs give way at every slot.
+    def _obstacle(self, run: Run) -> str:
+        """Say what a queued run waits for, or return "" if it may start.
 
-        A branch has one run at a time, so the pushes behind it share the next.
+        Background runs take no other run's place, and their jobs give way at every slot. A branch has one run at a
+        time, so the pushes behind it share the next.
         """
         if run.id in self._going or time.monotonic() < self._put_off.get(run.id, (0, 0.0))[1]:
-            return False
+            return "its next try"
         going = [execution.run for execution in self._going.values()]
         if run.event is Trigger.NIGHTLY:
-            return not any(other.event is Trigger.NIGHTLY and other.repo == run.repo for other in going)
-        if run.event is Trigger.PUSH and any(_is_push_to(other, run) for other in going):
-            return False
-        alike = (other for other in going if other.is_background == run.is_background)
-        return sum(other.event is not Trigger.NIGHTLY for other in alike) < self._server.settings.max_runs
+            nights = (other for other in going if other.event is Trigger.NIGHTLY and other.repo == run.repo)
+            return next((f"run {other.id}, the nightly before it" for other in nights), "")
+        for other in (other for other in going if run.event is Trigger.PUSH and _is_push_to(other, run)):
+            return f"run {other.id}, of the push before it"
+        alike = [
+            each for each in going if each.is_background == run.is_background and each.event is not Trigger.NIGHTLY
+        ]
+        most = self._server.settings.max_runs
+        return f"a place: 'max_runs' is {most}, and as many are going" if len(alike) >= most else ""
 
     def _start(self, run: Run, group: asyncio.TaskGroup) -> None:
         run = self._store.update(run.id, state=RunState.RUNNING, summary="Running", started=run.started or time.time())

@@ -50,6 +50,8 @@ class RunStore:
         branch: str | None = None,
         pr: int | None = None,
         commit: str | None = None,
+        commit_prefix: str | None = None,
+        with_pulls: bool = False,
         event: Trigger | None = None,
         verdict: Verdict | None = None,
         states: Collection[RunState] = (),
@@ -58,13 +60,15 @@ class RunStore:
     ) -> list[Run]:
         """The runs that meet all that is given, newest first. For the next page, pass the last one's id as `before`.
 
-        `branch` leaves out pull requests, since a fork's branch may have any name.
+        `branch` leaves out pull requests unless `with_pulls`, since a fork's branch may have any name.
         """
         tests = {
             "repo = ?": repo,
-            "branch = ? AND pr IS NULL": branch,
+            "branch = ?" if with_pulls else "branch = ? AND pr IS NULL": branch,
             "pr = ?": pr and _bounded(pr),
             "commit_id = ?": commit,
+            "commit_id >= ?": commit_prefix,
+            "commit_id < ?": commit_prefix and f"{commit_prefix}~",
             "event = ?": event,
             "verdict = ?": verdict,
             "id < ?": before and _bounded(before),

@@ -62,6 +62,11 @@ def governed_config(root: Path, home: ServerHome, repo: Repo, *, fork: bool, poo
     return replace(config, pipeline=config.pipeline.model_copy(update=decided), pools=pools)
 
 
+def pools_of_main(repo: Repo) -> Mapping[str, Pool]:
+    main = _last_valid_config(repo.mirror.git, f"refs/heads/{repo.main_branch}", {})
+    return main.pools if main else {}
+
+
 def changes(git: Git, since: str, commit: str, path: str) -> bool:
     return bool(git.run("diff-tree", "--name-only", since, commit, "--", path))
 

@@ -17,7 +17,7 @@ from starlette.staticfiles import StaticFiles
 
 from npuci.errors import NpuciError
 from npuci.server.core import Server
-from npuci.server.web import api, badge, buttons, files, hooks, live, login, pages
+from npuci.server.web import api, badge, buttons, files, hooks, live, login, merges, pages
 from npuci.server.web.guard import Guard
 from npuci.server.web.metrics import Metrics
 from npuci.server.web.sessions import SESSION_SECONDS
@@ -31,6 +31,8 @@ _ACTIONS = (  # each is a button, and below /api/v1 a route with that status
     ("/runs/{run:int}/cancel", buttons.cancel, 200),
     ("/runs/{run:int}/rerun", buttons.rerun, 201),
     ("/runs/{run:int}/approve", buttons.approve, 200),
+    ("/runs/{run:int}/merge", buttons.merge, 200),
+    ("/runs/{run:int}/unqueue", buttons.unqueue, 200),
 )
 # A handler that is no coroutine runs in a worker thread, where it may read the store but not write to it.
 ROUTES: tuple[tuple[str, str, Callable[..., Any]], ...] = (
@@ -38,6 +40,7 @@ ROUTES: tuple[tuple[str, str, Callable[..., Any]], ...] = (
     ("GET", "/runs/{run:int}", pages.run_page),
     ("GET", "/runs/{run:int}/jobs/{target}/{op:path}", pages.job_page),
     ("GET", "/queue", pages.queue_page),
+    ("GET", "/merges", merges.merges_page),
     ("GET", "/runners", pages.runners_page),
     ("POST", "/runners/quarantine", buttons.quarantine),
     *(("POST", path, partial(buttons.press, action)) for path, action, _ in _ACTIONS),
@@ -51,6 +54,7 @@ ROUTES: tuple[tuple[str, str, Callable[..., Any]], ...] = (
     ("GET", "/runs/{run:int}/logs/{target}/{op:path}", live.follow_logs),
     ("GET", "/api/v1/runs", api.list_runs),
     ("GET", "/api/v1/runs/{run:int}", api.show_run),
+    ("GET", "/api/v1/merges", merges.list_merges),
     ("GET", "/api/v1/runners", api.list_runners),
     *(("POST", f"/api/v1{path}", partial(api.act, action, status)) for path, action, status in _ACTIONS),
     ("GET", "/repos/{repo}/badge.svg", badge.badge),

@@ -9,8 +9,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from starlette.requests import Request
 
 from npuci.errors import UsageError
+from npuci.results.model import Verdict
 from npuci.server.queue.records import Run, RunState, Trigger
 from npuci.server.queue.store import RunStore
+from npuci.server.repos.repo import Repo
 
 
 def _split(names: object) -> object:
@@ -36,13 +38,23 @@ class RunFilter(Form):
     commit: Text | None = None
     event: Trigger | None = None
     state: RunState | None = None
+    verdict: Verdict | None = None
     before: int | None = Field(default=None, ge=1)  # a run's id
     limit: int = Field(default=50, ge=1, le=200)
 
-    def runs_of(self, repo: str, store: RunStore) -> list[Run]:
-        """Return the repo's runs that meet the filter, newest first: one more than the limit, if there are."""
-        tests = self.model_dump(exclude={"repo", "state", "limit"})
-        return store.runs(**tests, repo=repo, states=[self.state] if self.state else [], limit=self.limit + 1)
+    def runs_of(self, repo: Repo, store: RunStore) -> list[Run]:
+        """Return the repo's runs that meet the filter, newest first: one more than the limit, if there are.
+
+        A pull request's branch counts unless it has a watched branch's name, as a fork's may.
+        """
+        return store.runs(
+            **self.model_dump(include={"branch", "pr", "event", "verdict", "before"}),
+            repo=repo.name,
+            commit_prefix=self.commit and self.commit.strip().lower(),
+            with_pulls=not repo.watches(self.branch or ""),
+            states=[self.state] if self.state else [],
+            limit=self.limit + 1,
+        )
 
 
 class JobFilter(Form):
@@ -91,6 +103,11 @@ def read_form(kind: type[F], given: Mapping[str, object] | bytes) -> F:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))[:80] or "The body"
         raise UsageError(f"{where}: {first['msg']}. The fields are: {', '.join(kind.model_fields)}.") from None
+
+
+def read_address(kind: type[F], request: Request) -> F:
+    """Check the parameters of a page's address. Chats and mail add their own to a link, so others are ignored."""
+    return read_form(kind, {name: value for name, value in request.query_params.items() if name in kind.model_fields})
 
 
 async def read_body(kind: type[F], request: Request) -> F:

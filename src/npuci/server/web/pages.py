@@ -9,10 +9,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from npuci.results.events import Phase
+from npuci.results.model import Verdict
 from npuci.run.logs import file_name
 from npuci.server.queue.records import JobRecord, Run, RunState, Trigger
 from npuci.server.web.files import file_below
-from npuci.server.web.forms import JobFilter, RunFilter, read_form
+from npuci.server.web.forms import JobFilter, RunFilter, read_address
 from npuci.server.web.site import Site
 
 _JOBS_ON_A_PAGE = 100
@@ -25,7 +26,7 @@ _STATE_ORDER = (
 
 
 def runs_page(site: Site, request: Request) -> Response:
-    chosen = read_form(RunFilter, request.query_params)
+    chosen = read_address(RunFilter, request)
     runs, following = site.runs(request, chosen)
     return site.renderer.page(
         request,
@@ -35,6 +36,7 @@ def runs_page(site: Site, request: Request) -> Response:
         chosen=chosen,
         following=following,
         events=list(Trigger),
+        verdicts=list(Verdict),
         troubles=list(site.server.troubles.values()) if request.state.rights.reads_all else [],
         has_no_settings=bool(site.server.home.checkout),
     )
@@ -42,7 +44,7 @@ def runs_page(site: Site, request: Request) -> Response:
 
 def run_page(site: Site, request: Request) -> Response:
     run = site.run(request)
-    chosen = read_form(JobFilter, request.query_params)
+    chosen = read_address(JobFilter, request)
     first = (chosen.page - 1) * _JOBS_ON_A_PAGE
     jobs = site.store.find_jobs(run.id, _STATE_ORDER, chosen.state, chosen.search, first, _JOBS_ON_A_PAGE + 1)
     folder = site.server.home.run_folder(run)
@@ -54,6 +56,8 @@ def run_page(site: Site, request: Request) -> Response:
         jobs=jobs[:_JOBS_ON_A_PAGE],
         has_more=len(jobs) > _JOBS_ON_A_PAGE,
         chosen=chosen,
+        successor=_successor(site, run),
+        **_merging(site, run),
         files=[name for name in ("junit.xml", "summary.json") if folder and file_below(folder, name)],
     )
 
@@ -67,17 +71,41 @@ def job_page(site: Site, request: Request) -> Response:
 
 def queue_page(site: Site, request: Request) -> Response:
     runs = [run for run in site.store.queue() if run.repo in request.state.rights.readable]
-    waiting = {
-        run.id: site.store.find_jobs(run.id, _STATE_ORDER, Phase.WAITING, "", 0, 10)
-        for run in runs
-        if run.state is RunState.RUNNING
-    }
-    return site.renderer.page(request, "queue", runs=runs, counts=_counts(site, runs), waiting=waiting)
+    going = [run.id for run in runs if run.state is RunState.RUNNING]
+    waiting, testing = (
+        {run: site.store.find_jobs(run, _STATE_ORDER, phase, "", 0, most) for run in going}
+        for phase, most in ((Phase.WAITING, 10), (Phase.TESTING, _JOBS_ON_A_PAGE))
+    )
+    return site.renderer.page(
+        request,
+        "queue",
+        runs=runs,
+        counts=_counts(site, runs),
+        waiting=waiting,
+        testing=testing,
+        held_up=site.server.held_up,
+    )
 
 
 async def runners_page(site: Site, request: Request) -> Response:
     site.require_reader(request, None)
     return site.renderer.page(request, "runners", status=await site.runners.status())
+
+
+def _successor(site: Site, run: Run) -> Run | None:
+    """Return the run that came next for the same pull request or branch, if this one was cancelled."""
+    if run.state is not RunState.CANCELLED or not (run.pr or run.branch):
+        return None
+    alike = site.store.runs(repo=run.repo, event=run.event, pr=run.pr, branch=None if run.pr else run.branch, limit=200)
+    return next((other for other in reversed(alike) if other.id > run.id and other.in_queue == run.in_queue), None)
+
+
+def _merging(site: Site, run: Run) -> dict[str, object]:
+    """Say whether the run's commit is in the merge queue, and whether it could join."""
+    if not run.pr or not (verdicts := site.server.verdicts.get(run.repo)) or not verdicts.is_live(run):
+        return {"entry": None, "may_merge": False}
+    waits = run.needs_approval or run.may_approve_pipeline or not site.server.repos[run.repo].seen(run.pr).wanted
+    return {"entry": verdicts.offers.entry(run.pr), "may_merge": not waits}
 
 
 def _counts(site: Site, runs: list[Run]) -> dict[int, dict[str, int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import secrets
 import time
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from starlette.requests import Request
 
 from npuci.forge.clients.base import Account
+from npuci.server.queue.records import Run
 from npuci.server.settings import Token
 
 SESSION_SECONDS = 12 * 3600
@@ -23,6 +25,8 @@ class Visitor:
     account: Account | None = None
     form_key: str = ""  # of a browser's session. A request that changes anything must repeat it
     rights: dict[str, tuple[bool, float]] = field(default_factory=dict)  # by repo: the forge's last word, and its time
+    presses: dict[str, tuple[Run, float]] = field(default_factory=dict)  # the last button: its run, and until when
+    pressing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Sessions:

@@ -48,7 +48,7 @@ class Site:
         if chosen.repo in self.server.repos:
             self.require_reader(request, chosen.repo)
         names = [name for name in request.state.rights.readable if chosen.repo in (None, name)]
-        found = (run for name in names for run in chosen.runs_of(name, self.store))
+        found = (run for name in names for run in chosen.runs_of(self.server.repos[name], self.store))
         runs = sorted(found, key=lambda run: -run.id)
         if len(runs) <= chosen.limit:
             return runs, None

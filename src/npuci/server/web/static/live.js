@@ -3,6 +3,8 @@
 "use strict";
 
 const MOST_LOG_PIECES = 5000; // in one log; older ones are dropped, so that a long step cannot fill the tab's memory
+const UNREACHABLE = "The server does not answer, so this page is out of date. It goes on when the server is back.";
+const SIGNED_OUT = "Your session is over. Reload the page, and sign in again.";
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** Follows a stream while the tab can be seen, since a browser opens only six connections to a server. */
@@ -18,6 +20,7 @@ function follow(address, listeners) {
       hasEnded = true;
       source.close();
     });
+    source.addEventListener("error", () => hasEnded || refresh()); // which finds out what is wrong
     // The browser itself tries again after a lost connection, but not after a proxy's error page.
     source.addEventListener("error", () => source.readyState === EventSource.CLOSED && setTimeout(connect, 5000));
   }
@@ -37,15 +40,23 @@ async function refresh() {
   while (isStale) {
     isStale = false;
     const began = performance.now();
-    await replaceLiveParts().catch(() => null); // the stream says "changed" again once the server is back
+    showTrouble(await replaceLiveParts().catch(() => UNREACHABLE)); // the stream says "changed" once the server is back
     await pause(Math.max(500, 10 * (performance.now() - began))); // a busy server is asked less often
   }
   isRefreshing = false;
 }
 
+/** Says why the page is not current, or with "" that it is again. Its clocks stand still meanwhile. */
+function showTrouble(text) {
+  byId("stale").hidden = !text;
+  byId("stale").textContent = text;
+}
+
+/** Gives what is wrong, or "". */
 async function replaceLiveParts() {
-  const reply = await fetch(location.href);
-  if (!reply.ok) return;
+  const reply = await fetch(location.href, { signal: AbortSignal.timeout(60_000) });
+  if (reply.status === 401 || reply.status === 403) return SIGNED_OUT;
+  if (!reply.ok) return reply.status === 404 ? "The server no longer has this page." : UNREACHABLE;
   const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
   const selection = getSelection();
   for (const part of all("[data-live]")) {
@@ -56,9 +67,11 @@ async function replaceLiveParts() {
   }
   showAges();
   showClocks();
+  return byId("sign-out") && !fresh.getElementById("sign-out") ? SIGNED_OUT : "";
 }
 
 function showClocks() {
+  if (!byId("stale").hidden) return;
   for (const clock of all("[data-since]")) {
     clock.began ??= performance.now() - 1000 * clock.dataset.since;
     const seconds = Math.floor((performance.now() - clock.began) / 1000);
@@ -118,5 +131,9 @@ if (byId("sign-in") && !byId("with-token") && !byId("with-forge")) {
   const top = new URL(".", byId("sign-in").href).href;
   byId("sign-in").search = new URLSearchParams({ next: location.href.slice(top.length) });
 }
+document.addEventListener("submit", (event) => {
+  const warning = event.target.dataset.warning;
+  if (warning && !confirm(warning)) event.preventDefault();
+});
 showClocks();
 setInterval(showClocks, 1000);
