@@ -24,11 +24,13 @@ def ops(tmp_path):
     repo = Repo.create(tmp_path / "repo", {"add": ["arch22"], "mul": ["arch22"]})
     log = tmp_path / "steps"
     repo.env |= FakeHost(tmp_path / "host", cards=1).env
-    repo.configure(pools={"cpu": {"device": "ascend", "env": {"LOG": str(log)}}})
+    repo.configure(pools={"cpu": {"device": "ascend"}})
     repo.configure(targets={"a2": {"arch": "arch22", "soc": "ascend910b", "pool": "cpu"}})
     check = f'echo "card $1" >> "$LOG"; [ ! -e unit ] || exit 1\n{(repo.root / "check.sh").read_text()}'
     repo.write({"check.sh": check, "unit/framework/run.sh": UNIT, "unit/add/cases": "case tiling\n"})
     repo.set_step("host_test", run="sh unit/framework/run.sh {op} {junit}", tests=["unit/{op}", "unit/framework"])
+    for step in ("test", "host_test"):
+        repo.set_step(step, env={"LOG": str(log)})
     repo.commit()
 
     def ran():

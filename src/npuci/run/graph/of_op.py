@@ -132,7 +132,8 @@ def test(layout: JobLayout) -> Iterator[Step]:
         return
     spec = replace(layout.narrowed(staged.test), avoid=options.avoid.get(job.id, ()))
     if options.compare and staged.base and not layout.is_gate:
-        yield _build_step(layout, staged.base.build, Role.BASE, "base-")
+        base = _build_step(layout, staged.base.build, Role.BASE, "base-")
+        yield replace(base, needs=tuple(replace(need, use=Use.NOTHING) for need in base.needs))  # none of the head's
         rounds = layout.request.config.pipeline.performance.rounds
         spec = replace(spec, comparison=Comparison(staged.base.test.files, (), rounds))
     step = replace(layout.step("test", Role.TEST, spec), optional=layout.host_tests_suffice)
