@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from npuci.analysis.baseline import Baseline
+from npuci.analysis.baseline import Baseline, is_own_failure
 from npuci.analysis.findings import find
 from npuci.analysis.known_failures import unmatched_entries
 from npuci.analysis.speed import describe_slowdown, shifts_from_base, shifts_from_history, slowdown_fails
@@ -90,7 +90,9 @@ def _onset_of_tests(job: JobResult, baseline: Baseline) -> Onset | None:
 
 def _onset(job: JobResult, baseline: Baseline, *, too_slow: bool) -> Onset | None:
     """Where main's failure of the job began, which may be with this very result."""
-    if not job.at_fault:
+    if job.status is Status.ERROR and baseline.run.baseline:
+        return baseline.onset  # which a run with no verdict does not end
+    if not job.at_fault or is_own_failure(job, baseline):
         return None
     onset, last = baseline.onset or _onset_of_tests(job, baseline), baseline.last
     if last and last.job.assessed.too_slow and not too_slow:

@@ -11,6 +11,7 @@ from npuci.analysis.savings import time_saved
 from npuci.config.figures import Performance
 from npuci.history.excerpts import excerpts_of
 from npuci.history.points import Points
+from npuci.history.records import Series
 from npuci.history.store import History
 from npuci.results.model import JobResult, RunInfo, RunResult
 
@@ -30,15 +31,22 @@ class Assessor:
     def record_job(self, job: JobResult, info: RunInfo) -> JobResult:
         """The job with its assessment, stored in place of any earlier result of it in this run.
 
-        Of a pass that left tests out only the time is stored, so that it cannot hide an earlier failure.
+        Of a pass that left tests out only the time is stored, so that it cannot hide an earlier failure. The same
+        goes for such a failure, if there is a whole result for the same files.
         """
         points = Points.of(job)
         job = assess(job, read_baseline(job, info, self.history), self.settings, points)
-        if job.narrowed and job.ok:
+        if job.narrowed and (job.ok or self._has_whole_result(job, info)):
             self.history.record_trials(info, [job])
         else:
             self.history.record_job(info, job, points, excerpts_of(job, self.reports))
         return job
+
+    def _has_whole_result(self, job: JobResult, info: RunInfo) -> bool:
+        if not (whole := self.history.last_whole(Series.of(job), info.started)):
+            return False
+        same_commit = info.commit and info.commit == whole.info.commit and not (info.dirty or whole.info.dirty)
+        return bool(same_commit or (job.inputs and job.inputs == whole.job.inputs))
 
     def record_run(self, run: RunResult) -> RunResult:
         """Store the run's ending, and those of its jobs that `record_job` has not seen: all of that, or none."""

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from npuci.analysis.news import is_outranked
 from npuci.history.points import Points, setup_of
 from npuci.history.queries import Queries
 from npuci.history.records import Lane, ListedResult, Series, StoredResult
+from npuci.results.diagnosis import Cause
 from npuci.results.findings import Onset
 from npuci.results.measurements import WorstError
 from npuci.results.model import JobResult, RunInfo
@@ -28,13 +31,26 @@ class Baseline:
     flaky: tuple[bool, ...] = ()  # for each of main's last verdicts
 
 
+def is_own_failure(job: JobResult, baseline: Baseline) -> bool:
+    """Whether a branch fails the job in another way than main does: at another step, or only in other tests."""
+    if baseline.run.baseline or not baseline.last or baseline.last.job.ok:
+        return False
+    bad = {case.id for case in job.cases if case.bad}
+    in_other_tests = (
+        bool(bad) and any(case.bad for case in baseline.last.job.cases) and bad.isdisjoint(baseline.failing_tests)
+    )
+    return in_other_tests or job.status is not baseline.last.job.status
+
+
 def read_baseline(job: JobResult, run: RunInfo, history: Queries) -> Baseline:
     """Read the job's baseline from runs that started before `run`, so storing `run` does not change it."""
     series = Series.of(job)
     on_main = history.last_verdict(series, Lane.MAIN, run.started)
-    if on_main is None:
+    if on_main is None or (not on_main.ok and is_outranked(on_main, _on_own_device(series, run, history))):
         return Baseline(run)
     last = _last_night(series, run, history) if run.kind == "nightly" else on_main
+    if last and job.at_fault and not last.ok:
+        last = _mended_since(last, run, history) or last
     failed = [case.id for case in job.cases if case.failed]
     first_failures = history.failing_since(series, failed, run.started)
     return Baseline(
@@ -52,6 +68,25 @@ def _last_night(series: Series, run: RunInfo, history: Queries) -> ListedResult 
     """The last night's verdict, or else main's. An interrupted night's failures had no follow-up, and stay new."""
     night = history.last_verdict(series, Lane.NIGHTLY, run.started, skip_unfinished_nights=True)
     return night or history.last_verdict(series, Lane.MAIN, run.started, skip_unfinished_nights=True)
+
+
+def _on_own_device(series: Series, run: RunInfo, history: Queries) -> ListedResult | None:
+    return history.last_verdict(series._replace(emulated=False), Lane.MAIN, run.started)
+
+
+def _mended_since(failure: ListedResult, run: RunInfo, history: Queries) -> ListedResult | None:
+    """Main's last pass after a night's failure, unless a run by day could not have shown that failure."""
+    passed = history.last_pass(failure.series, run.started)
+    if not passed or passed.info.started <= failure.info.started:
+        return None
+    # Only the night on which it began has looked for the cause.
+    began = (failure.assessment.failing_since or failure.info).started
+    first = history.last_verdict(failure.series, Lane.NIGHTLY, math.nextafter(began, math.inf)) or failure
+    diagnosis = history.result(first.id, measurements=False).job.diagnosis
+    cause = diagnosis.cause if diagnosis and not first.ok else None
+    if cause is Cause.ENVIRONMENT:
+        return None if history.result(passed.id, measurements=False).job.reused else passed
+    return None if cause is Cause.BLIND_SPOT else passed
 
 
 def _figures(job: JobResult, run: RunInfo, history: Queries) -> tuple[list[Points], ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from npuci.analysis.baseline import Baseline
+from npuci.analysis.baseline import Baseline, is_own_failure
 from npuci.analysis.known_failures import is_now_known, of_known_failures, was_known
 from npuci.evidence.coverage import COVERAGE
 from npuci.evidence.generated import GENERATED
@@ -23,19 +23,22 @@ def find(job: JobResult, assessment: Assessment, baseline: Baseline) -> tuple[Fi
     found = [*_of_figures(assessment), *_of_scrutiny(job)]
     found += [(kind, _first(lines)) for kind, lines in of_known_failures(job, last).items() if lines]
     if job.status is not Status.PASSED:
-        found += _of_failure(job, assessment, last)
+        found += _of_failure(job, assessment, baseline)
     elif not job.narrowed:
         found += [*_of_pass(job, assessment, baseline), *_of_test_count(job, last)]
     findings = (Finding(kind, " ".join(text[: 4 * MAX_LINE].split())[:MAX_LINE]) for kind, text in found)
     return tuple(sorted(findings, key=lambda finding: finding.kind.rank))
 
 
-def _of_failure(job: JobResult, assessment: Assessment, last: JobResult | None) -> Found:
+def _of_failure(job: JobResult, assessment: Assessment, baseline: Baseline) -> Found:
+    last = baseline.last.job if baseline.last else None
     # Where main was only too slow, its tests passed, and a test that fails now is news.
     is_new = last is None or last.ok or (last.assessed.too_slow and not assessment.too_slow)
-    is_new = is_new and not was_known(job, last)
+    is_new = (is_new or is_own_failure(job, baseline)) and not was_known(job, last)
     if job.status is Status.ERROR:
         yield FindingKind.NO_VERDICT, job.message
+        if assessment.failing_since:
+            yield FindingKind.STILL_FAILING, "It failed when it last had a verdict."
     elif job.status is Status.UNTESTED:
         skips = (case.message for case in job.cases if case.outcome is Outcome.SKIPPED)
         why = job.message or next(skips, "")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from npuci.history.records import ListedResult
 from npuci.results.findings import Finding, FindingKind
+from npuci.results.model import Status
 
 # Where a later result of main has the second, the night's first is out of date.
 _UNDONE_BY = {FindingKind.SLOWER: FindingKind.FASTER, FindingKind.FASTER: FindingKind.SLOWER}
@@ -26,6 +27,13 @@ def current_findings(main: ListedResult, night: ListedResult | None) -> list[tup
     if FindingKind.NEWLY_FAILING in found:
         found.pop(FindingKind.STILL_FAILING, None)
     return [found[kind] for kind in sorted(found, key=lambda kind: kind.rank)]
+
+
+def is_outranked(result: ListedResult, on_own_device: ListedResult | None) -> bool:
+    """Whether the result is an emulated one, and the job has had a verdict on its own device since."""
+    if not (result.series.emulated and on_own_device) or on_own_device.status is Status.ERROR:
+        return False
+    return on_own_device.info.started > result.info.started
 
 
 def _still_holds(kind: FindingKind, main: ListedResult) -> bool:

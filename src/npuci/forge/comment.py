@@ -22,17 +22,26 @@ _HEADLINES = {Verdict.PASSED: "✅ {}: passed", Verdict.FAILED: "❌ {}: failed"
 
 def render(run: RunResult, *, name: str, commit: str, url: str) -> str:
     """The comment on a run. It has at most LIMIT bytes, however large the run."""
-    facts = [f"Commit {code(commit[:10])}" if commit else "", count_jobs(run.jobs)]
+    return f"{headline(run.verdict, name)}\n\n{details(run, commit=commit, url=url)}"
+
+
+def headline(verdict: Verdict, name: str) -> str:
+    return "### " + _HEADLINES[verdict].format(prose(name))
+
+
+def details(run: RunResult, *, commit: str, url: str, onto: str = "") -> str:
+    """All of the comment but its headline. `onto` is the commit that `commit` was merged into, if it was."""
+    merged = f" merged into {code(onto[:10])}" if onto else ""
+    facts = [f"Commit {code(commit[:10])}{merged}" if commit else "", count_jobs(run.jobs)]
     facts.append(markdown.link("Dashboard", url[:500]) if url else "")
     failed = sorted((job for job in run.jobs if not job.ok), key=lambda job: not job.at_fault)
     parts = [
-        "### " + _HEADLINES[run.verdict].format(prose(name)),
         " · ".join(filter(None, facts)),
         _list((f"- {note}" for note in _notes(run)), _NOTES, "notes"),
         *_failures(failed),
         _figures(run.jobs),
     ]
-    room = LIMIT - size("\n\n".join(parts)) - 500
+    room = LIMIT - size("\n\n".join(parts)) - 3_000
     parts.append(_reasons([*failed, *(job for job in run.jobs if job.ok)], room))
     return "\n\n".join(filter(None, parts)).encode(errors="replace").decode() + "\n"
 

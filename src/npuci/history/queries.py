@@ -144,9 +144,15 @@ class Queries:
             )
         return self._last(condition, series, lane, before)
 
-    def last_pass(self, series: Series) -> ListedResult | None:
+    def last_pass(self, series: Series, before: float = math.inf) -> ListedResult | None:
         """The last time that main passed the job."""
-        return self._last("status = 'passed'", series, Lane.MAIN, math.inf)
+        return self._last("status = 'passed'", series, Lane.MAIN, before)
+
+    def last_whole(self, series: Series, before: float) -> StoredResult | None:
+        """The job's last verdict on any branch, unless that left tests out."""
+        last = self.last_verdict(series, Lane.ANY, before)
+        found = self.result(last.id, measurements=False) if last else None
+        return found if found and not found.job.narrowed else None
 
     def flakiness(self, series: Series, before: float, limit: int) -> list[bool]:
         """For each of main's last verdicts, whether it was flaky."""

@@ -116,9 +116,9 @@ def _entries_of(job: JobResult) -> Iterator[tuple[str, SummaryLine]]:
     gist = job.message.partition("\n")[0]
     if assessment.newly_failing:
         yield "newly_failing", explained(gist)
-    elif job.at_fault:
-        onset = assessment.failing_since
-        yield "still_failing", entry(f"{gist} Since {onset}." if onset else gist)
+    elif (onset := assessment.failing_since) or job.at_fault:
+        why = gist if job.at_fault else assessment.text_of(FindingKind.STILL_FAILING)
+        yield "still_failing", entry(f"{why} Since {onset}." if onset else why)
     if assessment.has(FindingKind.NO_VERDICT):
         yield "no_verdict", entry(gist)
     if flaky := assessment.text_of(FindingKind.FLAKY):

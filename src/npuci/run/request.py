@@ -64,6 +64,7 @@ class Request:
     options: Options = field(default_factory=Options)
     origin: Origin = field(default_factory=Origin)
     also: Mapping[JobId, str] = field(default_factory=dict)  # jobs to run besides those selected, each with why
+    proven: frozenset[JobId] = frozenset()  # selected jobs that need not run, as there is evidence for them
     only_failed: bool = False  # of the selected jobs, only those whose last result in this checkout is no pass
     drop_old_runs: bool = True  # whether the reports folder keeps only the latest runs
     reports_folder: Path | None = None  # default: reports/ in the repo

@@ -8,6 +8,8 @@ from figures_support import accurate, job, record, run, timed
 from npuci.analysis.assessor import Assessor
 from npuci.analysis.news import current_findings
 from npuci.config.figures import Performance
+from npuci.nightly.summary import NightlySummary
+from npuci.report.dashboard.grid import read_grid
 from npuci.results.diagnosis import Cause, Commit, Diagnosis
 from npuci.results.findings import FindingKind
 from npuci.results.known_failures import KnownFailure
@@ -44,7 +46,7 @@ def test_failing_fixed_and_flaky(history):
     assert assessed(history, run(0, job())).assessment.reference is None
     broken = assessed(history, run(1, job(accurate(2.0), inputs="a"))).assessment
     assert (broken.newly_failing, broken.reference.commit) == (True, "c000000")
-    assert kinds(history, run(2, job(status="error"))) == ["error"]
+    assert kinds(history, run(2, job(status="error"))) == ["failing", "error"]
     still = assessed(history, run(3, job(accurate(2.0), inputs="a"))).assessment
     assert (still.has(FindingKind.STILL_FAILING), still.failing_since.commit) == (True, "c000001")
     assert kinds(history, run(4, job(inputs="b"), pull_request="7")) == ["fixed"]
@@ -166,6 +168,40 @@ def test_the_culprit_stays_with_the_failure(history):
         assert (onset.blamed, onset.commit) == (CULPRIT.id, "c000001")
     record(history, run(6, job()))
     assert assessed(history, run(7, job(status="failed"))).assessment.failing_since.blamed == "c000007"
+
+
+@pytest.mark.parametrize(
+    ("cause", "kind", "since"), [(Cause.COMMIT, "newly-failing", "c000004"), (Cause.BLIND_SPOT, "failing", "c000001")]
+)
+def test_a_pass_by_day_ends_a_nights_failure_unless_only_a_night_can_see_that(history, cause, kind, since):
+    record(history, run(0, job(), kind="nightly"))
+    record(history, run(1, job(status="failed", diagnosis=Diagnosis(cause, "")), kind="nightly"))
+    record(history, run(2, job(status="failed"), kind="nightly"))
+    record(history, run(3, job(reused=True)))
+    found = assessed(history, run(4, job(status="failed"), kind="nightly")).assessment
+    assert ([finding.kind for finding in found.findings], found.failing_since.commit) == ([kind], since)
+
+
+def test_a_failure_on_the_emulator_ends_with_a_pass_on_cards(history):
+    record(history, run(0, job(status="failed", emulated=True), kind="nightly"))
+    record(history, run(1, job(), kind="nightly"))
+    assert [(entry.result.status, entry.kinds) for entry in read_grid(history).entries["add"]] == [("passed", [])]
+    assert kinds(history, run(2, job(emulated=True), kind="nightly")) == []
+
+
+def test_a_weaker_or_other_result_neither_takes_over_nor_hides_mains_failure(history):
+    record(history, run(0, job(accurate(2.0), accurate(2.0, name="test_other"), inputs="a"), kind="nightly"))
+    for day, own in enumerate((job(status="blocked"), job(accurate(2.0, name="test_new"))), 1):
+        found = assessed(history, run(day, own, pull_request="7")).assessment
+        assert (found.newly_failing, found.failing_since) == (True, None)
+
+    night = record(history, run(3, job(status="error"), kind="nightly"))
+    assert "Since c000000" in NightlySummary(night, "").groups["still_failing"][0].text
+    assert "failing" in shown(history)
+
+    record(history, run(4, job(accurate(2.0), accurate(2.0, name="test_other"), inputs="a")))
+    record(history, run(5, job(accurate(2.0), inputs="a", narrowed=True)))
+    assert [head.latest.info.id for head in history.heads()] == ["run-4"]
 
 
 def listed(*failing):

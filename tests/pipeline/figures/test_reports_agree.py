@@ -104,7 +104,7 @@ def on_op_page(page, target):
     return re.search(r'class="chip (\w+)', panel)[1], {kind for kind, _ in findings} - lasting, lasting
 
 
-def check_verdict(result, summary, reports, text, lines):
+def check_verdict(result, summary, reports, text, lines, main_fails):
     verdict = summary["verdict"]
     faults = [each for each in summary["jobs"] if each["status"] in ("failed", "blocked", "untested")]
     if result.interrupted:
@@ -114,7 +114,11 @@ def check_verdict(result, summary, reports, text, lines):
     else:
         expected = ("error", 3) if any(each["status"] == "error" for each in summary["jobs"]) else ("passed", 0)
     assert (verdict, result.exit_status) == expected
-    assert re.search(r'<h1><span class="chip (\w+)', (reports / "index.html").read_text())[1] == verdict
+    for each in summary["jobs"] if result.info.baseline else ():
+        if each["status"] not in ("error", "cancelled"):
+            main_fails[each["op"], each["target"]] = each in faults and not each["excused"]
+    of_tree = "failed" if result.info.baseline and not result.interrupted and any(main_fails.values()) else verdict
+    assert re.search(r'<h1><span class="chip (\w+)', (reports / "index.html").read_text())[1] == of_tree
     assert text.splitlines()[0].endswith(verdict.replace("error", "no verdict"))
     assert Scope("npuci").verdicts(result)[-1].state == verdict
     assert lines[-2].startswith(("PASSED", "Nothing to do")) == (verdict == "passed")
@@ -165,13 +169,13 @@ def check_night(result, summary):
 @pytest.mark.parametrize("gate", ["compare", "history"])
 @pytest.mark.parametrize("seed", range(2))
 def test_exit_status_json_pages_comment_and_nightly_summary_agree(history, tmp_path, seed, gate):
-    assessor, seen = Assessor(history, Performance(gate=gate), tmp_path), set()
+    assessor, seen, main_fails = Assessor(history, Performance(gate=gate), tmp_path), set(), {}
     for planned in random_runs(random.Random(f"{seed} {gate}")):
         result = Reports.begin(tmp_path).write(planned, assessor)
         summary = json.loads((tmp_path / "latest/summary.json").read_text())
         text = comment.render(result, name="npuci", commit=result.info.commit, url="")
         lines = [line for line, _ in result_lines(result, tmp_path)]
-        check_verdict(result, summary, tmp_path, text, lines)
+        check_verdict(result, summary, tmp_path, text, lines, main_fails)
         for entry in summary["jobs"]:
             if entry["status"] != "cancelled":
                 check_job(entry, tmp_path, text, lines)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from npuci.analysis.news import current_findings
+from npuci.analysis.news import current_findings, is_outranked
 from npuci.history.queries import Queries
 from npuci.history.records import Head, Lane, ListedResult
 from npuci.results.findings import Finding, FindingKind
@@ -57,7 +57,13 @@ def read_grid(history: Queries) -> Grid:
     heads = history.heads()
     oldest_import = max((head.latest.info.started for head in heads), default=0) - IMPORT_DAYS * 86400
 
+    on_own_device = {head.latest.series.job: head for head in heads if not head.latest.series.emulated}
+
     def is_shown(result: ListedResult, view: str) -> bool:
+        if (own := on_own_device.get(result.series.job)) and is_outranked(
+            result, own.main if view == "main" else own.latest
+        ):
+            return False
         if result.series.job in matrices[view]:
             return True
         return result.info.started > oldest_import if result.info.kind == "import" else not matrices[view]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from npuci.config.load import Config
@@ -30,6 +30,12 @@ def with_jobs(plan: Plan, project: Project, reasons: Mapping[JobId, str]) -> Pla
         elif step := steps.get(job_id) or every_step.get(job_id):
             steps[job_id] = replace(step, reasons=(*step.reasons, reason))
     return replace(plan, jobs=tuple(jobs.values()), steps=with_needs(steps.values(), project.config.pipeline))
+
+
+def without(plan: Plan, left_out: Container[JobId]) -> Plan:
+    """The plan without these jobs. `with_jobs` brings back the steps that others need."""
+    jobs = tuple(job for job in plan.jobs if job.id not in left_out)
+    return replace(plan, jobs=jobs, steps=tuple(step for step in plan.steps if step.id not in left_out))
 
 
 def full_matrix(project: Project) -> tuple[Cell, ...]:

@@ -21,7 +21,7 @@ from npuci.repo.patterns import is_within
 from npuci.results.model import Cell, RunInfo
 from npuci.run.graph.scrutiny import search_seconds
 from npuci.run.reading.info import run_info
-from npuci.run.reading.planning import base_ref, full_matrix, plan_for, with_jobs
+from npuci.run.reading.planning import base_ref, full_matrix, plan_for, with_jobs, without
 from npuci.run.reading.staging import Staged, Stager
 from npuci.run.request import Request
 
@@ -92,7 +92,7 @@ class DirectReader:
         request = self._request
         config, selection, origin = request.config, request.selection, request.origin
         project, plan = plan_for(config, selection, origin.base)
-        self._head, plan = project, with_jobs(plan, project, request.also)
+        self._head, plan = project, with_jobs(without(plan, request.proven), project, request.also)
         base, options = plan.base, request.options
         if not base and (options.compare or options.explore or origin.base):
             with nullcontext() if options.compare or (options.explore and origin.base) else suppress(UsageError):

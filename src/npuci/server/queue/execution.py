@@ -13,8 +13,7 @@ from npuci.analysis.verdict import proofs_from
 from npuci.config.nightly import Nightly
 from npuci.errors import CancelledError, InfrastructureError
 from npuci.execute.workspace import remove_tree
-from npuci.forge.comment import render
-from npuci.forge.markdown import code
+from npuci.forge.comment import details
 from npuci.hub.credentials import Credentials
 from npuci.nightly.chat import Chat
 from npuci.nightly.night import run_nightly
@@ -96,8 +95,7 @@ class Execution:
                 notes = f"It ran with the base's pipeline.yaml, so it proves only a part. {run.approval_needed}", *notes
             result = replace(result, notes=notes)
             url = self._server.home.run_url(run)
-            text = await asyncio.to_thread(partial(render, result, name="", commit=run.commit, url=url))
-            text = f"Tested as merged into {code(run.base)} at {code(run.onto[:10])}." + text[text.index("\n") :]
+            text = await asyncio.to_thread(partial(details, result, commit=run.commit, url=url, onto=run.onto))
             self._prepared.keep(replace(candidate, details=text))
         self._finish(Ended.of(result))
 

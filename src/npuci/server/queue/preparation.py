@@ -179,13 +179,10 @@ class Preparation:
         needed = {need.job for need in requirement.needs}
         failing = [proof for proof in verdict.proofs if proof.verdict is Verdict.FAILED and proof.job in needed]
         if run.in_queue or run.idle:
-            due = [job for job in self._lacking(verdict, candidate) if job in needed]
-            names = dict.fromkeys(job.op for job in (*due, *(proof.job for proof in failing)))
-            if not names or (run.in_queue and verdict.verdict is Verdict.FAILED):
+            due = needed.intersection([*self._lacking(verdict, candidate), *(proof.job for proof in failing)])
+            if not due or (run.in_queue and verdict.verdict is Verdict.FAILED):
                 return None
-            of_repo = tuple(name for name in names if name in request.config.pipeline.steps)
-            ops = tuple(name for name in names if name not in of_repo)
-            request = replace(request, selection=replace(request.selection, ops=ops, steps=of_repo))
+            request = replace(request, proven=frozenset(needed - due))
         elif run.pr and not run.choices.ops:
             request = replace(request, also=dict.fromkeys((need.job for need in requirement.extras), "the full matrix"))
         elif run.event is Trigger.PUSH and not run.base and run.since:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from npuci.analysis.verdict import TreeVerdict
 from npuci.forge import markdown
 from npuci.forge.checks import Check, Scope, State
+from npuci.forge.comment import headline
 from npuci.results.model import Verdict
 from npuci.server.home import ServerHome
 from npuci.server.queue.ledger import Candidate, Ledger, name_of
@@ -103,7 +104,7 @@ class Verdicts:
             return self._of_run(last)
         title = headline(verdict.verdict, self.scope_of(candidate, verdict).check_name())
         about = candidate.details or f"Commit {markdown.code(last.commit[:10])} · {self._link(last)}\n"
-        comment = f"{title}\n\n{markdown.prose(verdict.summary, 600)}\n\n{about}"
+        comment = f"{title}\n\n{markdown.prose(verdict.summary, 400)}\n\n{about}"
         return Post(self.checks_of(candidate, verdict, last), candidate.run, comment)
 
     def _of_run(self, run: Run) -> Post:
@@ -147,11 +148,6 @@ def _worst_of(posts: Mapping[Run, Post]) -> Post:
         if check.target == target:  # else it follows the overall check
             checks.append(replace(check, summary=f"On {run.base or run.branch}: {check.summary}"))
     return Post(tuple(checks), posts[run].run)
-
-
-def headline(verdict: Verdict, name: str) -> str:
-    words = {Verdict.PASSED: "✅ {}: passed", Verdict.FAILED: "❌ {}: failed", Verdict.ERROR: "⚠️ {}: no verdict"}
-    return f"### {words[verdict].format(markdown.prose(name))}"
 
 
 def _how_to_approve(run: Run) -> str:
