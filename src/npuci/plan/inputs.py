@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import chain
 
 from npuci.config.builder import StepSettings
@@ -34,6 +34,7 @@ class Inputs:
         self.project = project
         self.roots = Roots(project)
         self.sharing = Sharing(project, self.roots)
+        self._recent = lru_cache(8)(lambda closure, roots: closure(roots))  # a job's steps ask for the same few
         self._shared: dict[tuple[str, str], set[str]] = {}  # by target and build
         self._closure_of_matches = cache(lambda closure, patterns: closure(chain(*map(self.roots.matching, patterns))))
 
@@ -135,7 +136,9 @@ class Inputs:
     ) -> set[str]:
         sharing = self.sharing
         closure = sharing.closure_without_build if without_build else sharing.closure
-        files = closure(own_roots) | (sharing.every_tests if without_build else sharing.everyones)
+        files: set[str] = self._recent(closure, frozenset(own_roots)) | (
+            sharing.every_tests if without_build else sharing.everyones
+        )
         for patterns in self.roots.patterns(job, step):
             files |= self._closure_of_matches(closure, patterns)
         return files if job.op.builder.workspace == "inputs" else files | self._not_ignored

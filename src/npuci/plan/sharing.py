@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 from npuci.placeholders import names_in
 from npuci.plan.lookups import Lookups
@@ -31,6 +31,7 @@ class Sharing:
         self._tree = project.tree
         self._graph = project.graph
         self.lookups = Lookups(project, self._is_of_build)
+        self._leads_to = cache(lambda path: (*self._uses(path), *self._looked_at(path)))  # most jobs share most files
 
     def is_loose(self, path: str) -> bool:
         """Tells whether no op owns the path and it is not ignored."""
@@ -78,7 +79,7 @@ class Sharing:
 
     def closure(self, roots: Iterable[str]) -> set[str]:
         """Returns the roots and all that they use or may find, however indirectly."""
-        return self._graph.closure(roots, lambda path: (*self._uses(path), *self._looked_at(path)))
+        return self._graph.closure(roots, self._leads_to)
 
     def closure_without_build(self, roots: Iterable[str]) -> set[str]:
         """Does what `closure` does, for tests that get only the artifacts."""
