@@ -12,6 +12,7 @@ from npuci.errors import Exit, NpuciError
 from npuci.forge.context import Context, Overrides, detect, tokens_hidden
 from npuci.forge.publishing import Publication
 from npuci.plan.select import Selection
+from npuci.repo.git import Git
 from npuci.report.terminal import terminal
 from npuci.run.journal import Journal, JournalFile
 from npuci.run.request import Options, Request
@@ -63,8 +64,32 @@ def run_ci(flags: CiFlags, *, publish: bool) -> Exit:
         terminal(config.reports, verbose=flags.verbose) as screen,
     ):
         request = flags.request(config, context)
+        request = _with_mains_failures(request) if publish else request
         journal = Journal(JournalFile(request.reports))
         return run_until_signal(partial(run, request, [screen, forge, journal])).exit_status
+
+
+def _with_mains_failures(request: Request) -> Request:
+    """Add the jobs that are failing on main to a push there, so that its check is not green for leaving them out."""
+    from npuci.history.store import History
+    from npuci.report.dashboard.grid import read_grid
+
+    git, selection = Git(request.config.root), request.selection
+    branch = git.ask("branch", "--show-current") or request.origin.branch
+    if request.origin.pull_request or not branch or branch != git.main_branch(request.config.pipeline.main_branch):
+        return request
+    if selection.ops or selection.steps or request.options.leaves_out_tests:  # its checks are partial
+        return request
+    with History.open(request.history) as history:
+        failing = read_grid(history).failing_on_main
+    named = [target for name in selection.targets for target in request.config.pipeline.targets_named(name)]
+    steps = request.config.pipeline.steps
+    failing = [job for job in failing if not named or job.target in named]
+    if not (failing := [job for job in failing if job.op not in steps or selection.event in steps[job.op].when]):
+        return request
+    # A night may have found them, so neither the cache nor a smaller workspace may clear them.
+    options = replace(request.options, fresh=True, whole_tree=True)
+    return replace(request, also=dict.fromkeys(failing, "it is failing on main"), options=options)
 
 
 def watch_ci(flags: CiFlags) -> Exit:

@@ -1,6 +1,7 @@
 """What a tree requires, how evidence decides it, and which changes of pipeline.yaml weaken it."""
 
 import random
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -8,10 +9,13 @@ from support.repo import Repo
 
 from npuci.analysis.verdict import Proof, judge, prevailing
 from npuci.config.load import load_config
+from npuci.forge.checks import Scope
 from npuci.plan.project import Project
 from npuci.plan.requirement import Need, Requirement, extent_of, requirement_of
 from npuci.plan.weakening import weakenings
 from npuci.results.model import JobId, Verdict
+from npuci.server.database import open_database
+from npuci.server.queue.ledger import TRUSTED, Candidate, Ledger
 
 JOB = JobId("add", "a2")
 PASS, FAIL, ERROR = (Proof(JOB, "now", verdict, str(verdict)) for verdict in Verdict)
@@ -55,6 +59,14 @@ def test_weaker_evidence_changes_nothing_and_the_deciding_proof_stands_for_all_b
 def test_an_extra_need_not_run_and_must_not_fail():
     extra = Requirement("", extras=NEEDS_IT.needs)
     assert [judge(extra, each).verdict for each in ([], [ERROR], [FAIL])] == ["passed", "passed", "failed"]
+
+
+def test_a_forks_evidence_holds_for_its_own_pull_request_alone(tmp_path):
+    with closing(open_database(tmp_path / "server.sqlite3")) as database:
+        ledger = Ledger(database, "ops")
+        ledger.add(PASS, owner=7)
+        trees = (Candidate(1, "", "", NEEDS_IT, Scope("npuci"), owner) for owner in (7, 8, TRUSTED))
+        assert [ledger.judge(tree).verdict for tree in trees] == ["passed", "error", "error"]
 
 
 def test_changes_that_do_not_meet_leave_each_others_needs_as_they_are(tmp_path):

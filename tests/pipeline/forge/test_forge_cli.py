@@ -80,6 +80,17 @@ def test_a_signal_ends_the_checks_as_errors(repo, forge, stop):
     assert list(forge.states().values()) == ["error"] * 3
 
 
+def test_a_push_of_documents_does_not_clear_a_failure_of_main(repo, forge):
+    repo.append(repo.kernel("mul"), "WRONG")
+    before = repo.commit()
+    repo.npuci("ci", "--ops", "mul").expect(1)
+    repo.append("README.md")
+    forge.head = repo.commit()
+    flags = "--forge", "github", "--api-url", forge.api_url, "--repo", "acme/ops"
+    run = repo.npuci("ci", "--changed", "--base", before, "--publish", *flags, env={"GITHUB_TOKEN": TOKEN}).expect(1)
+    assert (run.job["reasons"], forge.states()["npuci"]) == (["it is failing on main"], "failure")
+
+
 def test_a_broken_pipeline_file_ends_the_check_as_an_error(repo, forge):
     repo.npuci("ci", "--publish", env=pull_request(repo, forge, {"pipeline.yaml": "targets: [\n"})).expect(2)
     assert forge.states() == {"npuci": "error"}

@@ -158,6 +158,13 @@ def test_a_head_that_is_offered_to_two_bases_is_red_while_either_is(forge, tmp_p
         forge.pulls[to_main]["state"] = "closed"
         forge.shows(to_release, "success")
 
+        passed = server.ended(pr=to_release)
+        forge.pulls[to_release]["base"] = "main"
+        forge.shows(to_release, "failure")
+        rerun(server, passed)
+        quiet(server)
+        assert forge.check(to_release)["state"] == "failure"
+
 
 def test_a_pull_request_that_weakens_its_proof_waits_for_a_maintainer(forge, server):
     excuses = forge.open(lambda repo: repo.configure(allow_untested=["mul"]))

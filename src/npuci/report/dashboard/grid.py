@@ -43,6 +43,13 @@ class Grid:
     has_main: bool = False
 
     @property
+    def failing_on_main(self) -> list[JobId]:
+        """The jobs that make main red, whichever of them the last run has selected."""
+        failing = {FindingKind.NEWLY_FAILING, FindingKind.STILL_FAILING, FindingKind.UNTESTED}
+        entries = (entry for found in self.entries.values() for entry in found if "main" in entry.views)
+        return [JobId(entry.op, entry.target) for entry in entries if failing.intersection(entry.kinds)]
+
+    @property
     def views_differ(self) -> bool:
         return self.has_main and any(entry.css for entries in self.entries.values() for entry in entries)
 

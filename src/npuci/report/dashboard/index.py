@@ -38,16 +38,10 @@ def index_context(history: Queries, grid: Grid) -> dict[str, Any]:
         "attention": sorted(attention, key=lambda item: item[0].kind.rank),
         "totals": {view: _totals([entry for entry in entries if view in entry.views]) for view in VIEWS},
         "last_runs": {view: _last_run(history, main_only=view == "main") for view in VIEWS},
-        "main_fails": any(_fails(entry) for entry in entries if "main" in entry.views),
+        "main_fails": bool(grid.failing_on_main),
         "usage": read_usage(history),
         "timelines": read_timelines(history),
     }
-
-
-def _fails(entry: GridEntry) -> bool:
-    """Whether the job is failing. Any that is makes main red, whichever jobs the last run has selected."""
-    failing = (FindingKind.NEWLY_FAILING, FindingKind.STILL_FAILING, FindingKind.UNTESTED)
-    return any(kind in failing for kind in entry.kinds)
 
 
 def _last_run(history: Queries, *, main_only: bool) -> StoredRun | None:

@@ -89,6 +89,9 @@ class Execution:
         result = await run_request(request, [*self._reporters(), take_result], self.stop)
         if result.interrupted and self.stop.is_set():
             return
+        if spared := len(request.proven - {job.id for job in result.jobs}):
+            note = f"Jobs that have passed with the same inputs, and did not run again: {spared}."
+            result = replace(result, notes=(note, *result.notes))
         if (candidate := self._prepared.candidate) and (run := self.run).pr:
             notes = result.notes
             if run.may_approve_pipeline:

@@ -151,7 +151,8 @@ class Preparation:
         # The first that has a job's inputs names them, so that a run's evidence serves the trees that it can.
         names = [f"pull/{run.pr}", name_of(run), f"branch/{run.base}"] if run.pr else [name_of(run)]
         found = filter(None, map(self._ledger.candidate, dict.fromkeys([*names, f"branch/{main}"])))
-        earlier = [each.requirement for each in found if not each.scope.partial]
+        # Comparing with a tree reads its files, and a fork's are read only in the sandbox.
+        earlier = [each.requirement for each in found if not each.scope.partial and (run.is_confined or not each.owner)]
         earlier = [each for each in earlier if await asyncio.to_thread(self._repo.mirror.git.commit_of, each.commit)]
         event = "nightly" if run.event is Trigger.NIGHTLY else request.selection.event
         survey = Survey(request.config, event, run.since, earlier, whole=of_branch or run.choices.full)

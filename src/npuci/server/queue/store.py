@@ -78,19 +78,19 @@ class RunStore:
         return self._load(Run, f"runs WHERE {where} ORDER BY id DESC LIMIT ?", *given.values(), *states, limit or -1)
 
     def newest_checked(self, repo: str, commit: str) -> list[Run]:
-        """For each pull request and branch that has had the commit, its newest run with checks. The newest is first."""
-        newest: dict[int | str, Run] = {}
+        """The commit's newest run with checks for each branch, and each pull request and base. The newest is first."""
+        newest: dict[tuple[int | str, str], Run] = {}
         for run in self.runs(repo=repo, commit=commit, limit=None):
             if run.has_checks:
-                newest.setdefault(run.pr or run.branch, run)
+                newest.setdefault((run.pr or run.branch, run.base), run)
         return list(newest.values())
 
     def last_of_pull(self, repo: str, pr: int) -> Run | None:
-        """The pull request's newest own run of the head that it had at the last look."""
-        mine = "runs WHERE (pr, repo, commit_id) = (?, ?, ?) AND json_extract(record || '', '$.in_queue') IS NOT 1"
+        """The pull request's newest own run of the head and the base that it had at the last look."""
         seen = Memory(self.database, repo).get(f"pull/{pr}", SeenPull) or SeenPull()
-        runs = self._load(Run, f"{mine} ORDER BY id DESC LIMIT 1", pr, repo, seen.head)
-        return runs[0] if runs and runs[0].base == seen.base else None
+        return next(
+            (run for run in self.newest_checked(repo, seen.head) if (run.pr, run.base) == (pr, seen.base)), None
+        )
 
     def queue(self) -> list[Run]:
         """The runs that are not over, in the order in which they are served: oldest first, and background runs last."""
