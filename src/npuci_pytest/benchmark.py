@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import pytest
 
-from .clocks import Call, NotQueuedError, Queue, by_events, by_wall_clock
+from .clocks import Call, ColdQueue, NotQueuedError, Queue, by_events, by_wall_clock
 from .record import Recorder
 
 Result = TypeVar("Result")
@@ -37,11 +37,13 @@ class Benchmark:
         samples: int | None = None,
         bytes: float | None = None,  # noqa: A002
         flops: float | None = None,
+        warm_cache: bool = False,
         **kwargs: Any,
     ) -> Result:
         """Time `fn(*args, **kwargs)`, record every sample, and return what its last call returned.
 
-        `bytes` moved and `flops` done by one call add bandwidth and throughput.
+        `bytes` moved and `flops` done by one call add bandwidth and throughput. With `warm_cache`, the card's L2
+        cache is not emptied before each call.
         """
         __tracebackhide__ = True
         if samples is not None and samples < 1:
@@ -58,7 +60,7 @@ class Benchmark:
             return by_events(call, device) if device else by_wall_clock(call)
 
         _repeat(one_call, warmup, WARMUP)
-        clock, self.samples_us = _measure(call, one_call, samples)
+        clock, self.samples_us = _measure(call, one_call, samples, warm_cache)
         median = statistics.median(self.samples_us)
         self._record(
             name,
@@ -81,15 +83,18 @@ def _device() -> Any:
     return device if device is not None and device.is_available() else None
 
 
-def _measure(call: Call, one_call: Callable[[], float], samples: int | None) -> tuple[str, list[float]]:
+def _measure(
+    call: Call, one_call: Callable[[], float], samples: int | None, warm_cache: bool
+) -> tuple[str, list[float]]:
     """Take the samples in the best way that works here, and name its clock."""
     device = _device()
     if device:
         device.synchronize()
     emulated = os.environ.get("NPUCI_EMULATED") == "1"
     if device and not emulated:
+        kind = Queue if warm_cache else ColdQueue
         with suppress(NotQueuedError):
-            return "queued", _repeat(Queue(call, sys.modules["torch"]).sample, samples, SAMPLES)
+            return kind.clock, _repeat(kind(call, sys.modules["torch"]).sample, samples, SAMPLES)
     clock = "emulator" if emulated else "device" if device else "wall"
     return clock, _repeat(one_call, samples, SAMPLES)
 

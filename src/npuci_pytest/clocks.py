@@ -9,11 +9,13 @@ from typing import Any
 
 Call = Callable[[], object]
 
-BATCH = 20  # calls in one sample of a brief function, which share the cost of the two events
+BATCH = 20  # calls in one sample of a brief function, which is their mean
 _BRIEF = 500  # microseconds, from the host's side
 _LONGEST_DELAY = 20_000  # microseconds at the first try; a call that takes longer spends that on the card
 _TRIES = 4  # each with twice the delay
 _SIDE = 4096  # of the float16 matrices whose product keeps the card busy; they take 64 MiB
+_FLUSHED = (96, 1024, 1024)  # float16 values that are read to empty the L2 cache: 192 MiB, as in cann-bench
+_SHORTEST = 0.1  # microseconds; less than this is lost in the events' own scatter
 
 
 class NotQueuedError(Exception):
@@ -37,7 +39,12 @@ def by_events(call: Call, npu: Any) -> float:
 
 
 class Queue:
-    """Times calls that were all queued while the card was busy with other work, so that it never waits for the host."""
+    """Times calls that were all queued while the card was busy with other work, so that it never waits for the host.
+
+    The calls follow each other, so they find their data in the L2 cache.
+    """
+
+    clock = "queued"
 
     def __init__(self, call: Call, torch: Any) -> None:
         self._call = call
@@ -51,28 +58,70 @@ class Queue:
     def sample(self) -> float:
         """Return the card's time for one call. Raises NotQueuedError if the card keeps catching up with the host."""
         for _ in range(_TRIES):
-            start, end = self._npu.Event(enable_timing=True), self._npu.Event(enable_timing=True)
             for _ in range(self._products):
                 self._keep_busy()
-            if self.calls > 1:
-                self._call()  # refills the caches, so that all the timed calls are alike
-            start.record()
-            for _ in range(self.calls):
-                self._call()
-            end.record()
+            events = self._queue_calls()
             # Asking for the stream's handle waits until torch_npu's launch thread has handed all this to the card.
             # Before that, `query` is false for an event that the card has not even been given.
             _ = self._npu.current_stream().npu_stream
-            caught_up = start.query()
+            caught_up = events[0].query()
             self._npu.synchronize()
             if not caught_up:
-                return float(start.elapsed_time(end)) * 1e3 / self.calls
+                return max(self._milliseconds(events) * 1e3 / self.calls, _SHORTEST)
             self._products *= 2
         raise NotQueuedError
+
+    def _queue_calls(self) -> list[Any]:
+        """Queue the calls of one sample, and return the events around them in order."""
+        if self.calls > 1:
+            self._call()  # refills the caches, so that all the timed calls are alike
+        start = self._event()
+        for _ in range(self.calls):
+            self._call()
+        return [start, self._event()]
+
+    def _milliseconds(self, events: list[Any]) -> float:
+        """Return how long all the calls took."""
+        return float(events[0].elapsed_time(events[1]))
+
+    def _event(self) -> Any:
+        event = self._npu.Event(enable_timing=True)
+        event.record()
+        return event
 
     def _call_and_wait(self) -> None:
         self._call()
         self._npu.synchronize()
+
+
+class ColdQueue(Queue):
+    """Empties the L2 cache before each queued call, so that the call reads its data from the card's memory."""
+
+    clock = "cold"
+
+    def __init__(self, call: Call, torch: Any) -> None:
+        try:
+            # Reading leaves nothing in the cache that the timed call would first have to write back.
+            self._flush = torch.zeros(*_FLUSHED, dtype=torch.float16, device="npu").max
+            self._flush()
+        except Exception as error:  # as in `_busywork`
+            raise NotQueuedError from error
+        super().__init__(call, torch)
+        self._products *= 2  # the host also has the flushes and the events to dispatch
+
+    def _queue_calls(self) -> list[Any]:
+        events = []
+        for _ in range(self.calls):
+            self._flush()
+            events += [self._event(), self._event()]
+            self._call()
+            events.append(self._event())
+        return events
+
+    def _milliseconds(self, events: list[Any]) -> float:
+        """Each call has events of its own, so what a pair of them costs with nothing in between is taken off."""
+        triples = (events[first : first + 3] for first in range(0, len(events), 3))
+        return sum(float(start.elapsed_time(end) - idle.elapsed_time(start)) for idle, start, end in triples)
 
 
 def _busywork(torch: Any) -> tuple[Call, float]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from statistics import median
 
+CARD_CLOCKS = frozenset({"cold", "queued", "device", "profiler"})
+
 
 @dataclass(frozen=True, slots=True)
 class Accuracy:
@@ -26,7 +28,7 @@ class Timing:
     """One call of `npu_benchmark`, or one kernel of a profile."""
 
     name: str  # tells a test's timings apart; in a profile, `npuci.profile.<kind of file>::<kernel>`
-    clock: str  # queued, device, wall, emulator or profiler; timings of different clocks are never compared
+    clock: str  # one of CARD_CLOCKS, wall or emulator; timings of different clocks are never compared
     rounds: tuple[tuple[float, ...], ...]  # microseconds, for each process that measured it
     bytes: float | None = None
     flops: float | None = None

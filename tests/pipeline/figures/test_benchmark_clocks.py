@@ -19,6 +19,7 @@ class Card:
     def __init__(self):
         self.now = self.idle_at = 0.0
         self.launched_at = 0.0  # when torch_npu's launch thread, which takes `lag` for a call, is done
+        self.is_cached = False  # whether L2 holds the timed call's data
         card = self
 
         class Stream:
@@ -53,7 +54,11 @@ class Card:
         self.now = max(self.now, self.idle_at)
 
     def zeros(self, *_, **__):
-        return None
+        return types.SimpleNamespace(max=self.read_much)
+
+    def read_much(self):
+        self.is_cached = False
+        self.launch(150, dispatch=30)
 
     def mm(self, *_, out):
         self.launch(500, dispatch=30)
@@ -70,10 +75,10 @@ def card(monkeypatch):
 
 @pytest.fixture
 def measure():
-    def measure(call):
+    def measure(call, **options):
         item = types.SimpleNamespace(user_properties=[], stash=pytest.Stash())
         timer = benchmark.Benchmark(item)
-        timer(call)
+        timer(call, **options)
         return dict(item.user_properties)["npu.timing.clock"], timer.samples_us
 
     return measure
@@ -83,21 +88,43 @@ def measure():
 @pytest.mark.parametrize("kernel", [5, 50, 3_000, 100_000])
 def test_the_hosts_time_to_dispatch_is_not_counted(card, measure, kernel, dispatch):
     clock, samples = measure(lambda: card.launch(kernel, dispatch))
+    assert (clock, statistics.median(samples)) == ("cold", pytest.approx(kernel))
+    clock, samples = measure(lambda: card.launch(kernel, dispatch), warm_cache=True)
     calls = clocks.BATCH if kernel + dispatch < 500 else 1
     assert (clock, statistics.median(samples)) == ("queued", pytest.approx(kernel + card.EVENT / calls))
 
 
-def test_a_sample_during_which_the_host_stalled_is_taken_again(card, measure):
-    dice = random.Random(1)
-    clock, samples = measure(lambda: card.launch(5, dispatch=5_000 if dice.random() < 0.02 else 40))
-    assert (clock, max(samples)) == ("queued", pytest.approx(5.1))
+def test_every_timed_call_finds_the_cache_empty_unless_a_warm_one_is_asked_for(card, measure):
+    def call():
+        card.launch(4 if card.is_cached else 8, dispatch=20)
+        card.is_cached = True
+
+    assert measure(call)[1] == pytest.approx([8] * 30)
+    assert measure(call, warm_cache=True)[1] == pytest.approx([4.1] * 30)
 
 
-def test_a_sample_for_which_the_card_waited_on_the_launch_thread_is_not_called_queued(card, measure):
+def test_a_call_that_launches_nothing_still_has_a_positive_time(card, measure):
+    assert min(measure(lambda: None)[1]) > 0
+
+
+BOTH_QUEUES = pytest.mark.parametrize(("warm", "name", "time"), [(False, "cold", 5), (True, "queued", 5.1)])
+
+
+@BOTH_QUEUES
+def test_a_sample_during_which_the_host_stalled_is_taken_again(card, measure, warm, name, time):
     dice = random.Random(1)
-    clock, samples = measure(lambda: card.launch(5, dispatch=10, lag=5_000 if dice.random() < 0.02 else 20))
-    assert (clock, max(samples)) == ("queued", pytest.approx(5.1))
-    assert measure(lambda: card.launch(5, dispatch=10, lag=500_000))[0] == "device"
+    clock, samples = measure(lambda: card.launch(5, dispatch=5_000 if dice.random() < 0.02 else 40), warm_cache=warm)
+    assert (clock, max(samples)) == (name, pytest.approx(time))
+
+
+@BOTH_QUEUES
+def test_a_sample_for_which_the_card_waited_on_the_launch_thread_is_not_called_queued(card, measure, warm, name, time):
+    dice = random.Random(1)
+    clock, samples = measure(
+        lambda: card.launch(5, dispatch=10, lag=5_000 if dice.random() < 0.02 else 20), warm_cache=warm
+    )
+    assert (clock, max(samples)) == (name, pytest.approx(time))
+    assert measure(lambda: card.launch(5, dispatch=10, lag=500_000), warm_cache=warm)[0] == "device"
 
 
 def test_a_function_that_waits_for_the_card_keeps_the_clock_that_includes_the_host(card, measure):

@@ -21,7 +21,8 @@ from npuci.results.measurements import Accuracy, Timing, format_microseconds
 from npuci.results.model import Case, JobResult, Outcome
 
 CLOCKS = {
-    "queued": "card time",
+    "cold": "card time",
+    "queued": "card time, warm L2",
     "device": "latency",
     "wall": "wall clock",
     "emulator": "emulator time",
