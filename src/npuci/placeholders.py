@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 Values = Mapping[str, Sequence[str]]  # a placeholder stands for any number of words
 
 OF_TARGET = ("arch", "soc", "npu_arch", "target")
-OF_JOB = ("op", *OF_TARGET, "path", "tests")
+OF_JOB = ("op", *OF_TARGET, "path", "tests", "args")
 OF_TESTS = ("tests", "scripts", "pytest_args", "pytest_runs")  # those that hand a command the job's tests
 OF_STEP = ("junit", "profile", "scratch")  # paths that are known only where the step runs
 

@@ -21,8 +21,8 @@ ASSERTED = "npuci: an assertion held"
 _IN_THREAD = '__import__("threading").current_thread().name != "MainThread"'
 
 
-def main(name: str) -> int:
-    """Run the script as `python NAME` would, and return its exit status."""
+def main(name: str, *arguments: str) -> int:
+    """Run the script as `python NAME ARGUMENTS` would, and return its exit status."""
     path = Path(name)
     with tempfile.TemporaryDirectory() as folder:
         original, mark = Path(folder, "original"), Path(folder, "asserted").absolute()
@@ -30,7 +30,7 @@ def main(name: str) -> int:
         shutil.move(path, original)
         try:
             path.write_bytes(text)
-            status = subprocess.call([sys.executable, name])
+            status = subprocess.call([sys.executable, name, *arguments])
         finally:
             shutil.move(original, path)
         if status == 0:
@@ -80,4 +80,4 @@ def _end(node: ast.AST) -> tuple[int, int]:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(*sys.argv[1:]))

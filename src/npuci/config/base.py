@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -34,3 +34,10 @@ Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 Pattern = Annotated[str, Field(min_length=1), AfterValidator(_inside_repo)]
 Patterns = Annotated[tuple[Pattern, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Words = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
+Count = Annotated[int, Field(ge=1, le=64)]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=MAX_NAME)]
+Variables = Annotated[tuple[Variable, ...], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
+
+Trigger = Literal["pull_request", "push", "nightly", "tag", "manual"]
+TRIGGERS: tuple[Trigger, ...] = get_args(Trigger)
+Triggers = Annotated[tuple[Trigger, ...], BeforeValidator(as_list, json_schema_input_type=list[Trigger] | Trigger)]

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from npuci.config.base import Pattern, Patterns, Seconds, Section, Words
+from npuci.config.base import Count, Name, Pattern, Patterns, Seconds, Section, Words
+from npuci.config.variants import Variant, expand_variants
 
 
 def _compiles(patterns: tuple[str, ...]) -> tuple[str, ...]:
@@ -20,7 +21,6 @@ def _compiles(patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Expressions = Annotated[Words, AfterValidator(_compiles)]
-Count = Annotated[int, Field(ge=1, le=64)]
 
 
 class StepSettings(Section):
@@ -140,3 +140,5 @@ class OpSettings(Section):
     """The only targets that it runs on. The name of a matrix stands for all of its targets."""
     inputs: Patterns = ()
     """Files that its steps need, beside the builder's `inputs`."""
+    variants: Annotated[dict[Name, Variant], AfterValidator(expand_variants)] | None = None
+    """Ways to run its tests, by name. Each is a job, and all use the op's one build."""

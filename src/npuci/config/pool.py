@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ByteSize, Field, model_validator
 
-from npuci.config.base import Seconds, Section, Words
+from npuci.config.base import Seconds, Section, Variables, Words
 
 
 def _absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
@@ -111,12 +111,16 @@ class Pool(Section):
     """Variables of the host that steps may see; `*` is a wildcard."""
     third_party: Annotated[str, AfterValidator(_folder)] | None = None
     """The absolute path of a folder with what CANN's repos otherwise download. Default: NPUCI_THIRD_PARTY."""
+    caches: Variables = ()
+    """Variables, such as CCACHE_DIR, that each name a folder which lasts between steps. Only main's runs write."""
+    caches_size: Size = ByteSize(5 * 10**9)
+    """The cap on all those folders on one host."""
     container: ContainerSettings = ContainerSettings()
     cards: CardSettings = CardSettings()
 
     def stand_in(self) -> Pool:
         """The emulator's pool that takes this one's place, as a fallback or a gate."""
-        return Pool(device="emulator", third_party=self.third_party)
+        return Pool(device="emulator", third_party=self.third_party, caches=self.caches, caches_size=self.caches_size)
 
     def allows(self, image: str) -> bool:
         """Whether a runner may take a step. One without an image would escape every limit that containers set."""

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Literal, get_args
+from typing import Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field, model_validator
 
-from npuci.config.base import Name, Patterns, Words, as_list
+from npuci.config.base import TRIGGERS, Name, Patterns, Triggers, Variables, Words
 from npuci.config.builder import StepSettings
 from npuci.errors import suggest
 
-Trigger = Literal["pull_request", "push", "nightly", "tag", "manual"]
-TRIGGERS: tuple[Trigger, ...] = get_args(Trigger)
-Triggers = Annotated[tuple[Trigger, ...], BeforeValidator(as_list, json_schema_input_type=list[Trigger] | Trigger)]
 ALL_JOBS = "ops"  # in `needs`: every job of the run
 
 
@@ -28,7 +25,7 @@ class RepoStep(StepSettings):
     needs: Words = ()
     """The steps that must pass first, and whose artifacts it gets. `ops` stands for every job of the run."""
     when: Triggers = Field(default=TRIGGERS, min_length=1)
-    """The events on which it runs."""
+    """The events on which it runs. Default: all, but for a step with secrets not `pull_request`."""
     targets: Words = ()
     """It runs once for each of these, with that target's image and pool. Default: once."""
     artifacts: Patterns = ()
@@ -39,6 +36,24 @@ class RepoStep(StepSettings):
     """The pool that runs it. Default: its target's, else the host that makes the run."""
     cards: int = Field(default=0, ge=0, le=64)
     """How many cards of one host it needs at once."""
+    secrets: Variables = ()
+    """Variables that only this step gets, and that are masked in its log."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _secrets_skip_pull_requests(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and keys.get("secrets"):
+            return {"when": [event for event in TRIGGERS if event != "pull_request"], **keys}
+        return keys
+
+    @model_validator(mode="after")
+    def _secrets_stay_here(self) -> Self:
+        if self.secrets and "pull_request" in self.when:
+            raise ValueError("a pull request gets no secrets. Remove 'pull_request' from 'when'")
+        if self.secrets and (self.cards or self.artifacts):
+            why = "cards may be on another host" if self.cards else "artifacts are stored, and could hold one"
+            raise ValueError(f"{why}, so a step with secrets has none. Move that work to a step that this one needs")
+        return self
 
 
 def in_order(steps: Mapping[str, RepoStep]) -> dict[str, RepoStep]:

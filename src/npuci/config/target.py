@@ -35,11 +35,12 @@ def _check_axes(matrix: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]
         if not values or len(set(values)) < len(values):
             raise ValueError(f"the axis '{axis}' needs one or more values, each listed once")
     if (count := prod(map(len, matrix.values()))) > MAX_COMBINATIONS:
-        raise ValueError(f"it makes {count} targets, and the limit is {MAX_COMBINATIONS}. List fewer values")
+        raise ValueError(f"it makes {count} combinations, and the limit is {MAX_COMBINATIONS}. List fewer values")
     return matrix
 
 
 Axis = Annotated[tuple[Name, ...], BeforeValidator(as_list, json_schema_input_type=str | float | list[str | float])]
+Matrix = Annotated[dict[str, Axis], AfterValidator(_check_axes)]
 
 
 class Target(Section):
@@ -59,7 +60,7 @@ class Target(Section):
     """The compiler's `--npu-arch`. Default: by SoC."""
     gate: Literal["emulator"] | None = None
     """Run each job on the emulator first; one that fails there never takes a card."""
-    matrix: Annotated[dict[str, Axis], AfterValidator(_check_axes)] = {}
+    matrix: Matrix = {}
     """Makes a target of each combination of values. An axis is a placeholder in `image`, `pool`, `env` and commands."""
     env: dict[str, str] = {}
     """Variables set for every step of this target."""

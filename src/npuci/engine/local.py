@@ -6,6 +6,7 @@ import asyncio
 import platform
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -38,7 +39,7 @@ class LocalEngine:
         self._resources = resources
         self._run_order = (low_priority, time.monotonic())  # among the runs that share the slots
         self._slot_counts: dict[str, int] = {}
-        self._local_pools: dict[tuple[str, str | None], LocalPool] = {}
+        self._local_pools: dict[tuple[str, str | None, tuple[str, ...]], LocalPool] = {}
         self._lookups = Slots(_LOOKUPS)
         widest = max((pool.slots or 1 for pool in pools.values() if pool.device != "ascend"), default=1)
         self._builds = resources.slots("builds", resources.build_slots or max(cpu_count(), widest))
@@ -65,7 +66,12 @@ class LocalEngine:
         step = spec, pool, self._session
         recall = partial(recall_step, *step)
         if not spec.cards:
-            return await self._in_slot(self._builds, ticket, recall, partial(run_step, *step))
+            secrets = {name: self._resources.secrets[name] for name in spec.secrets}
+
+            def without_card(control: Control) -> StepResult:
+                return run_step(*step, replace(control, secrets=secrets))
+
+            return await self._in_slot(self._builds, ticket, recall, without_card)
         count = await self._slot_count(pool)
         slots = self._resources.slots(f"tests of {pool.name}", count)
         if pool.pool.device != "ascend":
@@ -110,7 +116,7 @@ class LocalEngine:
         name, pool = placement.pool, self._pools[placement.pool]
         if placement.stand_in:
             name, pool = _STAND_INS, pool.stand_in()
-        key = name, pool.third_party
+        key = name, pool.third_party, pool.caches
         if key not in self._local_pools:
             self._local_pools[key] = LocalPool(name, pool, self._store)
         return self._local_pools[key]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ class Resources:
     cache_size: int | None = None  # bytes; default: what pipeline.yaml says
     hub: Credentials | None = None  # default: steps run on this host
     build_slots: int | None = None  # default: one for each CPU core
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # those that steps may ask for
     _slots: dict[tuple[str, int], Slots] = field(default_factory=dict, repr=False)
 
     def slots(self, name: str, count: int) -> Slots:

@@ -24,7 +24,7 @@ from npuci.hub.client.dispatch import BlobLostError, Dispatcher, WrongRunnerErro
 from npuci.hub.client.routing import own_queue_for, require_cards
 from npuci.hub.connection import Hub
 from npuci.hub.credentials import Credentials
-from npuci.hub.protocol import ATTEMPTS, Parcel, Roster, RunnerStatus, kind_of, lookup_queue, queue_name
+from npuci.hub.protocol import ATTEMPTS, Parcel, Roster, RunnerStatus, kind_of, leave_to_write, lookup_queue, queue_name
 from npuci.hub.service import hide_from_jobs
 from npuci.hub.store import Sender, SharedStore
 from npuci.results.model import Status
@@ -144,6 +144,8 @@ class TemporalEngine:
             require_cards(self._runners_of(_test_queue(placement)), count)
 
     async def run_step(self, spec: AnySpec, ticket: Ticket) -> StepResult:
+        if spec.secrets:  # so that neither they nor its log reach the hub
+            return await self._unless_ended(self._here.run_step(spec, ticket))
         if spec.cards:
             step = _Errand(_test_queue(ticket.placement), spec, ticket)
             self._wants[step.queue] = ticket.pool, f"with device '{spec.device}' on {ticket.placement.cpu}"
@@ -240,6 +242,8 @@ class TemporalEngine:
 
     def _send(self, spec: StepSpec, lost_since: float | None) -> Parcel:
         """Put the step's blobs on the hub. Once one was lost there, none of its copies is trusted."""
+        if spec.caching and spec.caching.writes:
+            self._store.remember(leave_to_write(spec), b"given")
         parcel = self._store.pack(spec)
         blobs = [parcel.blob, *self._blobs(spec)]
         if lost_since is None:

@@ -19,8 +19,10 @@ from npuci.execute.cache.store import key_of
 from npuci.execute.environments.base import CommandRequest, Lease, read_plog
 from npuci.execute.environments.emulator import gap_in
 from npuci.execute.environments.process import Ending
+from npuci.execute.lasting import keep_caches, lend_caches
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log, excerpt
+from npuci.execute.secrets import MaskedLog, masker
 from npuci.execute.specs import CommandSpec, Control, NotPreparedError, StepResult, StepSpec
 from npuci.execute.workspace import Workspace, named_workspace
 from npuci.kinds import KINDS
@@ -61,6 +63,7 @@ class CommandWork:
             workspace.lay({path: entry for path, entry in files.items() if path.partition("/")[0] != ".git"}, store)
             if spec.of_repo:
                 _make_repository(workspace.work, inputs)
+            lend_caches(spec, self.pool.pool, store, workspace)
             yield partial(self._run, workspace)
 
     def _run(self, workspace: Workspace, lease: Lease | None) -> StepResult:
@@ -71,6 +74,10 @@ class CommandWork:
             result = not_its_fault(result, spec, output) or self._for_want_of_cann(result)
         texts = {spec.activity: output, "plog": read_plog(workspace)}
         logs = tuple((name, self.pool.store.put(text.encode())) for name, text in texts.items() if text)
+        if spec.secrets:  # its files may hold them too, so none of those is kept
+            return replace(result, message=masker(self.control.secrets.values())(result.message), cases=(), logs=logs)
+        if result.status is Status.PASSED:
+            keep_caches(spec, self.pool.pool, self.pool.store, workspace)
         return replace(result, logs=logs, evidence=read_all(Remains(workspace.left, output)))
 
     def _judge(self, workspace: Workspace, ending: Ending, output: str) -> StepResult:
@@ -109,8 +116,13 @@ def run_command(
     spec: StepSpec, pool: LocalPool, workspace: Workspace, footprint: Footprint, control: Control, lease: Lease | None
 ) -> tuple[Ending, str]:
     """Run the spec's command, and return how it ended and what it printed."""
-    log = Log(lambda text: control.show(workspace.tidy(text)))
-    request = replace(CommandRequest.of(spec, workspace, workspace.root, {}), lease=lease, footprint=footprint)
+
+    def show(text: str) -> None:
+        control.show(workspace.tidy(text))
+
+    log = MaskedLog(show, masker(control.secrets.values())) if spec.secrets else Log(show)
+    request = CommandRequest.of(spec, workspace, workspace.root, control.secrets)
+    request = replace(request, lease=lease, footprint=None if spec.secrets else footprint)
     return pool.environment(spec).run(request, log, control), workspace.tidy(log.text())
 
 

@@ -10,7 +10,7 @@ MAX_LOG_BYTES = 8 << 20
 _HALF = MAX_LOG_BYTES // 2
 _LEAST_PIECE = 64  # bytes that a forwarded piece counts for, which bounds their number too
 _EXCERPT_LINES = 12
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _ERRORS = (re.compile(r"^[^\s:]+:\d+(?::\d+)?: (?:fatal )?error\b"), re.compile(r"\berror\b[: \]]", re.IGNORECASE))
 
 
@@ -43,12 +43,12 @@ class Log:
     def text(self) -> str:
         cut = f"\n[npuci] {self.dropped} bytes cut here: a log keeps {MAX_LOG_BYTES >> 20} MiB\n"
         kept = self._head + (cut.encode() if self.dropped else b"") + self._tail
-        return _COLOUR.sub("", kept.decode(errors="replace"))
+        return COLOUR.sub("", kept.decode(errors="replace"))
 
     def _pass_on(self, data: bytes) -> None:
         if not self._forward or not data:
             return
-        if text := _COLOUR.sub("", self._decoder.decode(data)):
+        if text := COLOUR.sub("", self._decoder.decode(data)):
             self._forward(text)
         self._forwarded += max(len(data), _LEAST_PIECE)
         if self._forwarded >= MAX_LOG_BYTES:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -14,6 +14,15 @@ from npuci.results.measurements import Timing
 from npuci.results.model import Case, Gathered, Place, Span, Status
 
 DeviceKind = Literal["none", "emulator", "ascend"]
+
+
+@dataclass(frozen=True)
+class Caching:
+    """How a step may use the folders of its pool's `caches`."""
+
+    scope: str  # names the repo and the target, each pair of which has folders of its own
+    reads: bool  # or else it starts with empty ones
+    writes: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +46,8 @@ class StepSpec:
     cards: int = 0  # with none, it runs where builds do
     avoid: tuple[str, ...] = ()  # `Place.runner`s to pass over, if the pool has another
     artifacts: tuple[str, ...] = ()  # digests of the manifests of earlier steps' artifacts, which are laid over `files`
+    caching: Caching | None = None
+    secrets: tuple[str, ...] = ()  # only their names; the values never leave the host that makes the run
 
     @property
     def activity(self) -> Literal["build", "test"]:
@@ -45,7 +56,7 @@ class StepSpec:
 
     @property
     def may_be_reused(self) -> bool:
-        return self.reuse
+        return self.reuse and not self.secrets
 
     @property
     def manifests(self) -> tuple[str, ...]:
@@ -142,6 +153,7 @@ class StepResult:
     message: str = ""
     reused: bool = False
     skipped: bool = False  # it did not run, since a step that it needs did not pass
+    unproven: bool = False  # of a whole job: it, or one that it needs, passed without its real device
     unsupported: bool = False  # by the emulator, which says nothing about the op
     place: Place = field(default_factory=Place)
     spans: tuple[Span, ...] = ()  # of the run that made the result, also where it is reused
@@ -174,6 +186,7 @@ class Control:
 
     listen: Callable[[StepEvent], None] = lambda event: None
     cancel: threading.Event = field(default_factory=threading.Event)
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # the values of those in its spec
 
     def say(self, phase: Phase, text: str) -> None:
         self.listen(Activity(phase, text))

@@ -53,6 +53,8 @@ def run_step(spec: AnySpec, pool: LocalPool, session: Path, control: Control, tu
     except NotPreparedError as error:
         result = error.result
     place = replace(result.place, cann=identity.cann, image=identity.image, toolchain=identity.toolchain)
+    if spec.secrets:  # nothing is kept of it, since even the paths that it names could give one away
+        return replace(result, place=place)
     # Where a stored pass could have been reused, there is none.
     earlier = recall(pool.store, key, session) if result.artifacts and not spec.reuse else None
     settled = settle(pool.store, key, replace(result, place=place, base_cases=(), base_profile=()), footprint)

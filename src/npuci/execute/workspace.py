@@ -43,6 +43,11 @@ class Workspace:
         return self.root / "home"
 
     @property
+    def caches(self) -> Path:
+        """Return the folder with the step's copy of each of the pool's `caches`, named by its variable."""
+        return self.root / "caches"
+
+    @property
     def mark(self) -> str:
         """Return `<session>/<workspace>`, which names the step's processes and containers."""
         return f"{self.session.name}/{self.root.name}"

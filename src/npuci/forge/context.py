@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from npuci.config.steps import Trigger
+from npuci.config.base import Trigger
 from npuci.errors import UsageError, suggest
 
 TOKEN = "NPUCI_FORGE_TOKEN"
@@ -267,9 +267,9 @@ def text_at(data: object, *keys: str) -> str:
 
 
 @contextmanager
-def tokens_hidden() -> Iterator[None]:
+def tokens_hidden(*others: str) -> Iterator[None]:
     """Takes the tokens out of this process's environment, so that not even `pass_env: "*"` hands one to a job."""
-    hidden = {name: os.environ.pop(name) for name in TOKEN_VARIABLES if name in os.environ}
+    hidden = {name: os.environ.pop(name) for name in (*TOKEN_VARIABLES, *others) if name in os.environ}
     try:
         yield
     finally:

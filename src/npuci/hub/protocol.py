@@ -6,7 +6,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from npuci.execute.specs import AnySpec, CommandSpec, DeviceKind, TestSpec
+from npuci.execute.cache.reuse import step_key
+from npuci.execute.specs import AnySpec, CommandSpec, DeviceKind, StepSpec, TestSpec
 from npuci.results.events import StepEvent
 
 PROTOCOL = 3
@@ -125,6 +126,11 @@ def queue_name(pool: str, kind: StepKind, device: DeviceKind, cpu: str) -> str:
 def kind_of(spec: AnySpec) -> str:
     """Name the activity that runs a spec of this type."""
     return next(name for name, kind in SPECS.items() if isinstance(spec, kind))
+
+
+def leave_to_write(spec: StepSpec) -> str:
+    """Name the record by which a client lets a step write to a runner's `caches`. A guest cannot store a record."""
+    return step_key(spec, "may write to caches", repr(spec.caching))
 
 
 def lookup_queue(queue: str) -> str:

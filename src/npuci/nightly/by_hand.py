@@ -75,9 +75,11 @@ def _commit(git: Git, flag: str, ref: str) -> str:
 
 def _job(project: Project, job_id: JobId) -> Job:
     op, target = job_id
-    if op not in project.ops:
+    if not (found := project.op_of(op)):
         raise UsageError(f"There is no op '{op}' at {project.tree.commit[:10]}. {suggest(op, project.ops)}")
     if not (job := project.job(op, target)):
-        targets = [job.target_name for job in project.jobs_of(project.ops[op])]
+        if op not in (names := {job.id.op for job in project.jobs_of(found)}):
+            raise UsageError(f"'{found.name}' has variants, so name one. {suggest(op, names)}")
+        targets = {job.target_name for job in project.jobs_of(found)}
         raise UsageError(f"'{op}' has no target '{target}'. {suggest(target, targets)}")
     return job

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 
@@ -11,7 +12,7 @@ from npuci.kinds import KINDS
 from npuci.kinds.rooted import RootedKind
 from npuci.lint import Rule
 from npuci.placeholders import names_in
-from npuci.plan.overrides import entries_for
+from npuci.plan.overrides import entries_for, written_variants
 from npuci.plan.placeholder_checks import misused_placeholders
 from npuci.plan.project import Project
 from npuci.plan.steps import mistakes_in_steps
@@ -30,10 +31,22 @@ def check(project: Project) -> None:
         *found_by(_empty_patterns, _name_clashes, _idle_builders, _unclaimed_archs, _host_tests_never_run),
         *misused_placeholders(project),
         *mistakes_in_steps(project),
+        *_args_with_no_place(project),
     ]
     problems = problems or found_by(_unknown_ops, _idle_entries, _idle_test_patterns, _unknown_rules)
     if problems:
         raise UsageError("\n".join(list(dict.fromkeys(problems))[:20]))
+
+
+def _args_with_no_place(project: Project) -> Iterator[str]:
+    """Yields a problem for each variant whose `args` could be put at the end of another command than the tests'."""
+    pipeline = project.config.pipeline
+    for op in project.ops.values() if any(settings.variants for settings in pipeline.ops.values()) else ():
+        run = op.builder.test.run.strip()
+        has_args = any(variant.args for variant in written_variants(op.name, pipeline).values())
+        if has_args and "args" not in names_in(run) and re.search(r"[\n;&|#]", run):
+            where = project.config.document.where("ops", entries_for(op.name, pipeline)[-1])
+            yield f"{where}: the test command of '{op.name}' has several parts. Write {{args}} in 'test.run'."
 
 
 def _host_tests_never_run(project: Project) -> Mistakes:
@@ -142,6 +155,8 @@ def _idle_entries(project: Project) -> Mistakes:
             yield ("ops", key), f"'{key}' matches no op. {suggest(key, project.ops)}"
         elif unknown := [name for name in settings.targets or () if name not in known_targets]:
             yield ("ops", key, "targets"), f"there is no target '{unknown[0]}'. {suggest(unknown[0], known_targets)}"
+        elif unknown := [n for v in (settings.variants or {}).values() for n in v.targets if n not in known_targets]:
+            yield ("ops", key, "variants"), f"there is no target '{unknown[0]}'. {suggest(unknown[0], known_targets)}"
         elif settings.targets and key in project.ops and not any(project.jobs_of(project.ops[key])):
             yield ("ops", key, "targets"), f"'{key}' supports none of these targets. Name one that it does."
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from npuci.config.pipeline import Target
 from npuci.config.steps import RepoStep
+from npuci.config.variants import SEPARATOR, Variant
 from npuci.kinds.base import Op
 from npuci.placeholders import Values, fill
 from npuci.results.model import NO_TARGET, Cell, JobId
@@ -23,10 +24,18 @@ class Job:
     target: Target
     reasons: tuple[str, ...] = ()
     host_only: bool = False  # the change reaches only its host tests, so it takes no card
+    variant_name: str = ""
+    variant: Variant = field(default_factory=Variant)
 
     @property
     def id(self) -> JobId:
-        return JobId(self.op.name, self.target_name)
+        name = f"{self.op.name}{SEPARATOR}{self.variant_name}" if self.variant_name else self.op.name
+        return JobId(name, self.target_name)
+
+    @property
+    def cards(self) -> int:
+        """How many cards its tests need at once."""
+        return self.variant.cards or self.op.builder.test.cards
 
     @property
     def arch(self) -> str:
@@ -34,7 +43,7 @@ class Job:
 
     @property
     def cell(self) -> Cell:
-        return Cell(self.op.name, self.arch, self.target_name)
+        return Cell(self.id.op, self.arch, self.target_name)
 
     def of_shared_build(self) -> Job:
         """The job as a shared build sees it, which is the same for all of the builder's ops."""
@@ -101,7 +110,7 @@ class Plan:
     def as_json(self, tests_of: Callable[[Job], Sequence[str]]) -> dict[str, object]:
         jobs = [
             {
-                "op": job.op.name,
+                "op": job.id.op,
                 "arch": job.arch,
                 "target": job.target_name,
                 "reasons": job.reasons,

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from npuci.config.base import TRIGGERS
 from npuci.config.builder import Builder, OpSettings
 from npuci.config.pipeline import Pipeline
+from npuci.config.variants import Variant
 from npuci.kinds.base import Op, places_of_tests
+
+_ONLY_PLAIN = {"": Variant()}
 
 
 def entries_for(name: str, pipeline: Pipeline) -> list[str]:
@@ -26,6 +31,22 @@ def overridden(op: Op, pipeline: Pipeline) -> Op:
         if settings.targets is not None:
             op = replace(op, targets=frozenset(t for name in settings.targets for t in pipeline.targets_named(name)))
     return op
+
+
+def written_variants(name: str, pipeline: Pipeline) -> dict[str, Variant]:
+    """Returns the variants that the table gives an op, by name."""
+    given = (pipeline.ops[key].variants for key in reversed(entries_for(name, pipeline)))
+    return next((each for each in given if each is not None), {})
+
+
+def variants_on(target: str, written: Mapping[str, Variant], pipeline: Pipeline) -> dict[str, Variant]:
+    """Returns those of an op's variants that run on a target. The one named "" is for the events that have no other."""
+    names = {target, pipeline.targets[target].family}
+    variants = {key: each for key, each in written.items() if not each.targets or names.intersection(each.targets)}
+    if not variants:
+        return _ONLY_PLAIN
+    uncovered = tuple(event for event in TRIGGERS if all(event not in each.when for each in variants.values()))
+    return {"": Variant(when=uncovered), **variants} if uncovered else variants
 
 
 def _builder(builder: Builder, settings: OpSettings) -> Builder:

@@ -93,6 +93,9 @@ def _settings(project: Project) -> Iterator[_Setting]:
         for key in entries_for(op.name, pipeline):
             settings = pipeline.ops[key]
             yield _Setting(("ops", key, "tests"), settings.tests or (), ("op", "path", *op.values))
+            for variant in (settings.variants or {}).values():
+                valid = (*OF_JOB, *OF_STEP, *own)
+                yield _Setting(("ops", key, "variants"), variant.env.values(), valid, _targets_of(project, [op.name]))
             yield _Setting(("ops", key, "inputs"), settings.inputs, (*OF_JOB, *own), _targets_of(project, [op.name]))
 
 

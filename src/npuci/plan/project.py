@@ -8,6 +8,7 @@ from functools import cached_property
 
 from npuci.config.builder import Builder
 from npuci.config.load import PIPELINE, RUNNERS, Config, cache_folder
+from npuci.config.variants import SEPARATOR
 from npuci.errors import UsageError, suggest
 from npuci.kinds import KINDS
 from npuci.kinds.base import Op, Sources
@@ -17,7 +18,7 @@ from npuci.plan.host_tests import host_only_files, with_host_tests
 from npuci.plan.linking import with_linked_ops
 from npuci.plan.model import Job
 from npuci.plan.other_tests import other_tests
-from npuci.plan.overrides import overridden
+from npuci.plan.overrides import overridden, variants_on, written_variants
 from npuci.plan.pairing import with_paired_tests
 from npuci.plan.wildcards import with_tests_found
 from npuci.repo.graph import Graph, Layout
@@ -112,13 +113,27 @@ class Project:
         return [job for op in self.ops.values() for job in self.jobs_of(op)]
 
     def jobs_of(self, op: Op) -> Iterator[Job]:
+        """Yield the op's job for each of its targets and variants. A target that runs no test has one job."""
+        written = written_variants(op.name, self.config.pipeline)
         for name, target in self.config.pipeline.targets.items():
             if op.runs_on(target) and (op.targets is None or name in op.targets):
-                yield Job(op, name, target)
+                if target.build_only:
+                    yield Job(op, name, target)
+                else:
+                    variants = variants_on(name, written, self.config.pipeline)
+                    yield from (Job(op, name, target, variant_name=key, variant=v) for key, v in variants.items())
 
-    def job(self, op: str, target: str) -> Job | None:
-        jobs = self.jobs_of(self.ops[op]) if op in self.ops else ()
-        return next((job for job in jobs if job.target_name == target), None)
+    def runs_on(self, name: str, target: str) -> bool:
+        """Tell whether the op has a job on the target."""
+        return name in self.ops and any(job.target_name == target for job in self.jobs_of(self.ops[name]))
+
+    def op_of(self, name: str) -> Op | None:
+        """Return the op that a job's name stands for, which may go on with a variant's."""
+        return self.ops.get(name) or self.ops.get(name.rpartition(SEPARATOR)[0])
+
+    def job(self, name: str, target: str) -> Job | None:
+        jobs = self.jobs_of(op) if (op := self.op_of(name)) else ()
+        return next((job for job in jobs if job.id == (name, target)), None)
 
     def owner(self, path: str) -> str | None:
         """Return the op whose sources or tests hold the file."""

@@ -8,8 +8,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from npuci.config.base import Trigger
 from npuci.config.load import PIPELINE, RUNNERS
-from npuci.config.steps import Trigger
 from npuci.plan.checks import check
 from npuci.plan.diff import TreeDiff
 from npuci.plan.inputs import Inputs
@@ -72,14 +72,15 @@ def requirement_of(
     """
     check(project)
     tree, pipeline, of_pull = _Tree(project), project.config.pipeline, event == "pull_request"
-    plan = tree.change(since, event).plan if since else Plan(tuple(project.matrix))
+    matrix = tuple(job for job in project.matrix if event in job.variant.when)
+    plan = tree.change(since, event).plan if since else Plan(matrix)
     every_step = reached_steps(pipeline, None, event)
     needs = tree.needs(plan.jobs, plan.steps if since else every_step, earlier, of_pull=of_pull)
     others: list[Need] = []
     if whole and since:
         reached = {job.id for job in plan.all_jobs if isinstance(job, StepJob) or not job.host_only}
         others = tree.needs(
-            [job for job in project.matrix if job.id not in reached], every_step, earlier, of_pull=False, but=reached
+            [job for job in matrix if job.id not in reached], every_step, earlier, of_pull=False, but=reached
         )
     project.scans.save()
     commit = project.tree.commit or project.tree.head
@@ -112,7 +113,8 @@ class _Tree:
     def change(self, since: str, event: Trigger) -> _Change:
         change, pipeline = self._selected(since), self._project.config.pipeline
         steps = with_needs(reached_steps(pipeline, change.diff, event), pipeline)
-        return replace(change, plan=replace(change.plan, steps=steps))
+        jobs = tuple(job for job in change.plan.jobs if event in job.variant.when)
+        return replace(change, plan=replace(change.plan, jobs=jobs, steps=steps))
 
     def needs(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache, partial
 from itertools import chain
@@ -30,6 +31,7 @@ def job_values(job: Job) -> Values:
         "npu_arch": [job.target.compiler_arch],
         "target": [job.target_name],
         "path": [job.op.path or "."],
+        "args": shlex.split(job.variant.args),
         **job.target.matrix,
         **job.op.values,
     }

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from npuci.config.steps import ALL_JOBS, Trigger
+from npuci.config.base import Trigger
+from npuci.config.steps import ALL_JOBS
 from npuci.errors import UsageError, suggest
 from npuci.plan.checks import check
 from npuci.plan.coverage import coverage_notes, uncovered
@@ -228,8 +229,11 @@ def _reasons(diff: TreeDiff, reach: Reach, roots: Collection[str], for_all: Mapp
 
 
 def _is_asked_for(job: Job, selection: Selection) -> bool:
-    op, target = job.id
-    return (not selection.ops or op in selection.ops) and (not selection.targets or target in selection.targets)
+    """Whether the selection takes the job. A variant that is named runs whatever the event."""
+    name, target = job.id
+    by_op = (not selection.ops or job.op.name in selection.ops) and selection.event in job.variant.when
+    by_name = bool(job.variant_name) and name in selection.ops
+    return (by_op or by_name) and (not selection.targets or target in selection.targets)
 
 
 def _with_matrices_expanded(project: Project, selection: Selection) -> Selection:
@@ -245,7 +249,9 @@ def _check_names(project: Project, selection: Selection) -> None:
         if name not in targets:
             raise UsageError(f"--targets: {where('targets')} has no target '{name}'. {suggest(name, targets)}")
     for name in selection.ops:
-        if name not in project.ops:
+        if (op := project.op_of(name)) and name not in (known := {op.name, *(j.id.op for j in project.jobs_of(op))}):
+            raise UsageError(f"--ops: '{op.name}' has no such variant as '{name}'. {suggest(name, known)}")
+        if not op:
             raise UsageError(
                 f"--ops: the builders at {where('builders', 0, 'ops')} find no op '{name}'. "
                 f"{suggest(name, project.ops)}"

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from npuci.config.base import Trigger
 from npuci.config.pipeline import Pipeline
-from npuci.config.steps import ALL_JOBS, Trigger
+from npuci.config.steps import ALL_JOBS
 from npuci.errors import UsageError, suggest
 from npuci.placeholders import OF_STEP, fill, names_in
 from npuci.plan.diff import TreeDiff

@@ -40,7 +40,7 @@ class Users:
     def uses(self, job: Job, path: str) -> bool:
         """Tell whether the job, which has the file among its inputs, may run its code."""
         owner = self._project.owner(path) or ""
-        if job.op.stands_for_all or not self._project.job(owner, job.target_name):
+        if job.op.stands_for_all or not self._project.runs_on(owner, job.target_name):
             return True
         return job.id in self._running(path) or self._may_use_anything(job)
 

@@ -35,8 +35,12 @@ def _of_job(before: Project, old: Job, after: Project, new: Job) -> Iterator[str
         yield f"takes {new.target_name} off the {'cards' if was.device == 'ascend' else 'emulator'}"
     elif (old.target.soc, old.arch) != (new.target.soc, new.arch):
         yield f"tests {new.target_name} for another chip"
-    if new.op.builder.test.cards < old.op.builder.test.cards:
-        yield f"gives {new.op.name} fewer cards"
+    if new.cards < old.cards:
+        yield f"gives {new.id.op} fewer cards"
+    if {*old.variant.when} - {*new.variant.when}:
+        yield f"runs {new.id.op} on fewer events"
+    if (old.variant.args, old.variant.env) != (new.variant.args, new.variant.env):
+        yield f"changes the variant {new.id.op}"
     if _test_files(before, old) - _test_files(after, new):
         yield f"drops tests of {new.op.name}"
     if old.op.builder.lint == "error" and (

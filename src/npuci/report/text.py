@@ -42,7 +42,7 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def plan_lines(plan: Plan) -> Iterator[str]:
     for job in plan.jobs:
-        yield f"{job.op.name} on {job.target_name} ({job.arch}){', host tests only' if job.host_only else ''}"
+        yield f"{job.id} ({job.arch}){', host tests only' if job.host_only else ''}"
         yield from (f"  | {reason}" for reason in job.reasons)
     for step in plan.steps:
         yield f"Step {step.id}{f', after {needs}' if (needs := ', '.join(step.settings.needs)) else ''}"

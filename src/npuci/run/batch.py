@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npuci.config.pool import Pool
+from npuci.config.steps import ALL_JOBS
 from npuci.engine.base import Route
 from npuci.engine.choose import open_engines
 from npuci.errors import CancelledError, InfrastructureError, describe
@@ -17,7 +18,6 @@ from npuci.execute.cache.session import session
 from npuci.execute.cache.store import Store
 from npuci.execute.specs import StepResult
 from npuci.plan.model import AnyJob, Job
-from npuci.report.files import run_folder
 from npuci.results.events import JobFinished, Notice, Reporter, RunStarted
 from npuci.results.model import JobId, JobResult, RunInfo, RunResult, Status
 from npuci.run.commands import rerun_command
@@ -98,9 +98,17 @@ class Batch:
             for result in self.past.done:
                 scheduler.settle(StepId(result.id), _as_need(result))
             of_ops = [job.id for job in self._of_ops] + [job.id for job in self.past.done if not job.of_repo]
-            logs = run_folder(request.reports, self.info.id)
             runner = JobRunner(
-                request, self.reader, engines.main, scheduler, routes, logs, self.emit, self.past, self.changed, of_ops
+                request,
+                self.reader,
+                engines.main,
+                scheduler,
+                routes,
+                self.info,
+                self.emit,
+                self.past,
+                self.changed,
+                of_ops,
             )
             async with asyncio.TaskGroup() as group:
                 for rank, job in enumerate(self.past.start_order or self.jobs):
@@ -130,13 +138,21 @@ class Batch:
     async def _run_job(self, runner: JobRunner, job: AnyJob, rank: int) -> None:
         result, artifacts = await runner.run(job, self._blank(job), rank)
         result = await to_the_end(self.assess(result))
-        runner.scheduler.settle(StepId(job.id), _as_need(result, artifacts))
+        runner.scheduler.settle(StepId(job.id), _as_need(result, artifacts, self._needs_of(job, runner)))
         self._results[job.id] = result
         self.emit(JobFinished(result))
         if self.request.options.fail_fast and result.at_fault and not self._failed_fast:
             self._failed_fast = True
             for task in set(self._tasks) - {asyncio.current_task()}:
                 task.cancel(_FAILED_FAST)
+
+    @staticmethod
+    def _needs_of(job: AnyJob, runner: JobRunner) -> list[StepResult]:
+        """Return the results of the other jobs that a job needs, as far as they have ended."""
+        if isinstance(job, Job):
+            return []
+        needed = (*job.needs, *(runner.jobs_of_ops if ALL_JOBS in job.settings.needs else ()))
+        return [result for each in needed if (result := runner.scheduler.results.get(StepId(each)))]
 
     def _blank(self, job: AnyJob) -> JobResult:
         rerun = rerun_command(self.request.program, job, self.request.options, self.compared_with)
@@ -149,9 +165,10 @@ class Batch:
         return replace(result, message=_FAILED_FAST) if self._failed_fast else result
 
 
-def _as_need(job: JobResult, artifacts: str = "") -> StepResult:
+def _as_need(job: JobResult, artifacts: str = "", needs: Sequence[StepResult] = ()) -> StepResult:
     """Describe a job as the steps that need it see it."""
-    return StepResult(status=Status.PASSED if job.ok else job.status, artifacts=artifacts)
+    unproven = job.emulated or job.narrowed or any(need.unproven for need in needs)
+    return StepResult(status=Status.PASSED if job.ok else job.status, artifacts=artifacts, unproven=unproven)
 
 
 @asynccontextmanager

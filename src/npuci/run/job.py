@@ -13,11 +13,12 @@ from typing import TypeVar
 
 from npuci.analysis.status import conclude
 from npuci.engine.base import Engine
-from npuci.execute.specs import StepResult
+from npuci.execute.specs import Caching, StepResult
 from npuci.history.records import Series
 from npuci.plan.model import AnyJob, StepJob
+from npuci.report.files import run_folder
 from npuci.results.events import Reporter
-from npuci.results.model import JobId, JobResult, Role, Status
+from npuci.results.model import JobId, JobResult, Role, RunInfo, Status
 from npuci.run.against_base import BaseCheck, Suspicion
 from npuci.run.commands import with_change
 from npuci.run.export import export
@@ -26,11 +27,12 @@ from npuci.run.graph.of_op import graph_of_op
 from npuci.run.graph.of_repo_step import graph_of_repo_step
 from npuci.run.graph.placement import place, place_repo_step
 from npuci.run.graph.routes import Routes
-from npuci.run.graph.step import JobGraph, Step, StepId
+from npuci.run.graph.step import JobGraph, Step, StepId, known
 from npuci.run.reading.reader import Reader
 from npuci.run.recorder import Past
 from npuci.run.request import Request
 from npuci.run.scheduler import StepScheduler, result_of_fault
+from npuci.run.secrets import admit
 
 T = TypeVar("T")
 _NOT_FOUND = re.compile(r"No such file|not exist|not find|not found")
@@ -46,7 +48,7 @@ class JobRunner:
     engine: Engine
     scheduler: StepScheduler
     routes: Routes
-    run_folder: Path
+    info: RunInfo
     emit: Reporter
     past: Past
     changed: Sequence[str]  # the files that differ from the base, if the run has one
@@ -55,10 +57,11 @@ class JobRunner:
 
     async def run(self, job: AnyJob, blank: JobResult, rank: int) -> tuple[JobResult, str]:
         """Return the job's result and the digest of its artifacts. It has a result even if it is cancelled."""
-        follower = StepFollower(self.request.reports, self.run_folder, self.reader.store, self.emit)
+        logs = run_folder(self.request.reports, self.info.id)
+        follower = StepFollower(self.request.reports, logs, self.reader.store, self.emit)
         graph, fault, results = JobGraph(blank, ()), None, self.scheduler.results
         try:
-            graph = await self._lay_out(job, blank)
+            graph = self._with_limits(job, await self._lay_out(job, blank))
             await self._require_cards(graph.steps)
             await self.scheduler.run(graph.steps, rank, follower)
             for step in graph.steps:
@@ -94,11 +97,31 @@ class JobRunner:
         pools = self.request.config.pools
         if isinstance(job, StepJob):
             placement = await place_repo_step(job, pools, self.engine)
-            return await self._read(partial(graph_of_repo_step, job, placement, blank, self.jobs_of_ops))
+            on_start = partial(admit, job, self.request, self.request.once_folder or self._own_folder)
+            return await self._read(partial(graph_of_repo_step, job, placement, blank, self.jobs_of_ops, on_start))
         if isinstance(route := self.routes[job.target_name], Exception):
             raise route
         placement = place(job, pools[job.target.pool], route)
         return await self._read(partial(graph_of_op, job, placement, blank, self.request, self.past.test_seconds))
+
+    @property
+    def _own_folder(self) -> Path:
+        """The folder that all attempts at the run share. A resumed nightly has its logs in one below it."""
+        return run_folder(self.request.reports, self.info.id.partition("/")[0])
+
+    def _with_limits(self, job: AnyJob, graph: JobGraph) -> JobGraph:
+        """Tell the steps how they may use their pool's `caches`, and hold back those that may not have their cards."""
+        options, scope = self.request.options, f"{self.request.origin.repo or self.request.reports} {job.target_name}"
+        caching = Caching(scope, reads=not options.no_cache and self.info.kind != "nightly", writes=self.info.baseline)
+
+        def limited(step: Step) -> Step:
+            if callable(step.work):
+                return step
+            if options.cards_withheld and step.work.cards and step.work.device == "ascend":
+                return replace(step, work=known(Status.CANCELLED, options.cards_withheld))
+            return replace(step, work=replace(step.work, caching=caching))
+
+        return replace(graph, steps=tuple(map(limited, graph.steps)))
 
     async def _check_against_base(self, job: AnyJob, graph: JobGraph) -> BaseCheck | None:
         if isinstance(job, StepJob) or self.request.options.keyword or not (self.changed and self.past.cases_on_main):

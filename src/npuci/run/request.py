@@ -30,6 +30,7 @@ class Options:
     quick: bool = False  # generate no cases, as under --watch
     explore: float = 0  # only generate cases, for so many CPU-seconds a job
     night: int | None = None  # the nightly's day, which chooses the ops that get generated cases
+    cards_withheld: str = ""  # why no step may take a card, if that is so
     low_priority: bool = False
     supersedes: str = ""  # names the pull request, so that its newer run cancels its older one
     avoid: Mapping[JobId, tuple[str, ...]] = field(default_factory=dict)  # the `Place.runner`s to pass over
@@ -52,6 +53,8 @@ class Origin:
     branch: str = ""  # for a detached checkout
     pull_request: str = ""
     base: str = ""  # the branch or commit that the pull request is to be merged into
+    repo: str = ""  # its name
+    tag: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Request:
     drop_old_runs: bool = True  # whether the reports folder keeps only the latest runs
     reports_folder: Path | None = None  # default: reports/ in the repo
     history_file: Path | None = None  # default: in the reports folder
+    once_folder: Path | None = None  # marks the steps with secrets that have begun; default: the run's own folder
     sandbox: tuple[str, ...] = ()  # the words that start a confined process, in which the checkout is then read
     program: tuple[str, ...] = ("npuci",)  # how the user starts npuci, for the commands that results suggest
 

@@ -63,6 +63,7 @@ class StepScheduler:
     async def _hand_over(self, step: Step, spec: AnySpec, rank: int, follower: StepFollower) -> StepResult:
         """Give the step to its engine. A shared one runs once, whether it passes or fails, with or without a cache."""
         assert step.placement
+        step.on_start()
         engine, ticket = self._engine(step.placement), Ticket(step.placement, rank, follower.listener(step))
         if not step.shared:
             return await engine.run_step(spec, ticket)

@@ -71,13 +71,17 @@ class ServerHome:
         """Return the folder that has each job's artifacts in `<target>/<op>/`, if the run has any."""
         return None if run.expired else self.repo_folder(run.repo) / "artifacts" / str(run.id)
 
+    def begun_steps(self, run: Run) -> Path:
+        """Return the folder that marks which of the run's steps with secrets have begun, in any attempt at it."""
+        return self.repo_folder(run.repo) / "begun" / str(run.id)
+
     def shared_artifacts(self, repo: str) -> Path:
         """Return the folder that holds each of the artifacts' files once. The runs' folders have hard links to them."""
         return self.repo_folder(repo) / "shared-artifacts"
 
     def files_of(self, run: Run) -> list[Path]:
         """Return the folders of all that the run has left."""
-        return [folder for folder in (self.run_folder(run), self.artifacts(run)) if folder]
+        return [folder for folder in (self.run_folder(run), self.artifacts(run), self.begun_steps(run)) if folder]
 
     @property
     def fork_caches(self) -> Path:

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, ByteSize, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
-from npuci.config.base import Name, Seconds, Section, Words
+from npuci.config.base import Name, Seconds, Section, Words, as_list
 from npuci.config.pool import Pool
 from npuci.forge.context import Context, Overrides, detect
 from npuci.hub.credentials import Address, split_address
@@ -70,6 +70,12 @@ class RepoSettings(Section):
     """The main branch. Default: the repo's default branch."""
     branches: Words = ()
     """Further branches whose pushes are tested, such as `release/*`."""
+    tags: Words = ()
+    """The tags, such as `v*`, that start a run of the full matrix when they are pushed."""
+    secrets: Annotated[tuple[Variable, ...], BeforeValidator(as_list, json_schema_input_type=list[str] | str)] = ()
+    """The server's variables that steps of the watched branches and tags may ask for."""
+    cards_label: Annotated[str, Field(min_length=1, max_length=50)] | None = None
+    """Until a pull request has this label, only its steps without cards run, and its check stays pending."""
     poll: Seconds = 60
     """Seconds between looks at the repo. A webhook brings the next look forward."""
     nightly: Annotated[str, AfterValidator(_schedule)] | None = None
@@ -200,7 +206,7 @@ class ServerSettings(Section):
     def needed_variables(self) -> Iterator[str]:
         """Yield the names of the variables that must be set."""
         for repo in self.repos.values():
-            yield from filter(None, (repo.token_env, repo.webhook_secret_env))
+            yield from filter(None, (repo.token_env, repo.webhook_secret_env, *repo.secrets))
         if self.login:
             yield self.login.client_secret_env
         yield from (token.env for token in self.tokens.values())

@@ -59,14 +59,14 @@ def run_ci(flags: CiFlags, *, publish: bool) -> Exit:
         with publication(Path.cwd(), None):  # a check that never comes would hang the pull request
             raise
     with (
-        tokens_hidden(),
         publication(config.root, config) as forge,
         terminal(config.reports, verbose=flags.verbose) as screen,
     ):
         request = flags.request(config, context)
         request = _with_mains_failures(request) if publish else request
         journal = Journal(JournalFile(request.reports))
-        return run_until_signal(partial(run, request, [screen, forge, journal])).exit_status
+        with tokens_hidden(*request.resources.secrets):
+            return run_until_signal(partial(run, request, [screen, forge, journal])).exit_status
 
 
 def _with_mains_failures(request: Request) -> Request:
@@ -97,6 +97,6 @@ def watch_ci(flags: CiFlags) -> Exit:
     from npuci.tasks.watch import Watcher
 
     context = detect(os.environ, flags.overrides)
-    with tokens_hidden():
-        watcher = Watcher(flags.request(load_config(), context), verbose=flags.verbose)
-        return run_until_signal(watcher.watch)
+    request = flags.request(load_config(), context)
+    with tokens_hidden(*request.resources.secrets):
+        return run_until_signal(Watcher(request, verbose=flags.verbose).watch)

@@ -42,7 +42,7 @@ def nightly(_: Context, resume: bool = False) -> Exit:
             withdraw_latest_here()  # not sooner: a nightly that another keeps out must leave that one's reports alone
             raise
         settings, repo = request.config.pipeline.nightly, context.repo or request.config.root.name
-        with tokens_hidden(), terminal(request.reports) as screen:
+        with tokens_hidden(*request.resources.secrets), terminal(request.reports) as screen:
             reporters: list[Reporter] = [screen, Journal(JournalFile(request.reports))]
             night = partial(run_nightly, request, reporters, resume=resume, run_url=context.run_url)
             summary = run_until_signal(night)
@@ -98,5 +98,5 @@ def bisect(
     if not op or not target:
         raise UsageError("Name the job that fails: npuci bisect --op OP --target TARGET")
     request = replace(new_request(load_config(), ForgeContext()), options=Options(whole_tree=whole_tree))
-    with tokens_hidden(), terminal(request.reports) as screen:
+    with tokens_hidden(*request.resources.secrets), terminal(request.reports) as screen:
         return run_until_signal(partial(by_hand.bisect, request, JobId(op, target), good, bad, screen))

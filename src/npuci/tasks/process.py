@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ from npuci.engine.resources import Resources
 from npuci.errors import UsageError
 from npuci.execute.cache.session import cache_cap
 from npuci.forge.context import Context
+from npuci.hub.service import hide_from_jobs
 from npuci.report.files import withdraw_latest
 from npuci.run.request import Origin, Request
 from npuci.tasks.credentials import hub_credentials
@@ -25,9 +27,13 @@ T = TypeVar("T")
 
 
 def new_request(config: Config, context: Context, build_slots: int | None = None) -> Request:
-    """Make a request for the full matrix, with this process's cache, history and hub."""
-    origin = Origin(context.branch, context.pull_request, context.base)
-    return Request(config, resources(build_slots), origin=origin, history_file=history_file(), program=program())
+    """Make a request for the full matrix, with this process's cache, history, hub and secrets."""
+    origin = Origin(context.branch, context.pull_request, context.base, context.repo)
+    names = {name for step in config.pipeline.steps.values() for name in step.secrets}
+    if secrets := {name: os.environ[name] for name in names if name in os.environ}:
+        hide_from_jobs()
+    own = replace(resources(build_slots), secrets=secrets)
+    return Request(config, own, origin=origin, history_file=history_file(), program=program())
 
 
 def resources(build_slots: int | None = None) -> Resources:

@@ -44,7 +44,7 @@ def with_steps(
     selection: Selection, steps: str | None, event: str | None, pull_request: str | None = None
 ) -> Selection:
     """Check the flags that choose among the repo's own steps, and add them to the selection."""
-    from npuci.config.steps import TRIGGERS
+    from npuci.config.base import TRIGGERS
     from npuci.forge.context import Overrides, detect
 
     if event is not None and event not in TRIGGERS:

@@ -121,6 +121,7 @@ class Hosted(FakeForge):
     def _json(self):
         pull, source = self.pull, 2 if self.pull["fork"] else 1
         shared = {"title": pull.get("title", "加速 <b>mul</b>"), "draft": pull["draft"]}
+        shared["labels"] = [name if self.kind == "gitlab" else {"name": name} for name in pull.get("labels", ())]
         if self.kind == "gitlab":
             return shared | {
                 "iid": 7,

@@ -12,7 +12,7 @@ from npuci.execute.specs import StepResult, StepSpec, TestSpec
 from npuci.results.model import Status
 from npuci.serialise import dump, load
 
-_NOT_IN_KEY = ("reuse", "avoid", "comparison", "stop_at_failure")
+_NOT_IN_KEY = ("reuse", "caching", "avoid", "comparison", "stop_at_failure")
 
 
 def step_key(spec: StepSpec, *identities: str) -> str:

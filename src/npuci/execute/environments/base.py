@@ -84,6 +84,7 @@ class CommandRequest:
             **(_for_emulator(spec, workspace) if spec.device == "emulator" else {}),
         }
         own = {name: fill(value, values) for name, value in spec.env.items()}
+        own |= {folder.name: str(folder) for folder in workspace.caches.glob("*")}
         command = fill_command(spec.command, values)
         if "\n" in command.strip():
             command = f"set -e; {command}"  # or only its last line would count

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from npuci.evidence.sorts import Remains, read_all
@@ -14,6 +13,7 @@ from npuci.execute.artifacts import laid_together
 from npuci.execute.cache.footprint import Footprint
 from npuci.execute.environments.base import Lease, read_plog
 from npuci.execute.environments.emulator import warnings_of
+from npuci.execute.lasting import keep_caches, lend_caches
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control, NotPreparedError, StepResult, TestSpec
@@ -49,7 +49,15 @@ class TestWork:
                     base, _ = workspaces.enter_context(self._runner(comparison.files, comparison.artifacts))
                 except NotPreparedError as error:
                     base = error.result
-            yield partial(self._run, head, base, logs)
+            results: list[StepResult] = []
+
+            def run(lease: Lease | None) -> StepResult:
+                results.append(self._run(head, base, logs, lease))
+                return results[-1]
+
+            yield run
+            if results and results[-1].status is Status.PASSED:  # only now, when the card is free again
+                keep_caches(self.spec, self.pool.pool, self.pool.store, head.workspace)
 
     def _run(
         self, head: TestRunner, base: TestRunner | StepResult | None, logs: Logs, lease: Lease | None
@@ -76,6 +84,7 @@ class TestWork:
         built = laid_together(artifacts, store)
         with fresh_workspace(self.session) as workspace:
             workspace.lay(store.manifest(files) | built, store)
+            lend_caches(spec, self.pool.pool, store, workspace)
             logs = run_preparation(spec, self.pool, workspace, self.footprint, self.control)
             environment = self.pool.environment(spec)
             libraries, packages = built_libraries(built, store), built_packages(built)

@@ -63,6 +63,7 @@ class PullRequest:
     stamp: str  # differs after a push or a comment, unless that came within the same second
     source_repo: str = ""  # where the forge keeps a fork's checks in the fork
     updated: float = 0.0  # when it last saw any activity, in seconds since the epoch; 0 where the forge does not say
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,7 @@ class Forge(ABC):
             author=text_at(item, "user", "login"),
             stamp=" ".join(text_at(item, key) for key in ("updated_at", "comments", "notes")),
             updated=time_at(item, "updated_at"),
+            labels=labels_of(item),
         )
 
     def may_write(self, account: Account) -> bool:
@@ -212,6 +214,13 @@ def passing_over(*statuses: int) -> Iterator[None]:
     except RefusedError as error:
         if error.status not in statuses:
             raise
+
+
+def labels_of(item: object) -> tuple[str, ...]:
+    """Return the names of a pull request's labels. GitLab lists only the names, and the others whole labels."""
+    labels = item.get("labels") if isinstance(item, dict) else None
+    names = (each if isinstance(each, str) else text_at(each, "name") for each in labels or ())
+    return tuple(sorted(filter(None, names)))
 
 
 def number_at(data: object, key: str) -> int:

@@ -7,7 +7,17 @@ from typing import Any, ClassVar
 from urllib.parse import quote
 
 from npuci.forge.checks import Check, State
-from npuci.forge.clients.base import Account, Comment, Forge, PullRequest, ShownCheck, number_at, passing_over, time_at
+from npuci.forge.clients.base import (
+    Account,
+    Comment,
+    Forge,
+    PullRequest,
+    ShownCheck,
+    labels_of,
+    number_at,
+    passing_over,
+    time_at,
+)
 from npuci.forge.context import text_at
 from npuci.forge.http import RefusedError
 
@@ -66,6 +76,7 @@ class GitLab(Forge):
             stamp=f"{text_at(item, 'updated_at')} {text_at(item, 'user_notes_count')}",
             updated=time_at(item, "updated_at"),
             source_repo=source if fork else "",
+            labels=labels_of(item),
         )
 
     def may_write(self, account: Account) -> bool:

@@ -22,7 +22,7 @@ from npuci.execute.specs import AnySpec, Control, DeviceKind, StepResult
 from npuci.execute.step import recall_step, run_step
 from npuci.execute.threads import in_thread
 from npuci.hub.connection import Hub
-from npuci.hub.protocol import MISSING, REFUSED, SPECS, TOO_FEW_CARDS, Order, Parcel
+from npuci.hub.protocol import MISSING, REFUSED, SPECS, TOO_FEW_CARDS, Order, Parcel, leave_to_write
 from npuci.hub.runner.admission import objection
 from npuci.hub.runner.feed import FeedWriter
 from npuci.hub.runner.watchdog import Pulse, Watchdog
@@ -118,6 +118,9 @@ class Activities:
         with session(self._store, self._cache_size) as folder, self._watchdog.guarding(folder):
             avoid = tuple(_moved(runner, self._name, socket.gethostname()) for runner in spec.avoid)
             pool = self._local_pool if spec.cards else self._build_local_pool(spec.device)
+            if pool.pool.caches and spec.caching and spec.caching.writes and not lookup:
+                has_leave = self._store.recall(leave_to_write(spec)) is not None
+                spec = replace(spec, caching=replace(spec.caching, writes=has_leave))
             step = replace(spec, avoid=avoid), pool, folder, control
             result = recall_step(*step) if lookup else run_step(*step)
             if not result:

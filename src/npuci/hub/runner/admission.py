@@ -27,6 +27,8 @@ def objection(spec: AnySpec, pool: Pool) -> str:
         return "its command or its variables are malformed."
     if spec.cpu not in ("", platform.machine()):
         return f"the step is for {spec.cpu}, and it is {platform.machine()}."
+    if spec.secrets:
+        return "a step with secrets runs only on the host that makes the run."
     if spec.cards < 0 or (isinstance(spec, TestSpec) and "\0" in spec.prepare):
         return "its number of cards or its preparation is malformed."
     outputs = spec.outputs if isinstance(spec, CommandSpec) else ()

@@ -1,13 +1,13 @@
 run_script() {
     case $1 in
-        *.py) PYTHONPATH="$PWD:$PYTHONPATH" python -m npuci_pytest.script "$1" ;;
-        *) if [ -x "$1" ]; then "./$1"; else start_by_name "$1"; fi ;;
+        *.py) PYTHONPATH="$PWD:$PYTHONPATH" python -m npuci_pytest.script "$1" {args} ;;
+        *) if [ -x "$1" ]; then "./$1" {args}; else start_by_name "$1"; fi ;;
     esac
 }
 
 start_by_name() {
     case $1 in
-        *.sh | *.bash) bash -e "./$1" ;;
+        *.sh | *.bash) bash -e "./$1" {args} ;;
         *) start_built "$1" ;;
     esac
 }
@@ -20,7 +20,7 @@ start_built() {
         echo "npuci cannot start $1: the build's artifacts have no program ${name%.*}. Add it, or set 'test.run'."
         return 126
     }
-    (cd "$(dirname "$program")" && "./${name%.*}")
+    (cd "$(dirname "$program")" && "./${name%.*}" {args})
 }
 
 for script in {scripts}; do
@@ -37,7 +37,7 @@ for word in {pytest_runs}; do
         continue
     fi
     status=0
-    python -m pytest "$@" --junitxml="$report" || status=$?
+    python -m pytest "$@" --junitxml="$report" {args} || status=$?
     case $result:$status in
         :* | 5:* | 0:[!5]*) result=$status ;;
     esac

@@ -4,4 +4,4 @@ module=$PWD/{path}
 folder=${module%/*}
 folder=${folder%/dynamic}
 export PYTHONPATH="${folder%/*}:${module%/*}${PYTHONPATH:+:$PYTHONPATH}"
-exec python -m pytest {tests} --junitxml={junit}
+exec python -m pytest {tests} --junitxml={junit} {args}

@@ -5,11 +5,11 @@ from __future__ import annotations
 from datetime import UTC, datetime
 
 from npuci.config.pipeline import Pipeline
+from npuci.plan.model import Job
 from npuci.results.known_failures import KnownFailure, matches
-from npuci.results.model import JobId
 
 
-def known_failures_of(job: JobId, pipeline: Pipeline) -> tuple[KnownFailure, ...]:
+def known_failures_of(job: Job, pipeline: Pipeline) -> tuple[KnownFailure, ...]:
     """The job's entries as they stand today, the expired ones among them."""
     today = datetime.now(UTC).date()
     return tuple(
@@ -21,5 +21,6 @@ def known_failures_of(job: JobId, pipeline: Pipeline) -> tuple[KnownFailure, ...
             expired=entry.until is not None and entry.until < today,
         )
         for entry in pipeline.known_failures
-        if matches(entry.op, job.op) and (entry.target is None or job.target in pipeline.targets_named(entry.target))
+        if (matches(entry.op, job.op.name) or matches(entry.op, job.id.op))
+        and (entry.target is None or job.target_name in pipeline.targets_named(entry.target))
     )

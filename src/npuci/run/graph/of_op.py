@@ -119,7 +119,8 @@ def build(layout: JobLayout) -> Iterator[Step]:
 def host_test(layout: JobLayout) -> Iterator[Step]:
     """Yield the tests that need no card."""
     if layout.staged.host_test and not layout.blank.build_only:
-        yield layout.step("test", Role.TEST, layout.narrowed(layout.staged.host_test), "host-")
+        step = layout.step("test", Role.TEST, layout.narrowed(layout.staged.host_test), "host-")
+        yield replace(step, shared=bool(layout.job.variant_name))
 
 
 def test(layout: JobLayout) -> Iterator[Step]:
@@ -197,7 +198,7 @@ def graph_of_op(
         emulated=placement.emulated,
         inputs=staged.inputs,
         build_only=options.build_only or job.target.build_only or (job.host_only and not staged.host_test),
-        known_failures=known_failures_of(job.id, pipeline),
+        known_failures=known_failures_of(job, pipeline),
     )
     layout = JobLayout(job, placement, staged, blank, request, reader, test_seconds.get(Series.of(blank), {}))
     has_all_it_needs = job.target.build_only or bool(staged.lacks and layout.host_tests_suffice)
@@ -223,5 +224,6 @@ def _laid_out(layout: JobLayout, stages: Sequence[Stage]) -> tuple[Step, ...]:
 
 
 def _build_step(layout: JobLayout, spec: CommandSpec, role: Role, prefix: str = "") -> Step:
+    is_shared = layout.job.op.builder.build.shared or bool(layout.job.variant_name)
     work = spec if spec.command or spec.outputs else known(Status.PASSED)
-    return replace(layout.step("build", role, work, prefix), shared=layout.job.op.builder.build.shared)
+    return replace(layout.step("build", role, work, prefix), shared=is_shared)

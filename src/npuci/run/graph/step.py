@@ -57,6 +57,7 @@ class Step:
     needs: tuple[Need, ...] = ()
     log_prefix: str = ""  # for all but its main log, which has the step's own name
     shared: bool = False  # other jobs have a step with the same spec, and one run of it serves them all
+    on_start: Callable[[], None] = lambda: None  # called before its spec goes to an engine; may raise to refuse
     optional: bool = False  # of tests: the job may pass by its other tests if this step finds none to run
 
     @property
@@ -68,6 +69,10 @@ class Step:
         ended = list(zip(self.needs, results, strict=True))
         if unmet := [(need, result) for need, result in ended if result.status in need.stops_at]:
             return _skipped(unmet)
+        if not callable(self.work) and self.work.secrets and (weak := [n for n, result in ended if result.unproven]):
+            names = some(str(need.step) for need in weak)
+            message = f"It did not run. A step with secrets needs passes on real cards, and {names} had none."
+            return StepResult(status=Status.UNTESTED, message=message, skipped=True)
         taken = {use: [result for need, result in ended if need.use is use] for use in Use}
         if callable(self.work):
             return self.work(taken[Use.RESULT])

@@ -17,6 +17,7 @@ from npuci.plan.lint import lint_job
 from npuci.plan.model import Job, Plan, StepJob
 from npuci.plan.project import Project
 from npuci.plan.select import merge_base
+from npuci.repo.git import Git
 from npuci.repo.patterns import is_within
 from npuci.results.model import Cell, RunInfo
 from npuci.run.graph.scrutiny import search_seconds
@@ -127,7 +128,12 @@ class DirectReader:
         return None
 
     def stage_step(self, job: StepJob, placement: Placement) -> CommandSpec:
-        return self._stager(self.project).stage_step(job, placement, reuse=self._request.options.reuses_tests)
+        request = self._request
+        spec = self._stager(self.project).stage_step(job, placement, reuse=request.options.reuses_tests)
+        if request.selection.event != "tag":
+            return spec
+        tag = request.origin.tag or Git(request.config.root).ask("describe", "--tags", "--exact-match")
+        return replace(spec, env={"NPUCI_TAG": tag, **spec.env})
 
     def files_among(self, names: Collection[str]) -> list[str]:
         return list(filter(self.project.tree.is_file, names))

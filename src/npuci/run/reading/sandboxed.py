@@ -99,7 +99,7 @@ class SandboxedReader:
 
     def stage_step(self, job: StepJob, placement: Placement) -> CommandSpec:
         spec = self._ask(CommandSpec, "stage_step", job.id, placement)
-        return replace(_placed(spec, placement), cards=job.settings.cards)
+        return replace(_placed(spec, placement), cards=job.settings.cards, secrets=job.settings.secrets)
 
     def files_among(self, names: Collection[str]) -> list[str]:
         return self._ask(list[str], "files_among", names)
@@ -152,7 +152,7 @@ def _as_placed(staged: Staged, placement: Placement) -> Staged:
 
 def _placed(spec: S, placement: Placement) -> S:
     """Give a step the image and the device that this side chose."""
-    return replace(spec, image=placement.image, device=placement.device)
+    return replace(spec, image=placement.image, device=placement.device, secrets=())
 
 
 def _answer_until_closed() -> None:

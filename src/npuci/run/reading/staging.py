@@ -46,6 +46,16 @@ class Staged:
     edits: Edits = field(default_factory=Edits)  # of the files of its build and its tests, but for the tests themselves
 
 
+def _varied(job: Job) -> JudgedStep:
+    """Return the builder's `test` with the settings of the job's variant."""
+    test, variant = job.op.builder.test, job.variant
+    if not job.variant_name:
+        return test
+    run = f"{test.run.rstrip()} {{args}}" if variant.args and "args" not in names_in(test.run) else test.run
+    varied = {"run": run, "env": test.env | variant.env, "timeout": variant.timeout or test.timeout}
+    return test.model_copy(update=varied)
+
+
 class Stager:
     """Makes the specs of a project's jobs. With `whole_tree`, each step gets every file, the ignored ones too."""
 
@@ -76,8 +86,8 @@ class Stager:
             cpu=placement.cpu,
         )
         test = replace(
-            self._test_spec(job, placement, builder.test, for_test, reuse=reuse_test),
-            cards=builder.test.cards,
+            self._test_spec(job, placement, _varied(job), for_test, reuse=reuse_test),
+            cards=job.cards,
             prepare=builder.test.prepare,
             by_contents=builder.tests_only_artifacts,
         )
@@ -115,6 +125,7 @@ class Stager:
             cards=step.cards,
             outputs=tuple(fill(pattern, job.values) for pattern in step.artifacts),
             of_repo=True,
+            secrets=step.secrets,
         )
 
     def _files(self, job: Job, placement: Placement) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:

@@ -166,6 +166,8 @@ class Execution:
                 ended = ended or Ended(Verdict.PASSED, False, time.time(), tree.summary, (), tree.uncovered, ())
                 if ended.verdict is Verdict.PASSED and tree.verdict is not Verdict.PASSED:
                     ended = replace(ended, verdict=tree.verdict, summary=tree.summary)
+                if run.awaits_label and ended.verdict is Verdict.ERROR and tree.missing:
+                    ended = replace(ended, summary=f"The tests on cards wait for the label '{run.awaits_label}'")
                 self._store.update(run.id, checks=self._verdicts.checks_of(candidate, tree, run))
             assert ended
             self._store.finish(run.id, ended)

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from npuci.analysis.verdict import TreeVerdict
-from npuci.config import steps
+from npuci.config import base
 from npuci.config.load import PIPELINE, Config, load_config
 from npuci.config.pipeline import Pipeline
 from npuci.execute.cache.store import Store
@@ -30,6 +30,7 @@ from npuci.server.queue.survey import Survey
 from npuci.server.repos.merging import merge
 
 _CACHE_SIZE = Pipeline.model_fields["cache_size"].default  # a commit must not be able to empty the server's cache
+_EVENTS: dict[Trigger, base.Trigger] = {Trigger.PUSH: "push", Trigger.TAG: "tag"}
 
 
 class Preparation:
@@ -58,6 +59,8 @@ class Preparation:
             return None
         if not (config := await self._check_out()):
             return None
+        if (label := self._repo.settings.cards_label) and self.run.pr and not self.run.in_queue:
+            self._update(awaits_label="" if label in self._repo.seen(self.run.pr).labels else label)
         request = self._request_for(config)
         if self.run.is_confined:
             request = await self._confined(request)
@@ -208,8 +211,9 @@ class Preparation:
         choices = run.choices
         # An old commit that is run again must not become main's baseline.
         on_branch = run.pr or not run.repeat or self._verdicts.is_live(run)
-        event: steps.Trigger = "pull_request" if run.pr else "push" if run.event is Trigger.PUSH else "manual"
+        event: base.Trigger = "pull_request" if run.pr else _EVENTS.get(run.event, "manual")
         changed = bool(run.pr) or not choices.full  # a pull request's full run must still judge its change
+        resources = replace(resources, secrets=self._secrets())
         return Request(
             config,
             resources if home.checkout else replace(resources, cache_size=resources.cache_size or _CACHE_SIZE),
@@ -222,12 +226,20 @@ class Preparation:
                 supersedes=f"{home.run_url(run)} {run.created}",
                 export=home.artifacts(run),
                 export_shared=home.shared_artifacts(run.repo),
+                cards_withheld=f"It waits for the label '{run.awaits_label}'." if run.awaits_label else "",
             ),
-            Origin(branch=run.branch if on_branch else "", pull_request=str(run.pr or "")),
+            Origin(branch=run.branch if on_branch else "", pull_request=str(run.pr or ""), repo=run.repo, tag=run.tag),
+            once_folder=home.begun_steps(run),
             drop_old_runs=bool(home.checkout),
             reports_folder=home.reports(run.repo),
             history_file=home.history(run.repo),
         )
+
+    def _secrets(self) -> dict[str, str]:
+        """Those that the run's steps may ask for. A run with a base is a pull request's, or an entry of some queue."""
+        run = self.run
+        is_trusted = not (run.pr or run.base) and (run.tag or self._repo.watches(run.branch))
+        return {name: self._server.secrets[name] for name in self._repo.settings.secrets if is_trusted}
 
     async def _confined(self, request: Request) -> Request:
         """A fork's request. Its files are read in a sandbox, and nothing that it leaves can reach another run."""

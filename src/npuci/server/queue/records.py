@@ -17,6 +17,7 @@ class Trigger(StrEnum):
 
     PULL_REQUEST = "pull_request"
     PUSH = "push"  # to a watched branch or a merge queue
+    TAG = "tag"
     NIGHTLY = "nightly"
     MANUAL = "manual"
 
@@ -54,6 +55,7 @@ class Run:
     commit: str
     id: int = 0  # given by the store; a later run has a higher one
     branch: str = ""  # of a pull request: its source branch
+    tag: str = ""
     pr: int | None = None
     base: str = ""  # the branch that a pull request or a merge queue's entry goes into
     title: str = ""  # the pull request's title, or the commit's subject
@@ -64,6 +66,7 @@ class Run:
     since: str = ""  # the commit that its changes are counted from
     in_queue: bool = False  # it tests an entry of the merge queue
     ahead: tuple[int, ...] = ()  # the pull requests of the entries ahead
+    awaits_label: str = ""  # the `cards_label` that its pull request lacked, so that it took no card
     idle: bool = False  # it was started because cards were idle
 
     fork: bool = False
@@ -134,7 +137,7 @@ class Run:
 
 
 _KEPT_BY_A_RERUN = (
-    *("repo", "event", "commit", "branch", "pr", "base", "title", "author", "since"),
+    *("repo", "event", "commit", "branch", "tag", "pr", "base", "title", "author", "since"),
     *("fork", "source_repo", "approved_by", "changes_pipeline", "pipeline_approved"),
 )
 

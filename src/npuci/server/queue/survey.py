@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from subprocess import PIPE
 
+from npuci.config.base import Trigger
 from npuci.config.load import Config
-from npuci.config.steps import Trigger
 from npuci.errors import NpuciError, UsageError
 from npuci.plan.project import Project
 from npuci.plan.requirement import Requirement, requirement_of

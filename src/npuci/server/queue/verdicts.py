@@ -102,6 +102,11 @@ class Verdicts:
         verdict = self.ledger.judge(candidate)
         if verdict.verdict is Verdict.ERROR and not last.checks:  # it broke off, and says why
             return self._of_run(last)
+        if last.awaits_label and verdict.missing and verdict.verdict is Verdict.ERROR and not _broke(verdict):
+            why = f"Its steps without cards are done. The rest waits for the label '{last.awaits_label}'"
+            title = f"### {markdown.prose(self._usual_name)}: waiting"
+            comment = f"{title}\n\n{markdown.prose(why)}.\n\n{self._link(last)}\n"
+            return Post(tuple(self.scope_of(candidate, verdict).all(State.QUEUED, why)), last.id, comment)
         title = headline(verdict.verdict, self.scope_of(candidate, verdict).check_name())
         about = candidate.details or f"Commit {markdown.code(last.commit[:10])} · {self._link(last)}\n"
         comment = f"{title}\n\n{markdown.prose(verdict.summary, 400)}\n\n{about}"
@@ -133,6 +138,10 @@ class Verdicts:
         """The overall check's name in the repo's latest run."""
         name = self._repo.settings.check_name
         return f"{name}-emulated" if self._repo.memory.get("emulated", bool) else name
+
+
+def _broke(verdict: TreeVerdict) -> bool:
+    return any(proof.verdict is Verdict.ERROR for proof in verdict.proofs)
 
 
 def _worst_of(posts: Mapping[Run, Post]) -> Post:

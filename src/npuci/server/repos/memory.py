@@ -52,6 +52,7 @@ class SeenPull:
     base: str = ""
     wanted: bool = False  # it is open, and no draft that is left alone
     comments: tuple[str, ...] = ()  # the ids of those whose commands have been dealt with
+    labels: tuple[str, ...] = ()
 
 
 class Deliveries:

@@ -102,6 +102,12 @@ class Mirror:
         listed = await self._remote("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", _HEAD)
         return dict(line.split(" ") for line in listed.split("\n") if line)
 
+    async def tags(self) -> dict[str, str]:
+        """Return what each of the remote's tags leads to, which is nearly always a commit. None is fetched."""
+        listed = (await self._remote("ls-remote", "--tags", "--", self.url)).splitlines()
+        # An annotated tag has a second line, which ends in ^{} and names the commit.
+        return {ref.removeprefix("refs/tags/").removesuffix("^{}"): at for at, ref in (x.split("\t") for x in listed)}
+
     async def default_branch(self) -> str:
         """Return the branch that the remote's HEAD names, or "" if it is an empty repo."""
         first = (await self._remote("ls-remote", "--symref", "--", self.url, "HEAD")).partition("\t")[0]

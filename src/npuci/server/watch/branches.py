@@ -14,18 +14,20 @@ from npuci.server.queue.records import OPEN, Choices, Run, Trigger
 from npuci.server.repos.repo import Repo
 from npuci.server.rounds import Rounds, noting_trouble, wait_for
 from npuci.server.watch.schedule import next_due
+from npuci.server.watch.tags import look_at_tags
 
 _QUEUE_ENTRY = re.compile(r"gh-readonly-queue/(.+)/pr-\d+-\w+")
 _CLOCK_SECONDS = 20  # between looks at the clock, which may be set or may have slept
 
 
 async def watch_branches(server: Server, repo: Repo) -> None:
-    """Look at the branches at every poll and after every webhook, for ever."""
+    """Look at the branches and tags at every poll and after every webhook, for ever."""
     looks = Rounds(repo.troubles, f"Fetching {repo.name}", repo.settings.poll)
     while True:
         with looks.round():
             hints = repo.hints.waiting(pulls=False)
             await _look(server, repo)
+            await look_at_tags(server, repo)
             for hint in hints:
                 repo.hints.settle(hint)
         await wait_for(repo.hints.about_branches, looks.pause)

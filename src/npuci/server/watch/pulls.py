@@ -76,7 +76,9 @@ class PullWatcher:
         repo = self._repo
         self._forge.http.new_round()
         pulls = [pull for pull in await asyncio.to_thread(self._forge.open_pull_requests) if pull.number]
-        stamps = {pull.number: f"{pull.head} {pull.base} {pull.draft} {pull.stamp}" for pull in pulls}
+        stamps = {
+            pull.number: f"{pull.head} {pull.base} {pull.draft} {pull.stamp}{','.join(pull.labels)}" for pull in pulls
+        }
         before = repo.memory.get("open pull requests", _Listing) or _first_listing(pulls, stamps)
         changed = tuple(number for number, stamp in stamps.items() if before.stamps.get(number) != stamp)
         busy = {run.pr for run in self._server.store.queue() if run.repo == repo.name and run.pr}
@@ -120,7 +122,7 @@ class PullWatcher:
             return
         commands = await asyncio.to_thread(self._from_writers, forge, comments)
         wanted = pull.is_open and (self._repo.settings.drafts or not pull.draft)
-        now = SeenPull(pull.head, pull.base, wanted, (*seen.comments, *(comment.id for comment in comments)))
+        now = SeenPull(pull.head, pull.base, wanted, (*seen.comments, *(c.id for c in comments)), pull.labels)
         with self._server.database.transaction():
             memory.put(f"pull/{number}", now)
             self._follow(pull, seen, now, idle=idle)
@@ -180,6 +182,9 @@ class PullWatcher:
             last = self._server.store.last_of_pull(name, pull.number)
             if is_new or not last or last.state is RunState.CANCELLED:
                 self._server.actions.queue(replace(run_of(name, pull), idle=idle))
+        last = self._server.store.last_of_pull(name, pull.number) if now.wanted and now.labels != seen.labels else None
+        if last and last.awaits_label in now.labels:
+            self._server.actions.rerun(last.id, by=f"The label '{last.awaits_label}'")
 
     def _withdraw(self, number: int, why: str) -> None:
         """End the offer of the head that the pull request had. Its checks must not wait for it, nor be red for it."""

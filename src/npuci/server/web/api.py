@@ -11,13 +11,14 @@ from starlette.responses import JSONResponse
 from npuci.serialise import plain
 from npuci.server.queue.records import JobRecord, Run
 from npuci.server.web.buttons import Action
+from npuci.server.web.files import artifacts_in
 from npuci.server.web.forms import RunFilter, read_form
 from npuci.server.web.site import Site
 
 FORMAT = 1
 _RUN_KEYS = (
     *("id", "repo", "event", "commit", "tested", "pr", "state", "verdict", "branch", "base", "title", "author", "fork"),
-    *("approved_by", "summary", "notes", "errors", "created", "started", "finished"),
+    *("tag", "approved_by", "summary", "notes", "errors", "created", "started", "finished"),
 )
 
 
@@ -30,7 +31,8 @@ def list_runs(site: Site, request: Request) -> JSONResponse:
 def show_run(site: Site, request: Request) -> JSONResponse:
     run = site.run(request)
     jobs = [_job_json(job) for job in site.store.jobs(run.id)]
-    return JSONResponse({"format": FORMAT, **_run_json(site, run), "jobs": jobs})
+    artifacts = list(artifacts_in(site.server.home.artifacts(run)))
+    return JSONResponse({"format": FORMAT, **_run_json(site, run), "jobs": jobs, "artifacts": artifacts})
 
 
 async def list_runners(site: Site, request: Request) -> JSONResponse:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import re
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import BinaryIO
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, Response, StreamingResponse
 
+from npuci.errors import some
 from npuci.files import is_plain_relative
 from npuci.server.queue.store import NotFoundError
 from npuci.server.web.site import Site
@@ -38,9 +40,24 @@ def report_file(site: Site, request: Request) -> Response:
     raise NotFoundError("There is no such file. Old logs are deleted.")
 
 
+def artifacts_in(folder: Path | None, below: str = "") -> dict[str, Path]:
+    """Return a run's artifacts by their paths in its folder, or those of them that are `below` one job's."""
+    if folder is None:
+        return {}
+    names = (path.relative_to(folder).as_posix() for path in sorted((folder / below).glob("**/*")))
+    return {name: path for name in names if "/" in name and (path := file_below(folder, name))}
+
+
 def artifact(site: Site, request: Request) -> Response:
-    folder = site.server.home.artifacts(site.run(request))
-    if folder and (path := file_below(folder, request.path_params["file"])):
+    """Serve an artifact by its path, or by its bare name if the run made only one file of that name."""
+    folder, wanted = site.server.home.artifacts(site.run(request)), request.path_params["file"]
+    path = file_below(folder, wanted) if folder else None
+    if not path and "/" not in wanted:
+        found = {name: file for name, file in artifacts_in(folder).items() if file.name == wanted}
+        path = next(iter(found.values()), None)
+        if path and not all(filecmp.cmp(path, other, shallow=False) for other in found.values()):
+            raise NotFoundError(f"Several artifacts have that name. Ask for one of: {some(found)}.")
+    if path:
         return FileResponse(path, media_type="application/octet-stream", filename=path.name, headers=_SANDBOX)
     raise NotFoundError("There is no such artifact. Old ones are deleted.")
 

@@ -12,7 +12,7 @@ from npuci.results.events import Phase
 from npuci.results.model import Verdict
 from npuci.run.logs import file_name
 from npuci.server.queue.records import JobRecord, Run, RunState, Trigger
-from npuci.server.web.files import file_below
+from npuci.server.web.files import artifacts_in, file_below
 from npuci.server.web.forms import JobFilter, RunFilter, read_address
 from npuci.server.web.site import Site
 
@@ -120,10 +120,7 @@ def _in_order(counts: Counter[str]) -> dict[str, int]:
 
 def _artifacts(folder: Path | None, job: JobRecord) -> list[tuple[str, str, int]]:
     """List the job's artifacts, each with its name, its path below the run's folder, and its size."""
-    if folder is None:
-        return []
     prefix = f"{job.target}/{file_name(job.op)}/"
-    own = folder / prefix
-    paths = (path.relative_to(folder).as_posix() for path in sorted(own.rglob("*")))
-    files = ((relative, file_below(folder, relative)) for relative in paths)
-    return [(relative.removeprefix(prefix), relative, file.stat().st_size) for relative, file in files if file]
+    return [
+        (name.removeprefix(prefix), name, file.stat().st_size) for name, file in artifacts_in(folder, prefix).items()
+    ]
