@@ -78,6 +78,10 @@ def _of_repo(before: Project, after: Project) -> Iterator[str]:
             yield f"ignores {path}"
     if old.performance != new.performance:
         yield "changes what counts as a slowdown"
+    if new.generated_cases.seconds < old.generated_cases.seconds:
+        yield "gives generated cases less time"
+    if (old.coverage.changed_lines, new.coverage.changed_lines) == ("require", "report"):
+        yield "no longer requires that changed lines run"
 
 
 def _of_repo_steps(before: Project, after: Project) -> Iterator[str]:

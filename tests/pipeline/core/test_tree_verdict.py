@@ -127,6 +127,8 @@ KNOWN = {"op": "add", "test": "test_*", "reason": "a bug", "until": "2040-01-01"
             lambda repo: repo.configure(steps={"format": {"run": "true", "inputs": "*.sh"}}),
             "gives the step format fewer files",
         ),
+        (lambda repo: repo.configure(generated_cases={"seconds": 0}), "gives generated cases less time"),
+        (lambda repo: repo.configure(coverage={}), "no longer requires that changed lines run"),
         (lambda repo: repo.configure(known_failures=[]), None),
         (lambda repo: repo.configure(known_failures=[KNOWN | {"until": "2039-01-01", "reason": "reworded"}]), None),
         (lambda repo: repo.set_step("test", timeout=5, forbid="nan"), None),
@@ -136,7 +138,7 @@ KNOWN = {"op": "add", "test": "test_*", "reason": "a bug", "until": "2040-01-01"
 def test_what_weakens_a_pipeline(tmp_path, change, found):
     repo = Repo.create(tmp_path / "repo", {"add": ["arch22"], "mul": ["arch22"]})
     repo.configure(pools={"cpu": {"device": "none"}, "cards": {"device": "ascend"}}, known_failures=[KNOWN])
-    repo.configure(steps={"format": {"run": "true"}})
+    repo.configure(steps={"format": {"run": "true"}}, coverage={"changed_lines": "require"})
     with_target(pool="cards")(repo)
     base = load_config(repo.root)
     change(repo)
