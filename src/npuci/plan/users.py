@@ -27,6 +27,7 @@ class Users:
         self._project = project
         self._roots = roots
         self._usage = cache(self._usage_of_jobs)
+        self._loading_any = cache(self._jobs_loading_any)
         self._running = cache(self._jobs_running)
 
     def can_tell(self, path: str) -> bool:
@@ -47,7 +48,14 @@ class Users:
     def _jobs_running(self, path: str) -> set[JobId]:
         op = self._op_of(path)
         assert op
-        return set(self._usage(self._loaders_of(op)).running(path, op.bare_name))
+        loaders = self._loaders_of(op)
+        return {*self._usage(loaders).running(path, op.bare_name), *self._loading_any(loaders)}
+
+    def _jobs_loading_any(self, loaders: frozenset[str]) -> list[JobId]:
+        """List the jobs that use a module of an op which computes the name of another."""
+        usage, project = self._usage(loaders), self._project
+        of_ops = (file for file in usage.files() if file.endswith(".py") and file not in loaders and self._op_of(file))
+        return usage.using(*(file for file in of_ops if may_load_any_module(project.tree, project.scans, file)))
 
     def _usage_of_jobs(self, loaders: frozenset[str]) -> CodeInUse[JobId]:
         jobs = (job for job in self._project.matrix if not job.op.stands_for_all)

@@ -15,11 +15,11 @@ JOB = ("--op", "add", "--target", "atlas-a2")
 
 @pytest.fixture
 def repo(tmp_path):
-    """A test logs its op in `outside/ran`, and then obeys `outside/<op>.sh`, which is no input of its job."""
+    """A test logs its op in `ran`, and then obeys `outside/<op>.sh`, which is no input of its job."""
     repo = Repo.create(tmp_path / "repo", {"add": ["arch22"], "mul": ["arch22"]})
     repo.outside = tmp_path / "outside"
     repo.outside.mkdir()
-    obey = f'cd "{repo.outside}"; echo $1 >> ran; [ ! -f $1.sh ] || . ./$1.sh; cd "$OLDPWD"\n'
+    obey = f'echo $1 >> "{tmp_path}/ran"; cd "{repo.outside}"; [ ! -f $1.sh ] || . ./$1.sh; cd "$OLDPWD"\n'
     repo.write({"check.sh": obey + QUICK_TEST})
     repo.commit()
     return repo
@@ -39,7 +39,7 @@ def digest(repo):
 
 def ran(repo):
     """The ops that were tested since the last call."""
-    log = repo.outside / "ran"
+    log = repo.outside.with_name("ran")
     ops = log.read_text().split()
     log.write_text("")
     return ops

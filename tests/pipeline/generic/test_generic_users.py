@@ -27,6 +27,10 @@ USES = {
     "a late import": {"test": "def test():\n    from kernels.relu import relu"},
     "a patch": {"test": "import kernels\ndef test(): patch('kernels.relu.relu')"},
     "a computed import": {"test": "import kernels\ndef test(name): import_module('kernels.' + name)"},
+    "a computed import in an op": {
+        "test": "from kernels import norm\ndef test(): norm(1)",
+        "kernels/norm.py": "def norm(x): return import_module('kernels.re' + 'lu').relu(x)",
+    },
     "a helper's function": {
         "test": "from helper import check\ndef test(): check()",
         "tests/helper.py": "def check(): inner()\ndef inner():\n    from kernels import relu\n    relu(1)",

@@ -5,7 +5,10 @@ import tracemalloc
 
 import pytest
 from hardware_steps import Steps
+from support import require
 from support.repo import Repo
+
+from npuci.execute.environments.reach import Reach
 
 
 @pytest.mark.parametrize(
@@ -24,6 +27,7 @@ from support.repo import Repo
         ("version=2; cat {host}/cann-$version/table", "mkdir cann-2; touch cann-2/table"),
         ("cat {host}/数据/table", "mkdir 数据; touch 数据/table"),
         ("echo -I{host}/include", "mkdir include"),
+        ("cat $(cat {host}/list)", "echo more >> old"),
         ("tiler", "echo more >> share/tiler.conf"),
         ("{host}/opt/bin/cc", "touch opt/libexec/cc1"),
     ],
@@ -32,7 +36,7 @@ def test_a_change_to_what_a_step_read_or_looked_for_ends_its_reuse(tmp_path, mon
     host = tmp_path / "host"
     tiler = '#!/bin/sh\ncat "$(dirname "$0")/../share/tiler.conf"\n'
     files = {"old": "", "tools/tiler": tiler, "share/tiler.conf": "", "opt/bin/cc": b"\0", "opt/libexec/cc1": ""}
-    Repo(host).write(files)
+    Repo(host).write(files | {"list": f"{host}/old"})
     (host / "bin").mkdir()
     (host / "tools/tiler").chmod(0o755)
     monkeypatch.setenv("PATH", f"{host}/bin:{host}/tools", prepend=":")
@@ -60,6 +64,27 @@ def test_a_file_that_a_step_only_writes_does_not_count_and_one_that_it_also_read
     steps, env = Steps.on(tmp_path, device="none"), {"STATS": f"{tmp_path}/stats"} if "STATS" in command else {}
     results = [steps.build(command.replace("PLACE", f"{tmp_path}/stats"), env=env, reuse=True) for _ in range(2)]
     assert (results[0].status, results[1].reused) == ("passed", reused)
+
+
+@pytest.mark.parametrize("artifact", ["main", "main.whl"])
+def test_a_library_that_only_the_artifact_names_is_replaced(tmp_path, artifact):
+    require("cc")
+    steps, library = Steps.on(tmp_path, device="none"), tmp_path / "vendor/libanswer.so"
+    library.parent.mkdir()
+
+    def install(answer):
+        subprocess.run(["cc", "-shared", "-xc", "-", "-o", library], input=b"int answer = %d;" % answer, check=True)
+
+    install(0)
+    link = f"cc -xc - -o main -L{library.parent} -lanswer -Wl,-rpath,{library.parent}"
+    build = (
+        f"echo 'extern int answer; int main() {{{{ return answer; }}}}' | {link}; python -m zipfile -c main.whl main"
+    )
+    built = steps.build(build, outputs=(artifact,)).artifacts
+    run = "[ -e main ] || python -m zipfile -e main.whl .; chmod +x main; ./main"
+    assert [steps.test(run, artifacts=(built,), reuse=True).reused for _ in range(2)] == [False, True]
+    install(1)
+    assert steps.test(run, artifacts=(built,), reuse=True).status == "failed"
 
 
 def test_a_space_in_the_path_of_the_cache_does_not_end_reuse(tmp_path):
@@ -97,3 +122,10 @@ def test_large_artifacts_and_host_files_are_never_held_in_memory(tmp_path):
         tracemalloc.stop()
     assert tested.status == "passed"
     assert peak < 16 << 20
+
+
+def test_the_kernels_files_are_not_searched_for_paths(tmp_path):
+    reach = Reach({"PATH": ""}, tmp_path, ())
+    before = set(reach.patterns)
+    reach.search_command("cat /proc/self/mountinfo")
+    assert reach.patterns - before == {"/proc/self/mountinfo"}

@@ -32,6 +32,7 @@ class EmulatedHost(Host):
 
     def __init__(self, pool: Pool, *, torch: bool) -> None:
         super().__init__(pool)
+        self.toolchain_folders = (_toolchains_folder(),)
         self._torch = torch
         self._toolchain: Toolchain | None = None
         self._lock = threading.Lock()

@@ -50,6 +50,7 @@ class Host:
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
+        self.toolchain_folders: tuple[Path, ...] = ()  # those that the identity covers
         self._python: HostPython | None = None
         self._known: tuple[float, Identity] | None = None
 
@@ -124,7 +125,8 @@ class Host:
         footprint.add([*SYSTEM, *python_path], Stamps.recent(workspace.session))
         if not (reach := footprint.reaches.get(workspace.root)):
             variables = self._settings | dict(request.env) | {"HOME": home}
-            reach = footprint.reaches[workspace.root] = Reach(excluding(variables, _WRITTEN_TO), workspace.root)
+            in_key = (workspace.session.parents[1], *self.toolchain_folders)  # artifacts name where they were built
+            reach = footprint.reaches[workspace.root] = Reach(excluding(variables, _WRITTEN_TO), workspace.root, in_key)
             reach.search_files(workspace.work)
         reach.search_command(request.command)
         footprint.add(reach.patterns, Stamps.of_session(workspace.session))

@@ -1,6 +1,6 @@
 """Works out which files of the host a step can reach, without watching it. Where in doubt, a file counts.
 
-A step reaches the installed software, and each path that its command, variables or files name. A script that is named,
+A step reaches the installed software, and each path that its command, variables or files name. A file that is named,
 by its path or as a program on PATH, is searched in turn. Paths are given as globs.
 """
 
@@ -9,19 +9,25 @@ from __future__ import annotations
 import glob
 import os
 import re
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 # The system's headers and libraries. The package manager's own list speaks for all else that it installs.
 SYSTEM = (
     *("/usr/include", "/usr/local/include", "/usr/local/lib*", "/usr/lib*/*.so*", "/usr/lib/*-linux-gnu"),
+    "/usr/lib/gcc",
     *("/etc/ld.so.cache", "/etc/localtime", "/var/lib/dpkg/status", "/lib/apk/db/installed", "/var/lib/pacman/local"),
     *("/var/lib/rpm/Packages*", "/var/lib/rpm/rpmdb.sqlite"),
 )
-_OF_THE_SYSTEM = re.compile(r"/usr/(?!local/)|/s?bin/")
+_OF_THE_SYSTEM = re.compile(r"/usr/(?!local/)|/(s?bin|proc|sys|run|dev(?!/shm/))/")  # such files are never read
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "etc")
 _LONGEST_TEXT = 1 << 20  # bytes of a file that are searched
+_LONGEST_PROGRAM = 8 << 20
+_PATH_IN_CODE = re.compile(rb"/(?<=[\0:]/)[\w.-]+/[\w./+:-]*(?=\0)")
 _SEPARATORS = bytes.maketrans(b"\"'`=:;,|&<>()[]\\!", b" " * 17)
 _ONLY_WRITTEN = re.compile(  # a mention that cannot read: after `>`, `touch` or `tee`, or in Python's ways to write
     rb""">(?<=[\s\d&>]>)\s*["']?[/$][^\s;|&)]*|t(?:ouch|ee(?: -a)?) +["']?[/$][^\s;|&)]*"""
@@ -35,19 +41,21 @@ _COMPUTED = re.compile(r"\$?\{[^}]*\}?|\$\w*|%\w|[*?]+")
 class Reach:
     """Collects the paths that a step's texts name."""
 
-    def __init__(self, variables: Mapping[str, str], own: Path) -> None:
-        """Start with the folders of PATH. Paths in `own`, which is the step's workspace, are left out."""
+    def __init__(self, variables: Mapping[str, str], own: Path, in_key: Iterable[Path]) -> None:
+        """Start with the folders of PATH. The workspace `own` is left out, as is what the key speaks for."""
         self.patterns: set[str] = set()
         self._home = variables.get("HOME", "")
         self._unsearched = {name: value for name, value in variables.items() if name != "HOME"}
         self._written: set[str] = set()  # the variables that a text writes to,
         self._read: set[str] = set()  # and those that one mentions otherwise
         self._own = f"{own}/"
+        self._left_out = tuple(f"{folder}/" for folder in (own, *in_key))
         self._programs: dict[bytes, str] = {}
         for folder in filter(os.path.isabs, reversed(variables["PATH"].split(os.pathsep))):
             self.patterns.add(glob.escape(folder))
             with suppress(OSError):
                 self._programs |= dict.fromkeys(os.listdir(os.fsencode(folder)), folder)  # noqa: PTH208
+        self.search_files(Path("/etc/ld.so.conf.d"))
 
     def search_files(self, top: Path) -> None:
         for folder, _, names in os.walk(top):
@@ -92,13 +100,13 @@ class Reach:
     def _add(self, patterns: Iterable[str]) -> None:
         for named in patterns:
             pattern = os.path.realpath(named) if named.startswith(self._own) else named  # a link there may lead out
-            if pattern not in self.patterns and not f"{pattern}/".startswith(self._own):
+            if pattern not in self.patterns and not f"{pattern}/".startswith(self._left_out):
                 self.patterns.add(pattern)
                 for path in map(Path, glob.glob(pattern)):  # noqa: PTH207 - a Path takes no absolute pattern
                     if os.path.isfile(path) and not _OF_THE_SYSTEM.match(real := os.path.realpath(path)):  # noqa: PTH113
                         self.patterns.update(_installed_with(path, Path(real)))
-                        if (text := _text_of(path)).startswith(b"#!") or path.suffix in (".sh", ".py", ".cmake"):
-                            self.search(text, Path(real).parent)
+                        if path.suffix == ".sh" or not real.startswith("/etc/"):  # the rest lists the whole host
+                            self.search(_text_of(path), Path(real).parent)
 
 
 def _installed_with(named: Path, real: Path) -> Iterator[str]:
@@ -109,10 +117,19 @@ def _installed_with(named: Path, real: Path) -> Iterator[str]:
 
 
 def _text_of(path: Path) -> bytes:
-    """Return the start of a file, or nothing if it is not text."""
-    with suppress(OSError):
+    """Return the start of a text, or the paths in compiled code, such as where its libraries are. Wheels are opened."""
+    with suppress(OSError, zipfile.BadZipFile, zlib.error, RuntimeError):
+        if path.is_file() and path.suffix == ".whl":
+            with zipfile.ZipFile(path) as wheel:
+                return b"\n".join(_text_in(wheel.open(member)) for member in wheel.infolist())
         if path.is_file():
-            with path.open("rb") as stream:
-                start = stream.read(4096)
-                return b"" if b"\0" in start else start + stream.read(_LONGEST_TEXT)
+            return _text_in(path.open("rb"))
     return b""
+
+
+def _text_in(stream: IO[bytes]) -> bytes:
+    with stream:
+        start = stream.read(4096)
+        if start.startswith(b"\x7fELF"):
+            return b"\n".join(_PATH_IN_CODE.findall(start + stream.read(_LONGEST_PROGRAM)))
+        return b"" if b"\0" in start else start + stream.read(_LONGEST_TEXT)
