@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME [ARGUMENT ...]]`. With no name, all but `differential`, `workspace` and the replays."""
+"""`python -m benchmarks [NAME [ARGUMENT ...]]`. With no name, all that take no more than minutes."""
 
 import sys
 from importlib import import_module
@@ -19,7 +19,7 @@ ALL = (
     "reuse",
     "server_load",
 )
-NAMES = (*ALL, "differential", "merge_queue", "replay", "replay_tests", "workspace")
+NAMES = (*ALL, "differential", "histories", "merge_queue", "replay", "replay_tests", "workspace")
 
 if sys.argv[1:] and sys.argv[1] not in NAMES:
     sys.exit(f"{__doc__}\nNames: {', '.join(NAMES)}")
