@@ -13,6 +13,7 @@ from npuci.results.model import NO_TARGET, Built, JobId, JobResult, RunResult, S
 from npuci.serialise import plain
 
 FORMAT = 1
+_MESSAGE_LENGTH = 400
 _AS_IN_THE_RESULT = (
     *("op", "arch", "target", "status", "build", "gate", "reused", "excused", "build_only", "flaky", "deselected"),
     *("message", "reasons", "notes", "rerun", "of_repo"),
@@ -88,6 +89,7 @@ class JobSummary:
     coverage: ChangedLines | None = None  # None where it was not measured
     evidence: dict[str, str] = field(default_factory=dict)  # a line for each further sort
     of_repo: bool = False
+    failed_tests: dict[str, str] = field(default_factory=dict)  # each one's message, for the server's page
 
     @classmethod
     def of(cls, job: JobResult) -> JobSummary:
@@ -111,6 +113,7 @@ class JobSummary:
             ),
             coverage=ChangedLines(coverage.changed, coverage.unreached) if coverage else None,
             evidence=describe_all(job.evidence),
+            failed_tests={case.id: case.message[:_MESSAGE_LENGTH] for case in job.cases if case.bad},
         )
 
     @property
@@ -125,7 +128,7 @@ class JobSummary:
     def as_json(self) -> dict[str, object]:
         """Give its entry in `jobs`, or in the run's `steps` if it is one of the repo's own."""
         if not self.of_repo:
-            return dict(plain(self, exclude={"of_repo"}))
+            return dict(plain(self, exclude={"of_repo", "failed_tests"}))
         step = StepSummary(self.op, _target(self.id), self.status, self.reused, self.seconds, self.logs.get(self.op))
         return {**plain(step), **{key: getattr(self, key) for key in _ALSO_OF_REPO_STEPS}}
 

@@ -6,7 +6,7 @@ import re
 import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
-from support.repo import Repo
+from support.repo import QUICK_TEST, Repo
 from support.server import BEARER, TOKEN, Server
 
 READER, STRANGER = "reading-token-0123456789", "other-repo-token-0123456789"
@@ -21,6 +21,8 @@ def server(tmp_path_factory):
     repo = Repo.create(folder / "repo", {"add": ["arch22"], "mul": ["arch22"]})
     build = f"sh build.sh {{op}} {{arch}}; echo '{PAGE}' | tee out/page.html; ln -s {folder}/secret out/link"
     repo.set_step("build", run=build, artifacts=["out"])
+    again = "</testcase><testcase classname='op' name='test_again'>$failure</testcase>"
+    repo.write({"check.sh": QUICK_TEST.replace("</testcase>", again)})
     repo.append(repo.kernel("mul"), "WRONG")
     repo.commit()
     (folder / "secret").write_text("not for readers")
@@ -174,3 +176,11 @@ def test_a_log_that_grows_while_it_is_downloaded_is_given_as_far_as_it_was(serve
     with server.get(f"/repos/ops/{log}", stream=True) as reply, path.open("ab", buffering=0) as writer:
         writer.write(b"more\n" * 1000)
         assert reply.content == so_far
+
+
+def test_a_jobs_page_names_every_failed_test_with_its_message(server):
+    failed = server.get("/runs/1/jobs/atlas-a2/mul").text.partition('id="failed"')[2].partition("</dd>")[0]
+    assert re.findall(r"(test_\w+)</code> <span[^>]*>([^<]*)", failed) == [
+        ("test_kernel", "the kernel is wrong"),
+        ("test_again", "the kernel is wrong"),
+    ]

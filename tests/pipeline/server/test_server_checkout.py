@@ -33,8 +33,10 @@ def test_it_shows_earlier_live_and_killed_runs_once_each(repo, tmp_path):
         assert server.jobs(live)["mul", "atlas-a2"].state == "failed"
         assert len(server.runs()) == 3
 
+        repo.git("commit", "-q", "--allow-empty", "-m", "A later commit")
         token = server.log.partition("/login#")[2].split()[0]
         server.post(f"/api/v1/runs/{live.id}/rerun", headers={"Authorization": f"Bearer {token}"})
         again = server.ended(after=live)
         assert (again.verdict, list(server.jobs(again))) == ("failed", [("mul", "atlas-a2")])
+        assert (again.commit, again.title) == (repo.git("rev-parse", "HEAD"), "A later commit")
     assert repo.git("status", "--short") == f"M {repo.kernel('mul')}"
