@@ -51,8 +51,10 @@ def _run_json(site: Site, run: Run) -> dict[str, object]:
 
 def _job_json(job: JobRecord) -> dict[str, object]:
     """Describe a job as summary.json does. Until it has a result, its status is what it is busy with."""
+    if job.result and job.result.of_repo:  # it has the keys of a job here, as it did while it was busy
+        return dict(plain(job.result, exclude={"failed_tests"}))
     if job.result:
-        return dict(plain(job.result))
+        return job.result.as_json()
     return {
         "op": job.op,
         "target": job.target,
