@@ -13,7 +13,8 @@ from npuemu.driver.text import own_parts
 
 _EXECUTION_SPACE = re.compile(r"\[\s*(?:host\s*,\s*aicore|aicore\s*,\s*host)\s*\]")
 _VECTOR_TYPE = re.compile(r"(?P<head>\btypedef +(?P<element>[\w: ]+) +\w+ +__attribute__ *\(\( *)ext_vector_type *\(")
-_BARE_REDUCE = re.compile(r"Reduce<(?<![\w:.>]Reduce<)(?=(?:AscendC::)?(?:Reg|MicroAPI)::ReduceType::)")
+_BARE_REDUCE = re.compile(r"Reduce<(?<![\w:.>]Reduce<)(?=[\w:]*\bReduceType::)")
+_OWN_REDUCE = re.compile(r"Reduce(?<=[\s&*]Reduce)\s*(?:[({]|:(?!:))")
 _WORTH_A_LOOK = re.compile(r"template\s*<\s*>|constexpr\s+explicit|constexpr\s+\w+\s*\(")
 _CLASS_HEAD = re.compile(r"\b(?:class|struct)\s+(?P<name>\w+)\s*(?:<[^;{}]*>\s*)?(?:final\s*)?(?::[^;{}]*)?$")
 _SPECIALISED = re.compile(
@@ -48,13 +49,14 @@ def rewrite(text: str) -> str:
     for start, end in parts:  # a class could span two parts only if it included a system header
         pieces += [text[done:start], _rewrite_part(text[start:end])]
         done = end
+    if not any(_OWN_REDUCE.search(text, start, end) for start, end in parts):  # clang finds it by its arguments
+        pieces[1::2] = [_BARE_REDUCE.sub("::AscendC::Reg::Reduce<", piece) for piece in pieces[1::2]]
     return "".join([*pieces, text[done:]])
 
 
 def _rewrite_part(text: str) -> str:
     text = _EXECUTION_SPACE.sub(" ", text)
     text = _VECTOR_TYPE.sub(r"\g<head>vector_size(sizeof(\g<element>) * ", text)  # g++ would make it a scalar
-    text = _BARE_REDUCE.sub("::AscendC::Reg::Reduce<", text)  # clang finds a template by its arguments alone
     if not _WORTH_A_LOOK.search(text):
         return text
     edits = [

@@ -52,10 +52,11 @@ def test_a_failed_test_that_only_mentions_a_missing_part_of_cann_stays_failed(on
 
 def test_a_warning_of_the_emulator_is_a_note_of_a_job_that_passes(one_op):
     one_op.configure(pools={"cpu": {"device": "emulator"}})
-    line = "$PWD/add.asc:3: warning: kernel add, block 0: it writes padding [gm-padding]"
+    line = "$PWD/add.asc:3: warning: it writes padding [gm-padding] (launched at /a b/builds/79642bb5dd/work/add.asc:9)"
+    tidied = "add.asc:3: warning: it writes padding [gm-padding] (launched at add.asc:9)"
     source = f"import os\ndef test_a(): os.system('for _ in 1 2; do echo \"{line}\"; done >> $NPUEMU_WARNINGS')\n"
     one_op.write({"tests/add/test_add.py": source})
-    assert one_op.npuci("ci").expect(0).job["notes"].count(line.removeprefix("$PWD/")) == 1
+    assert one_op.npuci("ci").expect(0).job["notes"].count(tidied) == 1
 
 
 def test_with_only_the_emulator_an_unsupported_op_is_untested(one_op):

@@ -3,6 +3,7 @@
 import pytest
 
 from npuemu import UNSUPPORTED, cmake, gaps
+from npuemu.driver import dialect
 
 
 @pytest.mark.parametrize("folder", ["", "tools/", "compiler/", "aarch64-linux/", "x86_64-linux/"])
@@ -51,16 +52,23 @@ def test_host_code_of_older_trees_knows_the_module_that_it_logs_under(shell, tmp
     shell.check("bisheng", "-fsyntax-only", "log.cpp", cwd=tmp_path)
 
 
-def test_a_register_reduction_is_found_by_its_arguments_as_clang_finds_it(shell, tmp_path):
+def test_names_are_found_as_bisheng_finds_them(shell, tmp_path):
     (tmp_path / "op.asc").write_text("""
         #include "adv_api/math/philox.h"
         struct int4 {};
+        int64_t bits(uint64_t value) { return clz(value) + bcnt1(value); }
         void sum(AscendC::Reg::RegTensor<float>& to, AscendC::Reg::RegTensor<float>& from, AscendC::Reg::MaskReg mask)
         {
             Reduce<AscendC::Reg::ReduceType::SUM>(to, from, mask);
         }
     """)
     shell.check("bisheng", "--npu-arch=dav-3510", "-c", "op.asc", cwd=tmp_path)
+
+
+def test_an_ops_own_reduce_stays_its_own():
+    text = '# 1 "op.asc"\ntemplate <ReduceType> void Reduce(int);\nvoid run() { Reduce<ReduceType::SUM>(1); }\n'
+    assert dialect.rewrite(text) == text
+    assert "Reg::Reduce<" in dialect.rewrite(text.replace("void Reduce", "void Other"))
 
 
 def test_an_ops_cmake_is_read_through_comments_quotes_and_lists():

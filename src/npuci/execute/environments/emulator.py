@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _WARNINGS = "npuemu-warnings.txt"
 _MOST_WARNING_TEXT = 1 << 16
+_ANY_WORKSPACE = re.compile(r"(?<!\S)/[^:\n]*/[0-9a-f]{6,10}/work/")  # a kernel names its file as its build saw it
 
 
 class EmulatedHost(Host):
@@ -99,5 +101,5 @@ def warnings_of(workspace: Workspace) -> tuple[str, ...]:
     lines = []
     for path in workspace.find(workspace.scratch, _WARNINGS):
         with path.open(encoding="utf-8", errors="replace") as stream:
-            lines += workspace.tidy(stream.read(_MOST_WARNING_TEXT)).splitlines()
+            lines += _ANY_WORKSPACE.sub("", stream.read(_MOST_WARNING_TEXT)).splitlines()
     return tuple(dict.fromkeys(lines))

@@ -153,3 +153,16 @@ constexpr T max(T a, U b)
 } // namespace Std
 
 } // namespace AscendC
+
+// The compiler's built-in forms. They are templates so that an op's own function of the same name comes first.
+template <typename = void>
+int64_t clz(uint64_t value)
+{
+    return AscendC::CountLeadingZero(value);
+}
+
+template <typename = void>
+int64_t bcnt1(uint64_t value)
+{
+    return AscendC::GetBitCount<1>(value);
+}
