@@ -10,6 +10,7 @@ from functools import cache, cached_property, lru_cache
 
 from npuci.config.builder import Build, Builder, HostTest, Test
 from npuci.kinds.base import Op, Prerequisite, Sources, places_of_tests, script
+from npuci.kinds.cann_loading import card_users_of
 from npuci.kinds.cann_output import read_run
 from npuci.kinds.cann_tables import changed_entries
 from npuci.kinds.cann_test_kit import MODES, PLACEHOLDERS, kit_options
@@ -111,6 +112,10 @@ class CannOps(RootedKind):
         known = [_modules(sources, "", ()).definitions_by_type for sources in (before, after)]
         definitions = [{file for files in known for file in files.get(name, ())} for name in types]
         return set().union(*definitions) if all(definitions) else set()
+
+    def card_users_of(self, path: str, builders: Sequence[Builder], before: Sources, after: Sources) -> set[str] | None:
+        has_own_tests = any(builder.test.run != _TEST_COMMAND for builder in builders)
+        return None if has_own_tests else card_users_of(path, before, after)
 
     def built_only_for(self, op: Op) -> Iterable[str]:
         return op.needs

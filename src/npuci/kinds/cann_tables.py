@@ -10,11 +10,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from npuci.repo.comments import c_code, text_of
 from npuci.repo.contents import read
 from npuci.repo.tree import Tree
 
 _FOLDER = "scripts/kernel/binary_config"
 _REST = ""  # stands for the op type of all that is no entry
+_PROTOTYPE = re.compile(r"\bREG_OP\(\s*(\w+)\s*\)[^#;]*?\.OP_END_FACTORY_REG\(\s*\1\s*\)")
 
 Entries = Iterator[tuple[str, str]]  # (op type, text)
 
@@ -24,11 +26,28 @@ def changed_entries(path: str, before: Tree, after: Tree) -> set[str]:
     if path not in _TABLES or not (before.is_file(path) and after.is_file(path)):
         return set()
     try:
-        old, new = (_by_type(_TABLES[path](read(tree, path).decode())) for tree in (before, after))
+        return _differing(*(_TABLES[path](read(tree, path).decode()) for tree in (before, after))) or set()
     except (ValueError, LookupError, TypeError):
         return set()
+
+
+def changed_prototypes(path: str, before: Tree, after: Tree) -> set[str] | None:
+    """Returns the op types whose REG_OP differs in a header of prototypes, or None if other code there may differ."""
+    if not (before.is_file(path) and after.is_file(path)) or before.entries[path] == after.entries[path]:
+        return None
+    return _differing(*(_prototypes(c_code(text_of(read(tree, path)))) for tree in (before, after)))
+
+
+def _differing(before: Entries, after: Entries) -> set[str] | None:
+    old, new = _by_type(before), _by_type(after)
     types = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
-    return set() if _REST in types else types
+    return None if _REST in types else types
+
+
+def _prototypes(code: str) -> Entries:
+    for prototype in _PROTOTYPE.finditer(code):
+        yield prototype[1], prototype[0]
+    yield _REST, " ".join(_PROTOTYPE.sub(" ", code).split())
 
 
 def _by_type(entries: Entries) -> dict[str, list[str]]:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import codecs
 import os
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from npuci.errors import UsageError
 from npuci.files import read_user_text
 from npuci.kinds import KINDS
 from npuci.plan.project import Project
+from npuci.repo.references import C_SUFFIXES
 
 MAX_FILELIST_BYTES = 16 << 20
 
@@ -24,24 +26,46 @@ class TreeDiff:
     before: Project
     after: Project
     paths: frozenset[str]
-    tables: Mapping[str, str] = field(default_factory=dict)  # a definition among `paths` -> the table that changed
+    tables: Mapping[str, str] = field(default_factory=dict)  # one of `paths` -> the changed file that it stands for
+    only_built: frozenset[str] = frozenset()  # those of `paths` that all ops build, and only their users load on a card
+    card_users_of: Callable[[str], set[str] | None] = lambda path: None  # as the kind's method of that name
 
     @classmethod
     def between(cls, before: Project, after: Project) -> TreeDiff:
-        """Compare two projects.
-
-        When a submodule's pointer moves, all of its files count as changed. When only some ops' entries in a table
-        differ, those ops' definitions count in the table's place.
-        """
+        """Compare two projects. When a submodule's pointer moves, all of its files count as changed."""
         paths = before.tree.differences(after.tree)
         paths.update(*map(after.tree.under, paths & after.tree.submodules))
+        return cls(before, after, frozenset(paths))
+
+    def as_seen_by(self, kind_name: str) -> TreeDiff:
+        """Narrow the change by what a kind knows of its repo-wide files. The answer holds only for that kind's jobs.
+
+        When only some ops' entries in a table differ, those ops' definitions count in the table's place.
+        """
+        kind, before, after = KINDS[kind_name], self.before.sources, self.after.sources
+        builders = [builder for builder in self.after.builders if builder.kind == kind_name]
+        card_users_of = partial(kind.card_users_of, builders=builders, before=before, after=after)
+        paths, only_built = set(self.paths), set()
         tables: dict[str, str] = {}
-        kind, *others = {KINDS[builder.kind] for builder in after.builders}
-        for table in [] if others else sorted(paths):  # another kind's jobs may read a table whole
-            if definitions := kind.definitions_changed_by(table, before.sources, after.sources):
-                paths.remove(table)
-                tables |= dict.fromkeys(definitions - paths, table)
-        return cls(before, after, frozenset(paths.union(tables)), tables)
+        for path in sorted(self.paths):
+            if users := kind.definitions_changed_by(path, before, after):
+                paths.remove(path)
+            elif (loading := card_users_of(path)) is not None:
+                only_built.add(path)
+                users = loading
+            tables |= dict.fromkeys(users - self.paths, path)
+        if paths == self.paths and not only_built:
+            return self
+        paths.update(tables)
+        return TreeDiff(self.before, self.after, frozenset(paths), tables, frozenset(only_built), card_users_of)
+
+    def loaded_among(self, users: Iterable[str]) -> set[str]:
+        """Return what a card may load of the only-built files' users. A build script that names one is not that."""
+        loaded: set[str] = set()
+        for path in {path for path in users if path.endswith(C_SUFFIXES)} - self.only_built:
+            known = self.card_users_of(path)
+            loaded |= {path} if known is None else known
+        return loaded
 
     @classmethod
     def listed(cls, filelist: Path, project: Project) -> TreeDiff:
@@ -54,7 +78,7 @@ class TreeDiff:
     def verb(self, path: str) -> str:
         """What happened to the path, as words that follow its name."""
         if path in self.tables:
-            return f"defines an op whose entry in {self.tables[path]} changed"
+            return f"depends on what changed in {self.tables[path]}"
         if path not in self.after.tree:
             return "was deleted"
         return "changed" if path in self.before.tree else "was added"

@@ -137,7 +137,7 @@ class _Tree:
 
     def extent(self, since: str) -> Extent:
         change = self.change(since, "pull_request")
-        changed = change.diff.paths.union(change.diff.tables.values())
+        changed = change.diff.paths
         if change.plan.uncovered or any(map(CONFIGURATION.match, changed)):
             return Extent(unbounded=True)
         read: set[str] = set().union(*map(self._files_of, change.plan.jobs))

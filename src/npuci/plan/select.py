@@ -104,6 +104,20 @@ def merge_base(project: Project, base: str) -> str:
 
 def select(diff: TreeDiff) -> Plan:
     """The jobs that have a changed file among their inputs, and the changed files that no job covers."""
+    views = {kind: diff.as_seen_by(kind) for kind in dict.fromkeys(builder.kind for builder in diff.after.builders)}
+    if all(view is diff for view in views.values()):
+        return _select(diff)
+    plans = {kind: _select(view) for kind, view in views.items()}
+    jobs = {job.id: job for kind, plan in plans.items() for job in plan.jobs if job.op.builder.kind == kind}
+    first, *others = plans.values()
+    return replace(
+        first,
+        jobs=tuple(jobs[job.id] for job in diff.after.matrix if job.id in jobs),
+        uncovered=tuple(line for line in first.uncovered if all(line in plan.uncovered for plan in others)),
+    )
+
+
+def _select(diff: TreeDiff) -> Plan:
     before, after = diff.before, diff.after
     sharing_before, sharing = Sharing(before, Roots(before)), Sharing(after, Roots(after))
     deleted = {path for path in diff.paths if path not in after.tree}
@@ -129,11 +143,12 @@ def select(diff: TreeDiff) -> Plan:
         for job in after.matrix
         if for_all or (job.id in roots and job.id not in spared)
     ]
-    if any(builder.host_test.run for builder in after.builders):
+    if diff.only_built or any(builder.host_test.run for builder in after.builders):
         host_files = after.host_only | before.host_only if deleted else after.host_only
-        if for_all.keys() <= host_files:
-            by_the_rest = reach if host_files.isdisjoint(reach.files) else reach_of(diff.paths - host_files, host_files)
-            for_cards = _reached_roots(diff, frozenset(by_the_rest.files), deleted, of_host_tests=False)
+        if for_all.keys() <= (no_card := host_files | diff.only_built):
+            by_the_rest = reach if no_card.isdisjoint(reach.files) else reach_of(diff.paths - no_card, host_files)
+            loaded = frozenset(by_the_rest.files) | diff.loaded_among(reach_of(diff.only_built, host_files).files)
+            for_cards = _reached_roots(diff, loaded, deleted, of_host_tests=False)
             jobs = list(_sparing_cards(diff, jobs, roots, for_cards))
     reaching_jobs = reach.leading_to(set().union(*roots.values())) | for_all.keys()
     removed = tuple(sorted(before.ops.keys() - after.ops.keys())) if deleted else ()

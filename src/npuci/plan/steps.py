@@ -79,7 +79,7 @@ def named_steps(pipeline: Pipeline, names: Collection[str], targets: Collection[
 
 def reached_steps(pipeline: Pipeline, diff: TreeDiff | None, event: Trigger) -> list[StepJob]:
     """Return the jobs of the event's steps: all, or those whose files or whose needs the change reaches."""
-    changed = sorted({*diff.paths, *diff.tables.values()}) if diff else []
+    changed = sorted(diff.paths) if diff else []
     reached: dict[JobId, StepJob] = {}
     for job in (job for job in step_jobs(pipeline).values() if event in job.settings.when):
         reasons = ["the full matrix"]

@@ -126,6 +126,64 @@ def test_the_unit_tests_cmake_file_is_built_with_every_op_and_takes_no_card(repo
     assert {job.id: job.host_only for job in planned(repo, changed=True).jobs} == dict.fromkeys(jobs(repo), True)
 
 
+PROTOTYPES, PLUGIN = "common/inc/op_graph/op_x_proto_extend.h", "common/src/framework/pool_onnx_plugin.cpp"
+BUILT_BY_ALL = {
+    PROTOTYPES: "namespace ge {\n"
+    + "".join(
+        f"// Of {op}\nREG_OP({op})\n  .ATTR(of_{op})\n  .OP_END_FACTORY_REG({op})\n" for op in ("Gate", "Far", "Idle")
+    )
+    + "}\n",
+    PLUGIN: includes("op_x_proto_extend.h", "attrs.h"),
+    "common/src/framework/attrs.h": "// attrs",
+    "cmake/merge.cmake": f"set(headers ${{CMAKE_SOURCE_DIR}}/{PROTOTYPES})",
+    "torch_extension/csrc/gate.cpp": "// binding",
+    "torch_extension/tests/utils.py": "# helper",
+    "mc2/dispatch/examples/test_geir_dispatch.cpp": "auto node = op::Far();",
+    "mc2/dispatch/op_host/attrs.cpp": includes("../../../common/src/framework/attrs.h"),
+    "norm/layer/tests/st/arch22/ttk_e2e_layer.csv": "",
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "on_cards"),
+    [
+        pytest.param(PROTOTYPES, "of_Gate", "gate", id="an op's prototype"),
+        pytest.param(PROTOTYPES, "of_Far", "dispatch", id="a prototype that an example uses"),
+        pytest.param(PROTOTYPES, "of_Idle", "", id="a prototype that no op uses"),
+        pytest.param(PROTOTYPES, "Of Gate", "", id="a comment"),
+        pytest.param(PROTOTYPES, "namespace ge", None, id="other code"),
+        pytest.param(PLUGIN, "\n", "", id="a plugin"),
+        pytest.param("common/src/framework/attrs.h", "attrs", "dispatch", id="a plugin's header that an op includes"),
+        pytest.param("torch_extension/tests/utils.py", "helper", "", id="the extension's tests"),
+        pytest.param("torch_extension/csrc/gate.cpp", "binding", "layer", id="the extension"),
+    ],
+)
+def test_a_file_that_all_ops_build_takes_a_card_only_for_those_that_load_it(path, old, on_cards, repo):
+    edit(repo, "moe/gate/op_host/gate_def.cpp", "OP_ADD(Op)", "OP_ADD(Gate)")
+    repo.write(BUILT_BY_ALL)
+    repo.commit()
+    repo.write({path: BUILT_BY_ALL[path].replace(old, f"{old} ;" if on_cards is None else f"{old}  ")})
+    plan, everything = planned(repo, changed=True), {op for op, _ in jobs(repo)}
+    assert {job.op.name for job in plan.jobs} == everything
+    expected = everything if on_cards is None else set(on_cards.split())
+    assert {job.op.name for job in plan.jobs if not job.host_only} == expected
+
+    repo.set_step("test", run="sh convert_a_model.sh")
+    repo.git("commit", "-qm", "Test by a script", "pipeline.yaml")
+    assert not any(job.host_only for job in planned(repo, changed=True).jobs)
+
+
+def test_a_builder_of_another_kind_reads_a_table_whole_and_costs_the_other_ops_nothing(repo):
+    edit(repo, "moe/gate/op_host/gate_def.cpp", "OP_ADD(Op)", "OP_ADD(Gate)")
+    other = {"kind": "generic", "ops": "tools/{op}.py", "test": {"run": f"cat {MODES}"}}
+    repo.configure(builders=[*repo.pipeline["builders"], other], steps={"sorted": {"run": "true", "inputs": MODES}})
+    repo.write(TABLES | {"tools/check.py": ""})
+    repo.commit()
+    repo.write({MODES: TABLES[MODES].replace("Gate=high_precision", "Gate=fast")})
+    plan = planned(repo, changed=True)
+    assert ({job.op.name for job in plan.jobs}, len(plan.steps)) == ({"gate", "check"}, 1)
+
+
 def test_a_renamed_op_is_built_and_its_old_name_retired(repo):
     repo.git("mv", "mc2/dispatch", "mc2/dispatch_v2")
     plan = planned(repo, changed=True)
