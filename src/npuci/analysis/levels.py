@@ -1,7 +1,7 @@
 """Finds the runs at which a series of timings moved to a new level.
 
-A level lasts for at least two runs, so one odd run is no change. The newest run has nothing after it to confirm it,
-and is judged by `against_runs`, as the run itself was.
+A level lasts for at least two runs, so one odd run is no change, unless it is a step between two levels.
+The newest run has nothing after it to confirm it, and is judged by `against_runs`, as the run itself was.
 """
 
 from __future__ import annotations
@@ -52,10 +52,18 @@ def level_changes(series: Sequence[Spread], clock: str, sensitivity: Sensitivity
     if len(series) < 2 or is_flat([run.median for run in series], sensitivity):
         return []
     changes = _LevelSearch(series, clock, sensitivity).lasting_changes()
+    if len(series) > 2 and _slowed_after_the_first(series, clock, sensitivity):
+        level = changes[0].before if changes else median(run.median for run in series[1:])
+        changes.insert(0, LevelChange(1, series[0].median, level))
     newest = against_runs("", series[-1], series[-1 - LOOK_BACK : -1], sensitivity, clock)
     if newest.slower or newest.faster:
         changes.append(LevelChange(len(series) - 1, newest.before, newest.after))
     return changes
+
+
+def _slowed_after_the_first(series: Sequence[Spread], clock: str, sensitivity: Sensitivity) -> bool:
+    """Whether the second run was judged slower than the only one before it, and the next ones bore that out."""
+    return all(against_runs("", run, series[:1], sensitivity, clock).slower for run in series[1 : 2 + MIN_LEVEL_RUNS])
 
 
 def _noise(series: Sequence[Spread], clock: str) -> float:
@@ -93,7 +101,18 @@ class _LevelSearch:
                 break
             edges = placed
         levels = [math.exp(self._level(start, end)) for start, end in pairwise(edges)]
-        return [LevelChange(edge, *pair) for edge, pair in zip(edges[1:-1], pairwise(levels), strict=True)]
+        changes = (LevelChange(edge, *pair) for edge, pair in zip(edges[1:-1], pairwise(levels), strict=True))
+        return [step for change in changes for step in self._in_steps(change)]
+
+    def _in_steps(self, change: LevelChange) -> list[LevelChange]:
+        """Splits a change in two where one run beside its edge stands clearly between both levels."""
+        low, high = sorted(map(math.log, (change.before, change.after)))
+        gap = max(self._least, self._margin * math.sqrt(2))
+        for index in (change.index - 1, change.index):
+            if low + gap < self._values[index] < high - gap:
+                middle = math.exp(self._values[index])
+                return [LevelChange(index, change.before, middle), LevelChange(index + 1, middle, change.after)]
+        return [change]
 
     def _candidates(self) -> list[int]:
         """Sudden jumps, and the cuts that show a change too small or too slow to be one."""

@@ -54,9 +54,8 @@ def import_results(
     root = reports.parent.resolve()
     for name, source in _sources(paths, reports, op).items():
         blank = JobResult(name, arch, target, Status.UNTESTED, Built.CACHED)
-        if not op and source.reports and _is_from_another_file(last_result(blank), source.reports[0], root):
-            whole_name = _path_from(root, source.reports[0]).removesuffix(".xml")
-            blank = replace(blank, op=whole_name if whole_name != name else f"./{name}")
+        if not op and source.reports:
+            blank = _in_its_own_row(blank, source.reports[0], root, last_result)
         if job := _read(source, blank, root, notes):
             jobs.append(job)
     if all(job.excused for job in jobs):
@@ -66,12 +65,18 @@ def import_results(
     return RunResult(info, time.time(), tuple(jobs), notes=tuple(notes))
 
 
-def _is_from_another_file(earlier: JobResult | None, report: Path, root: Path) -> bool:
-    """Whether a row belongs to another file of the same name, as `add/junit.xml` is to `mul/junit.xml`."""
-    if earlier is None or not earlier.reasons:
-        return False
+def _in_its_own_row(
+    blank: JobResult, report: Path, root: Path, last_result: Callable[[JobResult], JobResult | None]
+) -> JobResult:
+    """Names a job by the row that its file has had, however that was imported, and never by another file's."""
     own_reasons = {_reason(_path_from(root, report)), _reason(readable(report))}  # a stored path may be absolute
-    return own_reasons.isdisjoint(earlier.reasons)
+    whole = _path_from(root, report).removesuffix(".xml")
+    endings = (whole.split("/", depth)[-1] for depth in range(whole.count("/") + 1))
+    rows = {name: last_result(replace(blank, op=name)) for name in (blank.op, *endings, f"./{whole}")}
+    sources = {name: row.reasons for name, row in rows.items() if row and row.reasons}
+    own = [name for name, reasons in sources.items() if own_reasons.intersection(reasons)]
+    free = [name for name in (blank.op, whole) if name not in sources]
+    return replace(blank, op=[*own, *free, f"./{whole}"][0])
 
 
 def _path_from(root: Path, file: Path) -> str:

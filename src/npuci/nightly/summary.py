@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from npuci.forge.checks import count_jobs
 from npuci.results.diagnosis import Cause, Commit
 from npuci.results.findings import FindingKind
-from npuci.results.model import Assessment, JobResult, RunResult, Verdict
+from npuci.results.model import Assessment, JobId, JobResult, RunResult, Verdict
 
 FORMAT = 1
 _TITLES = {
@@ -49,7 +49,8 @@ class SummaryLine:
     commits: tuple[Commit, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.op} on {self.target}: {self.text}" if self.text else f"{self.op} on {self.target}"
+        job = JobId(self.op, self.target)
+        return f"{job}: {self.text}" if self.text else str(job)
 
 
 class NightlySummary:

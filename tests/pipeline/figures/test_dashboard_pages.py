@@ -165,6 +165,10 @@ def test_a_failure_shows_its_log_card_and_rerun_command_as_text(page, site, tmp_
     (link,) = page.locator("a.log").all()
     assert link.evaluate("link => link.href") == (reports / "runs/run-19/测试 1.log").as_uri()
 
+    (reports / "assets/kept-runs.js").write_text('const keptRuns = ["run-18"];')  # as a browser may have cached it
+    page.reload()
+    assert page.locator("a.log").count() == 1
+
     shutil.rmtree(reports / "runs")
     with open_history(reports) as history:
         draw(reports, history, [])
@@ -346,6 +350,24 @@ def test_each_attempt_is_drawn_as_it_ended_and_its_card_time_counts(page, tmp_pa
     assert texts(page, "#usage .figures b")[0] == "85 s"
     assert texts(page, "#usage-by-op :is(th, .amount)") == ["add", "70 s", "mul", "15 s"]
     assert texts(page, "#usage-by-card :is(th, .amount)") == ["host card 3", "55 s", "host card 5", "30 s"]
+
+
+def test_a_reload_and_back_keep_the_place_among_300_ops_and_a_long_name_hides_no_column(page, tmp_path):
+    names = ["quant_batch_matmul_" * 8, *(f"op{number:03}" for number in range(300))]
+    with open_history(tmp_path) as history:
+        record(history, run(0, *(job(op=op, target=target) for op in names for target in ("atlas-a2", "ascend-950"))))
+        draw(tmp_path, history)
+    page.goto((tmp_path / "index.html").as_uri())
+    box = page.locator("#matrix .scroll")
+    assert box.evaluate("box => box.scrollWidth <= box.clientWidth")
+    page.locator("[data-op=op200] th a").scroll_into_view_if_needed()
+    page.wait_for_function("history.state?.places?.some(Boolean)")
+    place = box.evaluate("box => box.scrollTop")
+    page.reload()
+    assert box.evaluate("box => box.scrollTop") == place
+    follow(page, "[data-op=op200] th a")
+    page.go_back()
+    assert box.evaluate("box => box.scrollTop") == place
 
 
 class StrictHandler(SimpleHTTPRequestHandler):

@@ -40,6 +40,10 @@ def test_runs_that_agree_overrule_their_wide_quartiles():
         ([100] * 40 + [130] * 3 + [100] * 40, [(40, 30), (43, -23)]),
         ([100] * 5 + [103] * 5, []),
         ([100], []),
+        ([100] * 3 + [130] + [170] * 3, [(3, 30), (4, 31)]),
+        ([100, 131], [(1, 31)]),
+        ([100, 131, 131], [(1, 31)]),
+        ([100] + [131] * 9, [(1, 31)]),
     ],
 )
 def test_a_change_is_put_at_the_run_since_which_it_has_lasted(medians, changes):

@@ -80,6 +80,12 @@ def test_a_file_never_takes_the_row_of_another_of_its_name(folder, ending):
     assert 'data-op="mul/junit"' in index
 
 
+def test_a_file_keeps_its_row_however_it_is_imported(folder):
+    folder.write({"build/add/junit.xml": PASSING})
+    for path in ("build", "build/add/junit.xml"):
+        assert folder.npuci("report", "--junit", path).expect(0).job["op"] == "add/junit"
+
+
 def test_tests_of_one_name_in_two_files_are_told_apart(folder):
     folder.write({"out/ut.xml": FAILING, "out/st.xml": PASSING})
     folder.npuci("report", "--junit", "out", "--op", "add").expect(1)

@@ -20,7 +20,9 @@ function filterTests() {
 function markRemovedLogs() {
   for (const link of all("a.log")) {
     const [, folder, run] = link.getAttribute("href").split("/");
-    if (folder === "runs" && !keptRuns.includes(decodeURIComponent(run))) {
+    const id = decodeURIComponent(run);
+    const isNewerThanList = keptRuns.length > 0 && id > keptRuns.at(-1); // the browser may have an old copy of it
+    if (folder === "runs" && !isNewerThanList && !keptRuns.includes(id)) {
       link.replaceWith(textElement("span", `${link.textContent} (removed)`, "log quiet"));
     }
   }

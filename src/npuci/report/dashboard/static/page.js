@@ -64,7 +64,7 @@ function storeParameter(name, value) {
   const address = new URL(location);
   if (value) address.searchParams.set(name, value);
   else address.searchParams.delete(name);
-  history.replaceState(null, "", address);
+  history.replaceState(history.state, "", address);
 }
 
 /** Sets a control as if the reader had. */
@@ -135,6 +135,14 @@ function focusSearch(event) {
   byId("search").focus();
 }
 
+/** Keeps the place in each table that scrolls, as the browser does for the page itself on a reload or Back. */
+function keepPlaces() {
+  const boxes = all(".scroll");
+  boxes.forEach((box, number) => box.scrollTo(0, history.state?.places?.[number] ?? 0));
+  const store = () => history.replaceState({ places: boxes.map((box) => box.scrollTop) }, "");
+  for (const box of boxes) box.addEventListener("scrollend", store);
+}
+
 // These two are set before anything is painted.
 root.classList.add("scripted");
 if (readSetting("theme")) root.dataset.theme = readSetting("theme");
@@ -149,4 +157,5 @@ document.addEventListener("DOMContentLoaded", () => {
   showAges();
   setInterval(showAges, 60000);
   redraw();
+  keepPlaces();
 });
