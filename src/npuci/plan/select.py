@@ -20,7 +20,7 @@ from npuci.plan.roots import Roots
 from npuci.plan.shared_builds import with_shared_builds
 from npuci.plan.sharing import Sharing
 from npuci.plan.steps import named_steps, on_targets, reached_steps, with_needs
-from npuci.plan.users import Users
+from npuci.plan.users import Users, may_have_left_a_registry
 from npuci.repo.git import Git
 from npuci.repo.patterns import all_above
 from npuci.repo.reach import Reach
@@ -188,11 +188,12 @@ def _reached_roots(
         return {}
     tree = diff.after.tree.with_unknown(deleted) if deleted else None
     among = Roots(diff.after, tree).among(reached, of_host_tests=of_host_tests)
+    has_lost = deleted or any(may_have_left_a_registry(diff.before, diff.after, path) for path in diff.paths)
     roots = {}
     for job in diff.after.matrix:
         found = among(job)
         # A kind lists some inputs file by file, and no longer lists those that are gone.
-        if deleted and (earlier := diff.before.job(*job.id)) and _places(earlier) != _places(job):
+        if has_lost and (earlier := diff.before.job(*job.id)) and _places(earlier) != _places(job):
             found |= among(earlier)
         if found:
             roots[job.id] = found
@@ -214,7 +215,7 @@ def _merely_loading(
     diff: TreeDiff, reached: Collection[JobId], reach_of: Callable[[Collection[str]], Reach]
 ) -> set[JobId]:
     """The jobs that the change reaches only through Python ops which they load and do not use."""
-    users = Users(diff.after, Roots(diff.after))
+    users = Users(diff.after, Roots(diff.after), diff.before)
     modules = sorted(filter(users.can_tell, diff.paths))
     if not modules:
         return set()

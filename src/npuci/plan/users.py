@@ -6,7 +6,7 @@ fail too, since they load the same file. So only the jobs that go on to use the 
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, cached_property
 from posixpath import dirname
 
 from npuci.kinds.base import Op
@@ -15,6 +15,7 @@ from npuci.plan.model import Job
 from npuci.plan.project import Project
 from npuci.plan.roots import Roots
 from npuci.repo.patterns import all_above, is_within, join
+from npuci.repo.registries import entries_of
 from npuci.repo.searches import may_load_any_module
 from npuci.repo.usage import CodeInUse
 from npuci.results.model import JobId
@@ -23,7 +24,9 @@ from npuci.results.model import JobId
 class Users:
     """Tells which of a project's jobs run the code of an op's module."""
 
-    def __init__(self, project: Project, roots: Roots) -> None:
+    def __init__(self, project: Project, roots: Roots, before: Project | None = None) -> None:
+        """`before` is the project without the change, in which a module may have registered more."""
+        self._before = before
         self._project = project
         self._roots = roots
         self._usage = cache(self._usage_of_jobs)
@@ -49,7 +52,19 @@ class Users:
         op = self._op_of(path)
         assert op
         loaders = self._loaders_of(op)
-        return {*self._usage(loaders).running(path, op.bare_name), *self._loading_any(loaders)}
+        running = self._usage(loaders).running(path, op.bare_name)
+        return {*running, *self._loading_any(loaders), *self._jobs_that_lost_an_entry(path)}
+
+    def _jobs_that_lost_an_entry(self, path: str) -> set[JobId]:
+        """Return the jobs that ran the module before the change, if it may have left a registry since."""
+        if not self._before or not may_have_left_a_registry(self._before, self._project, path):
+            return set()
+        return self._earlier._running(path) if self._earlier._op_of(path) else set()
+
+    @cached_property
+    def _earlier(self) -> Users:
+        assert self._before
+        return Users(self._before, Roots(self._before))
 
     def _jobs_loading_any(self, loaders: frozenset[str]) -> list[JobId]:
         """List the jobs that use a module of an op which computes the name of another."""
@@ -88,3 +103,11 @@ class Users:
         tree, scans = self._project.tree, self._project.scans
         listing = [dirname(path) for path in loaders - conftests if may_load_any_module(tree, scans, path)]
         return loaders.union(path for path in tree.by_name.get("__init__.py", ()) if is_within(path, listing))
+
+
+def may_have_left_a_registry(before: Project, after: Project, path: str) -> bool:
+    """Tell whether an edited module no longer registers all that it did, so that only the base shows its users."""
+    if not (path.endswith(".py") and before.tree.is_file(path) and after.tree.is_file(path)):
+        return False
+    old, new = (entries_of(project.tree, project.scans, path) for project in (before, after))
+    return bool(old.registrars) and any(set(was) - set(now) for was, now in zip(old[:3], new[:3], strict=True))

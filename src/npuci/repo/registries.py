@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from npuci.repo.outline import DEFINITIONS, dotted, parse
+from npuci.repo.scans import Scans
+from npuci.repo.tree import Tree
 
 
 class Entries(NamedTuple):
@@ -28,7 +30,7 @@ def scan_entries(source: bytes) -> list[str]:
     own = {node.name for node in module.body if isinstance(node, DEFINITIONS)}
     statements = [node for node in module.body if not isinstance(node, DEFINITIONS)]
     decorators = _decorators(module)
-    handing = [node for node in statements if any(dotted(inner) in own for inner in ast.walk(node))]
+    handing = [node for node in statements if any(_may_be_entered(inner, own) for inner in ast.walk(node))]
     names = {dotted(node.func if isinstance(node, ast.Call) else node) for node in decorators}
     names.update(dotted(inner) for node in handing for inner in ast.walk(node))
     nodes = [inner for node in (*decorators, *handing) for inner in ast.walk(node)]
@@ -40,6 +42,11 @@ def scan_entries(source: bytes) -> list[str]:
         any(isinstance(node, ast.JoinedStr | ast.BinOp) for node in nodes),
     )
     return [json.dumps(entries)]
+
+
+def entries_of(tree: Tree, scans: Scans, path: str) -> Entries:
+    lines = scans.scan(tree, [path], scan_entries).get(path)
+    return Entries(*json.loads(lines[0])) if lines else Entries()
 
 
 def scan_open_words(source: bytes) -> list[str]:
@@ -61,6 +68,11 @@ def _open_words(module: ast.Module, closed: set[ast.expr]) -> Iterator[str]:
         elif isinstance(node, ast.Call | ast.Subscript) and _key(node):
             closed.add(node.func if isinstance(node, ast.Call) else node.value)
         waiting += ast.iter_child_nodes(node)
+
+
+def _may_be_entered(node: ast.AST, own: set[str]) -> bool:
+    """Tell whether a node is a function of the module's own, or a store into a table, whatever that is given."""
+    return dotted(node) in own or isinstance(node, ast.Lambda) or _hands_over(node, own)
 
 
 def _hands_over(node: ast.AST, own: set[str]) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
@@ -10,7 +9,7 @@ from typing import Generic, TypeVar
 
 from npuci.repo.modules import LOADED, WHOLE, Modules, Use
 from npuci.repo.outline import AUTOMATIC, Part, torch_ops_of
-from npuci.repo.registries import Entries, scan_entries, scan_open_words
+from npuci.repo.registries import entries_of, scan_open_words
 from npuci.repo.walks import closure, spread
 
 Group = TypeVar("Group")
@@ -88,8 +87,7 @@ class CodeInUse(Generic[Group]):
     def _through_registry(self, path: str) -> int:
         """Mark the groups that ask a registry for one of the module's keys, or for a key that cannot be read."""
         graph = self._modules.graph
-        lines = graph.scans.scan(graph.tree, [path], scan_entries).get(path)
-        entries = Entries(*json.loads(lines[0])) if lines else Entries()
+        entries = entries_of(graph.tree, graph.scans, path)
         mark = _union(self._by_string.get(key, 0) for key in entries.keys)
         for table, accessors in self._modules.registries(path, entries.registrars):
             asking = _union(self._by_string.get(key, 0) for key in entries.possible_keys)

@@ -175,6 +175,8 @@ ENTRIES = {
     "a decorator": "@register('silu')\ndef relu(x): pass",
     "a call": "def relu(x): pass\nregister('silu')(relu)",
     "a store": "def relu(x): pass\nOPS['silu'] = relu",
+    "a lambda": "def relu(x): pass\nregister('silu')(lambda x: x)",
+    "another's function": "def relu(x): pass\nOPS['silu'] = abs",
     "a constant": "KEY = 'silu'\n@register(KEY)\ndef relu(x): pass",
 }
 LOOKUPS = {
@@ -206,3 +208,5 @@ def test_an_op_that_may_be_taken_from_a_registry_is_used(ops, loaded, entry, loo
     if loaded == "by listing":
         ops.write({"kernels/__init__.py": "for found in pkgutil.iter_modules(__path__): import_module(found.name)"})
     assert ops.chosen_by("kernels/relu.py") == ({"relu", "add_norm"} if LOOKUPS[lookup] else {"relu"})
+    ops.write({"kernels/relu.py": "def relu(x): pass"})  # so it leaves the registry
+    assert ("add_norm" in {job.op.name for job in ops.planned(changed=True, base="HEAD").jobs}) == LOOKUPS[lookup]
