@@ -11,8 +11,8 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from benchmarks.replay import git, initial_config
@@ -20,13 +20,23 @@ from npuci.analysis.verdict import Proof, judge
 from npuci.config.load import cache_folder
 from npuci.plan.inputs import Inputs
 from npuci.plan.project import Project
-from npuci.plan.requirement import extent_of, requirement_of
+from npuci.plan.requirement import requirement_of
 from npuci.repo.scans import Scans
 from npuci.repo.tree import Tree
 from npuci.results.model import Verdict
 
 GOAL = 0.5
 EVENT = "pull_request"
+
+
+class Replayed(Project):
+    """Reads each commit once, where a server would for each run. That changes no plan."""
+
+    @lru_cache(maxsize=14)  # noqa: B019 - there is one
+    def at(self, commit):
+        project = Project(self.config, Tree.at(self.config.root, commit), self.scans)
+        project.at = self.at
+        return project
 
 
 def rebased(root, commit, bases):
@@ -60,11 +70,10 @@ def main(argv=None):
     listed = git(source, "rev-list", "--first-parent", f"--max-count={arguments.commits + 1}", arguments.until)
     commits = listed.decode().split()[::-1]
     own_jobs = again = in_queue = with_none = pushes = outdated = 0
-    comparing = 0.0
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder, "clone")
         git(source, "clone", "--quiet", "--shared", "--no-checkout", ".", root)
-        start = Project(
+        start = Replayed(
             replace(initial_config(source), root=root),
             Tree.at(root, commits[0]),
             Scans(cache_folder() / "scans", source),
@@ -82,17 +91,15 @@ def main(argv=None):
                 lacking = selected.intersection(judge(entry, evidence).missing)
                 evidence += [Proof(need.job, need.inputs, Verdict.PASSED, "") for need in entry.needs]
                 again, in_queue, with_none = again + len(selected), in_queue + len(lacking), with_none + (not lacking)
-            # What the group's first merge would cost a server with the other pull requests open.
-            started = time.process_time()
-            push = extent_of(start.at(group[0]), commits[first - 1])
+            push = own[group[0]].extent
             outdated += sum(own[commit].extent.meets(push) for commit in group[1:])
-            pushes, comparing = pushes + len(group) - 1, comparing + time.process_time() - started
+            pushes += len(group) - 1
             print(f"{first + len(group) - 1} commits: {in_queue} of {again}", file=sys.stderr, flush=True)
-    share, groups = in_queue / max(again, 1), -(-(len(commits) - 1) // arguments.at_once)
+    share = in_queue / max(again, 1)
     print(f"{len(commits) - 1} commits, {arguments.at_once} at a time; card jobs of their own runs: {own_jobs}")
     print(f"further card jobs: {in_queue}; of a queue that runs each selection again: {again}; share: {share:.1%}")
     print(f"entries that needed no card: {with_none}")
-    print(f"a push put {outdated} of {pushes} open pull requests out of date, for {comparing / groups:.1f} s of CPU")
+    print(f"put out of date by their group's first merge: {outdated} of {pushes} pull requests")
     return share > GOAL
 
 
