@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from npuci.plan.requirement import Need, Requirement
+from npuci.plan.requirement import NeededJob, Requirement
 from npuci.results.model import NO_TARGET, JobId, JobResult, RunResult, Status, Verdict
 
 _NAMES_SHOWN = 10
@@ -41,7 +41,7 @@ class Proof:
         return self.verdict is Verdict.FAILED and (self.whole_tree or self.passed_before)
 
 
-def proofs_from(result: JobResult, needs: Iterable[Need], *, whole_tree: bool) -> list[Proof]:
+def proofs_from(result: JobResult, needs: Iterable[NeededJob], *, whole_tree: bool) -> list[Proof]:
     """What a result proves of its job's needs. One that left tests out counts only where host tests suffice."""
     met = (need for need in needs if need.host_only or not result.narrowed)
     return [

@@ -21,7 +21,7 @@ from npuci.results.model import JobId
 
 
 @dataclass(frozen=True)
-class Need:
+class NeededJob:
     """A job that must pass. Any result of it with the same inputs will do, whichever run has made it."""
 
     job: JobId
@@ -49,14 +49,14 @@ class Requirement:
     """What one commit's tree must pass."""
 
     commit: str
-    needs: tuple[Need, ...] = ()
-    extras: tuple[Need, ...] = ()  # jobs that the change does not reach. They need not run, and must not fail
+    needs: tuple[NeededJob, ...] = ()
+    extras: tuple[NeededJob, ...] = ()  # jobs that the change does not reach. They need not run, and must not fail
     uncovered: tuple[str, ...] = ()  # what changed and no job covers, each with its remedy
     conflicts: tuple[str, ...] = ()  # the files in which there is no merge, and so no tree to test
     extent: Extent = Extent()
     of_pull: bool = False  # a job may fail for what the change does, so only results of the change meet `needs`
 
-    def needs_of(self) -> Mapping[JobId, list[Need]]:
+    def needs_of(self) -> Mapping[JobId, list[NeededJob]]:
         """The needs and the extras, by job."""
         return _by_job((*self.needs, *self.extras))
 
@@ -76,7 +76,7 @@ def requirement_of(
     plan = tree.change(since, event).plan if since else Plan(matrix)
     every_step = reached_steps(pipeline, None, event)
     needs = tree.needs(plan.jobs, plan.steps if since else every_step, earlier, of_pull=of_pull)
-    others: list[Need] = []
+    others: list[NeededJob] = []
     if whole and since:
         reached = {job.id for job in plan.all_jobs if isinstance(job, StepJob) or not job.host_only}
         others = tree.needs(
@@ -124,7 +124,7 @@ class _Tree:
         *,
         of_pull: bool,
         but: Container[JobId] = (),
-    ) -> list[Need]:
+    ) -> list[NeededJob]:
         known = [
             (each.commit, _by_job(each.needs if each.of_pull == of_pull else each.extras if each.of_pull else ()))
             for each in earlier
@@ -133,7 +133,7 @@ class _Tree:
         digests: dict[JobId, str] = {}
         for step in steps:  # each after those that it needs
             digests[step.id] = self._digest(files_of(step, self._project), of_pull, *map(digests.get, step.needs))
-        return needs + [Need(step, digest) for step, digest in digests.items() if step not in but]
+        return needs + [NeededJob(step, digest) for step, digest in digests.items() if step not in but]
 
     def extent(self, since: str) -> Extent:
         change = self.change(since, "pull_request")
@@ -151,8 +151,8 @@ class _Tree:
         return _Change(diff, plan, {job.id: job for job in plan.jobs})
 
     def _inherited(
-        self, job: Job, known: Iterable[tuple[str, Mapping[JobId, list[Need]]]], of_pull: bool
-    ) -> list[Need]:
+        self, job: Job, known: Iterable[tuple[str, Mapping[JobId, list[NeededJob]]]], of_pull: bool
+    ) -> list[NeededJob]:
         # What a shared build makes of two changes together shows only when it runs.
         for commit, needs in () if job.host_only or (of_pull and job.op.builder.build.shared) else known:
             if on_device := [need for need in needs.get(job.id, ()) if not need.host_only]:
@@ -162,8 +162,8 @@ class _Tree:
                     return [*on_device, self._need(selected, of_pull)]
         return []
 
-    def _need(self, job: Job, of_pull: bool) -> Need:
-        return Need(job.id, self._digest(self._files_of(job), of_pull, job.host_only), job.host_only)
+    def _need(self, job: Job, of_pull: bool) -> NeededJob:
+        return NeededJob(job.id, self._digest(self._files_of(job), of_pull, job.host_only), job.host_only)
 
     def _digest(self, files: Iterable[str], *facts: object) -> str:
         tree = self._project.tree
@@ -179,8 +179,8 @@ class _Tree:
         return self._files[job.id]
 
 
-def _by_job(needs: Iterable[Need]) -> dict[JobId, list[Need]]:
-    found: dict[JobId, list[Need]] = {}
+def _by_job(needs: Iterable[NeededJob]) -> dict[JobId, list[NeededJob]]:
+    found: dict[JobId, list[NeededJob]] = {}
     for need in needs:
         found.setdefault(need.job, []).append(need)
     return found

@@ -11,15 +11,15 @@ from npuci.analysis.verdict import Proof, judge, prevailing
 from npuci.config.load import load_config
 from npuci.forge.checks import Scope
 from npuci.plan.project import Project
-from npuci.plan.requirement import Need, Requirement, extent_of, requirement_of
+from npuci.plan.requirement import NeededJob, Requirement, extent_of, requirement_of
 from npuci.plan.weakening import weakenings
 from npuci.results.model import JobId, Verdict
 from npuci.server.database import open_database
-from npuci.server.queue.ledger import TRUSTED, Candidate, Ledger
+from npuci.server.queue.ledger import TRUSTED, Candidate, EvidenceLedger
 
 JOB = JobId("add", "a2")
 PASS, FAIL, ERROR = (Proof(JOB, "now", verdict, str(verdict)) for verdict in Verdict)
-NEEDS_IT = Requirement("", (Need(JOB, "now"),))
+NEEDS_IT = Requirement("", (NeededJob(JOB, "now"),))
 
 
 def but(proof, **fields):
@@ -63,7 +63,7 @@ def test_an_extra_need_not_run_and_must_not_fail():
 
 def test_a_forks_evidence_holds_for_its_own_pull_request_alone(tmp_path):
     with closing(open_database(tmp_path / "server.sqlite3")) as database:
-        ledger = Ledger(database, "ops")
+        ledger = EvidenceLedger(database, "ops")
         ledger.add(PASS, owner=7)
         trees = (Candidate(1, "", "", NEEDS_IT, Scope("npuci"), owner) for owner in (7, 8, TRUSTED))
         assert [ledger.judge(tree).verdict for tree in trees] == ["passed", "error", "error"]

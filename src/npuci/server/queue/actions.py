@@ -15,7 +15,7 @@ from npuci.plan.select import Selection, make_plan
 from npuci.repo.git import Git
 from npuci.run.stopping import to_the_end
 from npuci.server.home import ServerHome
-from npuci.server.queue.ledger import Ledger
+from npuci.server.queue.ledger import EvidenceLedger
 from npuci.server.queue.offers import Offers, QueueEntry
 from npuci.server.queue.records import OPEN, Choices, Run, RunState, Trigger
 from npuci.server.queue.store import NotFoundError, RunStore
@@ -123,7 +123,7 @@ class Actions:
         if (entry := offers.entry(pr)) and (entry.head, entry.base) == (offer.head, offer.base):
             return entry
         with self._store.database.transaction():
-            if not last.is_open and not Ledger(self._store.database, repo).candidate(f"pull/{pr}"):
+            if not last.is_open and not EvidenceLedger(self._store.database, repo).candidate(f"pull/{pr}"):
                 self.rerun(last.id, by=by)
             self.leave_queue(repo, pr, by=by)
             offers.put_entry(entry := QueueEntry(pr, offer.head, offer.base, last.title, by, time.time()))
@@ -137,7 +137,7 @@ class Actions:
                 if run.in_queue:
                     self._store.cancel(run.id, f"Cancelled by {by}")
             Offers(self._repos[repo].memory).drop_entry(pr)
-            Ledger(self._store.database, repo).drop(f"merge/{pr}")
+            EvidenceLedger(self._store.database, repo).drop(f"merge/{pr}")
 
     def queue(self, run: Run) -> Run:
         """Store a new run. A fork's waits for approval, unless it has one."""

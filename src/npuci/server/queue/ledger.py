@@ -38,7 +38,7 @@ def name_of(run: Run) -> str:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class EvidenceLedger:
     """Keeps one repo's candidates and evidence. Of the proofs for the same inputs it keeps the one that decides."""
 
     database: Database

@@ -11,7 +11,7 @@ from npuci.forge.checks import Check, Scope, State
 from npuci.forge.comment import headline
 from npuci.results.model import Verdict
 from npuci.server.home import ServerHome
-from npuci.server.queue.ledger import Candidate, Ledger, name_of
+from npuci.server.queue.ledger import Candidate, EvidenceLedger, name_of
 from npuci.server.queue.offers import Offers
 from npuci.server.queue.records import Run, RunState, Trigger
 from npuci.server.queue.store import RunStore
@@ -33,7 +33,7 @@ class Verdicts:
     """Renders one repo's verdicts from its ledger. It only reads, so the order of past events plays no part."""
 
     def __init__(self, store: RunStore, repo: Repo, home: ServerHome) -> None:
-        self.ledger = Ledger(store.database, repo.name)
+        self.ledger = EvidenceLedger(store.database, repo.name)
         self.offers = Offers(repo.memory)
         self._store = store
         self._repo = repo

@@ -59,7 +59,7 @@ def run_of(repo: str, pull: PullRequest) -> Run:
     )
 
 
-class Commands:
+class CommandHandler:
     """Carries out the commands of people who may push to the repo."""
 
     def __init__(self, server: Server, repo: Repo) -> None:

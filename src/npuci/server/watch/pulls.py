@@ -18,7 +18,7 @@ from npuci.server.queue.records import RunState
 from npuci.server.repos.memory import SeenPull
 from npuci.server.repos.repo import Repo
 from npuci.server.rounds import Rounds, wait_for
-from npuci.server.watch.commands import Commands, CommentCommand, commands_in, run_of
+from npuci.server.watch.commands import CommandHandler, CommentCommand, commands_in, run_of
 
 _CLOCK_SLACK = 60  # seconds by which the forge's clock may be behind
 _IDLE_SECONDS = 14 * 24 * 3600  # at the first start, a pull request that was idle for this long waits for activity
@@ -50,7 +50,7 @@ class PullWatcher:
         self._server = server
         self._repo = repo
         self._verdicts = server.verdicts[repo.name]
-        self._commands = Commands(server, repo)
+        self._commands = CommandHandler(server, repo)
         self._failed: dict[int, float] = {}  # when each pull request could last not be read
         self._backlog: list[int] = []
         self._since = repo.memory.get("first sight", float) or time.time()
