@@ -19,6 +19,8 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+import yaml
+
 from npuci.config.load import PIPELINE, cache_folder, load_config
 from npuci.plan.diff import TreeDiff
 from npuci.plan.inputs import Inputs
@@ -95,9 +97,15 @@ class IncludeScan:
         return blobs
 
 
+def first_builder_of_init(root):
+    """What `init` writes, less its steps and its builders for examples and unpaired tests, which the scan lacks."""
+    pipeline = yaml.safe_load(Draft(root).text())
+    return yaml.safe_dump(pipeline | {"builders": pipeline["builders"][:1], "steps": {}})
+
+
 def initial_config(root):
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, PIPELINE).write_text(Draft(root).text(), encoding="utf-8")
+        Path(folder, PIPELINE).write_text(first_builder_of_init(root), encoding="utf-8")
         return replace(load_config(Path(folder)), root=root)
 
 
@@ -106,7 +114,7 @@ def time_plan(root):
     with tempfile.TemporaryDirectory() as folder:
         clone, env = Path(folder, "clone"), {**os.environ, "NPUCI_CACHE": f"{folder}/cache"}
         git(root, "clone", "--quiet", "--shared", ".", clone)
-        (clone / PIPELINE).write_text(Draft(root).text(), encoding="utf-8")
+        (clone / PIPELINE).write_text(first_builder_of_init(root), encoding="utf-8")
         git(clone, "add", PIPELINE)
         git(
             clone, "-c", "user.name=replay", "-c", "user.email=replay@example.invalid", "commit", "--allow-empty", "-m."

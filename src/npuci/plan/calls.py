@@ -114,9 +114,7 @@ class Calls:
 
     @cached_property
     def _bindings(self) -> Bindings:
-        files = (file for file in self.sources.files("") if file.endswith(C_SUFFIXES))
-        own = [file for file in files if not self.sources.tree.submodule_of(file)]
-        return Bindings(self.sources.scan(own, scan_bindings))
+        return Bindings(self.sources.scan(code_built_together(self.ops.values(), self.sources), scan_bindings))
 
     @cached_property
     def _compiled(self) -> Mapping[str, list[str]]:
@@ -126,3 +124,11 @@ class Calls:
             if any(file.endswith(C_SUFFIXES) for file in self.sources.files(*op.sources)):
                 found[plain(op.bare_name)].append(name)
         return found
+
+
+def code_built_together(ops: Iterable[Op], sources: Sources) -> list[str]:
+    """List the repo's own C and C++ files, less those of the ops that their kind builds one at a time."""
+    alone = (op for op in ops if not op.builder.build.shared and not is_generic(op.builder))
+    apart = {file for op in alone for place in (*op.sources, *op.tests) for file in sources.tree.under(place)}
+    code = (file for file in sources.tree.paths if file.endswith(C_SUFFIXES) and file not in apart)
+    return [file for file in code if not sources.ignored(file) and not sources.tree.submodule_of(file)]

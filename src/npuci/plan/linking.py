@@ -9,10 +9,11 @@ from dataclasses import replace
 from functools import cache, partial
 
 from npuci.kinds.base import Op, Sources
+from npuci.plan.calls import code_built_together
 from npuci.plan.symbols import Sort, Symbol, scan_symbols
 from npuci.repo.graph import Graph, Layout
 from npuci.repo.patterns import holder_of
-from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES
+from npuci.repo.references import HEADER_SUFFIXES
 from npuci.repo.walks import closure
 
 Definition = tuple[str, Symbol]  # with its file
@@ -47,8 +48,7 @@ class _Linker:
             sources.tree, Layout(self._owner, sources.arch_of, sources.ignored, include_dirs), sources.scans
         )
         tests = set(sources.files(*(place for op in ops for place in op.tests)))
-        code = [file for file in sources.files("") if file.endswith(C_SUFFIXES) and not sources.tree.submodule_of(file)]
-        scanned = sources.scan(code, scan_symbols)
+        scanned = sources.scan(code_built_together(ops, sources), scan_symbols)
         self._symbols = {file: [Symbol(*line.split("\t")) for line in lines] for file, lines in scanned.items()}
         self._exported: dict[str, list[Definition]] = defaultdict(list)  # by bare name
         for file, symbols in self._symbols.items():

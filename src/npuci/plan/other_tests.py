@@ -59,13 +59,13 @@ def unpaired(
     runners = {place: op.name for op in ops for place in op.tests}
     shared = (place for builder in builders for place in builder.host_test.tests if "{" not in place)
     runners |= {file: NAME for place in shared for file in sources.tree.glob(place)}
-    compilers = {place: op.name for op in ops if not is_generic(op.builder) for place in op.sources}
+    programs = {place: op.name for op in ops if not op.tests and not is_generic(op.builder) for place in op.sources}
     tests = [
         file
         for file in files
         if (file in named or (is_test(file) and "{" not in file))
         and not (holder_of(runners, file) or sources.ignored(file) or sources.tree.submodule_of(file))
-        and not (file.endswith(C_SUFFIXES) and holder_of(compilers, file))
+        and not (file.endswith(C_SUFFIXES) and holder_of(programs, file))
     ]
     helpers = helpers_among(tests, sources).difference(named)
     return [test for test in tests if test not in helpers]

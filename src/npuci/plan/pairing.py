@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -61,7 +62,7 @@ class _Pairing:
                 for host in hosts:
                     parts[host] += self._ops[name].sources
             else:
-                places[name] = tests
+                places[name] = tests or self._tests_of_its_family(name)
         merged |= self._only_in_unpaired({name for name in untested if not places[name]} - merged - {*kept})
         return {
             name: replace(op, tests=(*op.tests, *places[name]), sources=(*op.sources, *parts[name]))
@@ -150,6 +151,20 @@ class _Pairing:
             for name in reaching.keys() & ops:
                 reaching[name].append(test)
         return reaching
+
+    def _tests_of_its_family(self, name: str) -> list[str]:
+        """Find the tests that have part of an op's name and mention all of it, as test_mish.py does `mish_backward`."""
+        bare = self._ops[name].bare_name
+        near = (test for run in word_runs(bare) for test in self._paired_by_subject.get(run, ()))
+        return sorted(self._calls.sources.containing(near, rb"\b_?%b\b" % re.escape(bare.lstrip("_")).encode()))
+
+    @cached_property
+    def _paired_by_subject(self) -> Mapping[str, list[str]]:
+        found = defaultdict(list)
+        for test, subjects in self._subjects.items():
+            if subjects and is_test(test) and not self._finds_its_own_tests:
+                found[plain(subject_of(test))].append(test)
+        return found
 
     def _only_in_unpaired(self, names: set[str]) -> set[str]:
         """Find the files among these ops that unpaired tests call. They are shared code, which those tests prove."""

@@ -40,13 +40,17 @@ def script_flags(sources: Sources) -> set[str]:
     return {*re.findall(r"-[\w-]+", " ".join(labels)), *short, *in_lists, *named}
 
 
-def commands_for(paths: Collection[str], sources: Sources, ci: Sequence[CiCommand]) -> Commands:
-    """Choose the commands for compiled ops at these paths, or with no paths for the repo as a whole."""
+def commands_for(paths: Collection[str], tests: Sequence[str], sources: Sources, ci: Sequence[CiCommand]) -> Commands:
+    """Choose the commands for compiled ops at these paths, or with no paths for the repo as a whole.
+
+    The repo's own test command is trusted with C++, but not where most of the `tests` are in Python.
+    """
+    in_python = 2 * sum(test.endswith(".py") for test in tests) > len(tests)
     project, *others = {_project_of(sources, path) for path in paths} or {None}
     if project and not others:  # they are a package of their own, below the root
         return _pip_wheels([project], sources)
     return (
-        _own_tests(sources, by_op=bool(paths))
+        (None if in_python else _own_tests(sources, by_op=bool(paths)))
         or _wheel(sources, ci)
         or _each_in_its_folder(paths, sources, ci)
         or _plain_build(sources, by_op=bool(paths))

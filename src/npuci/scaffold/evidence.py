@@ -51,6 +51,7 @@ def _with_evidence(sources: Sources, code: Sequence[str], tested: set[str], know
     places = _places(sources, code, tested)
     compiled = {place for file, place in places.items() if not file.endswith(HEADER_SUFFIXES)}
     certain = compiled.intersection(map(places.get, proven))
+    certain -= {place.replace("_kernel.", "_host.") for place in certain if "_kernel." in place}  # one op, not two
     named = {place for place in compiled if plain(PurePosixPath(place).stem) in tested} - certain
     with_torch = sources.containing(named, rb"(?m)^[ \t]*(?:import|from)[ \t]+torch")
     homes = {path.rpartition("/")[0] for path in (*certain, *known)}

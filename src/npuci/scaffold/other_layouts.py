@@ -15,7 +15,7 @@ from npuci.kinds.chips import soc_of_folder
 from npuci.kinds.generic import BY_ARCH, arch_folders, places_found
 from npuci.kinds.opdef import ANY_SOC, scan_definition
 from npuci.repo.naming import is_test, plain, subject_of
-from npuci.repo.patterns import all_above, is_within, join
+from npuci.repo.patterns import all_above, folders_above, join
 from npuci.scaffold.ci_files import CiCommand
 from npuci.scaffold.commands import Commands, commands_for, commands_for_python
 from npuci.scaffold.evidence import PARTS, find_ops
@@ -34,7 +34,9 @@ def propose_others(sources: Sources, known: Sequence[Op], ci: Sequence[CiCommand
     compiled = {path: certain for path, certain in ops.items() if path not in python}
     tests = [file for file in free if is_test(file) and "{" not in file]
     if compiled:
-        commands = commands_for(compiled, sources, ci)
+        commands = commands_for(compiled, _tests_of(compiled, tests), sources, ci)
+        if known and commands.is_guess and isinstance(build := commands.settings.get("build"), dict):
+            build.pop("shared", None)  # the repo's main build is that of the known ops, so these need not be in it
         in_one_package = not commands.for_one_op and "build" in commands.settings
         proposal = _builder(ops if in_one_package else compiled, tests, commands, sources)
         archs = frozenset().union(*(arch_folders(path, sources) for path in compiled))
@@ -49,7 +51,7 @@ def propose_for_tests(tests: Sequence[str], sources: Sources, ci: Sequence[CiCom
 
     A repo's own test command is trusted to run its C++ tests, but not those in Python.
     """
-    commands = commands_for((), sources, ci)
+    commands = commands_for((), (), sources, ci)
     compiled = [test for test in tests if not test.endswith((".py", ".sh"))]
     rest = [test for test in tests if test not in compiled]
     has_wheel = ".whl" in str(commands.settings)
@@ -89,13 +91,18 @@ def _builder(ops: Mapping[str, bool], tests: Sequence[str], commands: Commands, 
     doubts = list(proposal.doubts)
     if guessed := [path for path, certain in ops.items() if not certain]:
         doubts.append(f"Only a test's name says that these are ops: {some(guessed, 12)}. Exclude any that is not.")
-    names = {plain(PurePosixPath(path).stem) for path in ops}
-    in_python = [
-        test for test in tests if test.endswith(".py") and (is_within(test, ops) or plain(subject_of(test)) in names)
-    ]
+    in_python = [test for test in _tests_of(ops, tests) if test.endswith(".py")]
     if in_python and "test" in commands.settings:
         doubts.append(f"Check that the test command also runs the tests in Python, such as {in_python[0]}.")
     return replace(proposal, shared=tuple(sorted(excluded)), doubts=tuple(doubts))
+
+
+def _tests_of(paths: Collection[str], tests: Sequence[str]) -> list[str]:
+    """Choose the tests that lie in one of the ops or have its name."""
+    names = {plain(PurePosixPath(path).stem) for path in paths}
+    return [
+        test for test in tests if plain(subject_of(test)) in names or not set(folders_above(test)).isdisjoint(paths)
+    ]
 
 
 def _proposal(patterns: tuple[str, ...], settings: dict[str, object], commands: Commands) -> Proposal:

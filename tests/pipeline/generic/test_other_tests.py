@@ -111,3 +111,11 @@ def test_a_test_that_calls_no_op_is_paired_by_name_or_place_unless_two_fit(ops, 
 def test_a_file_that_only_imports_its_tests_is_no_helper(rest, text):
     rest.write({"tests/test_config.py": text, "tests/more/test_more.py": "import upstream.test_config"})
     assert rest.project().owner("tests/test_config.py") == "other-tests"
+
+
+def test_an_op_with_no_test_of_its_own_gets_that_of_its_family_if_it_is_named_there(ops):
+    ops.write({"kernels/relu_backward.py": "", "kernels/relu_forward.py": ""})
+    ops.append("tests/test_relu.py", "def test_backward(): torch.ops.aten.relu_backward(1)")
+    ops.set_builder(tests_by_use="tests")
+    tests = ops.tests_by_op()
+    assert (tests["relu_backward"], tests["relu_forward"]) == (["tests/test_relu.py"], [])

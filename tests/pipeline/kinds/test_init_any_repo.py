@@ -245,3 +245,15 @@ def test_a_kernel_behind_a_python_wrapper_gets_the_wrappers_test(root):
         "tests/test_hypot.py": "from lib.ops.hypot import hypot\ndef test(): hypot(1)",
     }
     assert by_op(make(root, files)) == {name: {"tests/test_hypot.py"} for name in ("hypot", "hypot_v2")}
+
+
+def test_tests_in_python_are_not_left_to_a_script_that_may_run_only_cpp(root):
+    files = {"build.sh": RUNS_TESTS, "src/scale/scale.cpp": KERNEL.format("scale"), "tests/test_scale.py": PASSES}
+    (builder,) = make(root, files).pipeline["builders"]
+    assert "test" not in builder
+    assert builder["build"]["run"] == "bash build.sh --soc={soc} --ops={op}"
+
+
+def test_a_host_file_that_registers_its_kernel_is_no_second_op(root):
+    files = {"op/add_host.cpp": "OP_ADD(Add);", "op/add_kernel.cpp": KERNEL.format("add"), "tests/test_add.py": PASSES}
+    assert by_op(make(root, files)) == {"add": {"tests/test_add.py"}}
