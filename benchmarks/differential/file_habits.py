@@ -9,7 +9,8 @@ from pathlib import Path
 from support.repo import Repo
 
 from benchmarks.differential.edits import rewrite, some_folder
-from benchmarks.differential.world import OPS, Edit, World
+from benchmarks.differential.text_ops import OPS
+from benchmarks.differential.world import Edit, World
 
 
 def included_headers(world: World) -> Iterator[Edit]:
@@ -81,7 +82,9 @@ def shared_with_one_known_user(world: World) -> Iterator[Edit]:
 def build_reads_a_folder(world: World) -> Iterator[Edit]:
     folder = world.chance.choice(["cmake/flags", "options", "applications/flags"])
     world.write({f"{folder}/base.txt": "-O2\n"})
-    world.repo.append("build.sh", f'for file in {folder}/*; do [ ! -f "$file" ] || cat "$file" >> "out/lib$1.so"; done')
+    world.repo.append(
+        "build.sh", f'for file in {folder}/*; do [ ! -f "$file" ] || cat "$file" >> "out/libop_$1.so"; done'
+    )
     yield rewrite(world, "a new file that the build's glob finds", world.some_op(), f"{folder}/extra.txt")
 
 
@@ -186,7 +189,7 @@ def settings_that_the_build_computes(world: World) -> Iterator[Edit]:
     world.add_test(other, "tuning", f"open('tuning/{op}.cfg')")
     world.repo.append("build.sh", "settings=tuning")
     place = world.chance.choice(['"$settings/$1".*', '"$(pwd)/tuning/${1}.cfg"', '$(find tuning -name "$1.*")'])
-    world.repo.append("build.sh", f'cat /dev/null {place} >> "out/lib$1.so" || true')
+    world.repo.append("build.sh", f'cat /dev/null {place} >> "out/libop_$1.so" || true')
     yield rewrite(world, "a file whose name the build computes", op, f"tuning/{op}.cfg")
 
 

@@ -12,7 +12,7 @@ def compiler_on_the_host(world: World) -> Iterator[Edit]:
     program = world.write_outside(f"{'opt' if variable else 'bin'}/{name}", "#!/bin/sh\necho sound\n")
     if variable:
         world.env[variable] = str(program)
-    world.repo.append("build.sh", f'{f"${variable}" if variable else name} >> "out/lib$1.so"')
+    world.repo.append("build.sh", f'{f"${variable}" if variable else name} >> "out/libop_$1.so"')
     swap = partial(world.write_outside, program, "#!/bin/sh\necho WRONG\n")
     yield Edit("a compiler that was replaced", world.some_op(), swap, outside_repo=True)
 
@@ -37,7 +37,7 @@ def programs_on_the_path(world: World) -> Iterator[Edit]:
     link = world.outside / "bin/tiler"
     link.symlink_to("../opt/tiler-1")
     world.env["PATH"] = f"{world.outside}/local:{world.env['PATH']}"
-    world.repo.append("build.sh", 'tiler >> "out/lib$1.so"')
+    world.repo.append("build.sh", 'tiler >> "out/libop_$1.so"')
 
     def relink() -> None:
         world.link(link, "../opt/tiler-2")
@@ -52,7 +52,7 @@ def files_of_a_toolkit(world: World) -> Iterator[Edit]:
     """A tool reads files of its own, which nothing in the repo names."""
     world.write_outside("toolkit/conf.d/base.conf", "sound\n")
     world.write_outside("bin/stamp", f"#!/bin/sh\ncat {world.outside}/toolkit/conf.d/*\n")
-    world.repo.append("build.sh", 'stamp >> "out/lib$1.so"')
+    world.repo.append("build.sh", 'stamp >> "out/libop_$1.so"')
     for name, file in {"a file that a tool reads": "base", "a new file that a tool finds": "site"}.items():
         write = partial(world.write_outside, f"toolkit/conf.d/{file}.conf", "WRONG\n")
         yield Edit(name, world.some_op(), write, outside_repo=True)
@@ -69,7 +69,7 @@ def optional_package(world: World) -> Iterator[Edit]:
 
 def compiler_flags(world: World) -> Iterator[Edit]:
     name = world.chance.choice(["CXXFLAGS", "LDFLAGS", "ASCEND_OPP_PATH"])
-    world.repo.append("build.sh", f'echo "${name}" >> "out/lib$1.so"')
+    world.repo.append("build.sh", f'echo "${name}" >> "out/libop_$1.so"')
 
     def export() -> None:
         world.env[name] = "WRONG"

@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+import venv
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from support.repo import Repo
@@ -18,7 +20,9 @@ from concurrent.futures import ThreadPoolExecutor
 orders, answers = open(os.dup(0)), open(os.dup(1), "w", buffering=1)
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 sys.path.insert(0, sys.argv[1])
-import npuci.cli
+sys.executable = sys.argv[2]  # whose folder the steps have first on PATH
+import npuci.cli, npuci.report.dashboard
+npuci.report.dashboard.draw = lambda *_, **__: None  # the pages decide nothing
 
 def run(order):
     output = os.open(order["output"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
@@ -50,7 +54,8 @@ for line in orders:
 class Release:
     """One version of npuci."""
 
-    def __init__(self, forker: subprocess.Popen[str], output: Path) -> None:
+    def __init__(self, forker: subprocess.Popen[str], output: Path, python: Path) -> None:
+        self.python = python  # for the steps, and for typing them
         self._forker = forker
         self._output = output
 
@@ -69,8 +74,22 @@ class Release:
 def release(folder: Path, commit: str | None = None) -> Iterator[Release]:
     """npuci at a commit of this repo, or as it is in the working tree."""
     source = source_at(commit, folder) if commit else ROOT / "src"
-    command = [sys.executable, "-P", "-c", _FORKER, str(source)]
+    python = _python_with_pytest(folder / "venv")
+    command = [sys.executable, "-P", "-c", _FORKER, str(source), str(python)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as forker:
-        npuci = Release(forker, folder / "output.txt")
+        npuci = Release(forker, folder / "output.txt", python)
         assert npuci.run(Repo.create(folder / "warm-up", {"add": ["arch22"]}), "ci") == 0, npuci.last_output
         yield npuci
+
+
+def _python_with_pytest(folder: Path) -> Path:
+    """Make an environment without torch and the like, which every run would have to stamp."""
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for name in ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments", "xdist", "execnet"):
+        origin = Path(find_spec(name).origin)
+        source = origin.parent if origin.name == "__init__.py" else origin
+        (packages / source.name).symlink_to(source)
+    for about in Path(find_spec("pluggy").origin).parents[1].glob("pluggy-*-info"):  # it looks up its own version
+        (packages / about.name).symlink_to(about)
+    return folder / "bin/python"

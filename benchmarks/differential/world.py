@@ -1,32 +1,36 @@
 """A small op repo, the tools around it, and a person who types its commands."""
 
 import random
+import re
 import shutil
 import subprocess
-import sys
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
-from support.repo import BUILD, Repo
+from support.repo import Repo
 
-OPS = ("add", "mul")
+Typed = Literal["passes", "fails", "hides"]  # the last: it exits 0, and its output shows a failure
+_SHOWS_A_FAILURE = re.compile(rb"^AssertionError|: FAILED$", re.MULTILINE)
 
 # Runs test functions as pytest would, in a twentieth of the time.
 PLAIN_RUNNER = """\
-import os, runpy, sys
-sys.path.insert(0, os.getcwd())
-folder, report = sys.argv[1:]
-sys.path.insert(0, folder)
+import os, sys
+*places, report = sys.argv[1:]
 cases, failed = [], False
-for file in sorted(name for name in os.listdir(folder) if name.startswith("test_") and name.endswith(".py")):
-    for name, test in runpy.run_path(f"{folder}/{file}").items():
-        if name.startswith("test_"):
+for place in places:
+    folder, only = (place, "") if os.path.isdir(place) else os.path.split(place)
+    sys.path[:0] = [folder, os.getcwd()]
+    for file in sorted(name for name in os.listdir(folder) if name.startswith(only or "test_") and name[-3:] == ".py"):
+        names = {"__file__": os.path.abspath(f"{folder}/{file}")}
+        exec(open(names["__file__"]).read(), names)
+        for name in [name for name in names if name.startswith("test_")]:
             try:
-                test()
+                names[name]()
                 cases.append(f"<testcase classname='{file}' name='{name}'/>")
             except Exception:
                 failed = True
@@ -34,6 +38,7 @@ for file in sorted(name for name in os.listdir(folder) if name.startswith("test_
 open(report, "w").write(f"<testsuite>{''.join(cases)}</testsuite>")
 sys.exit(failed)
 """
+PYTEST = "python -m pytest -q {tests} --junitxml={junit}"
 
 
 @dataclass(frozen=True)
@@ -48,34 +53,54 @@ class Edit:
 
 
 class World:
-    """Ops are text, and a build or a test fails if what it reads holds the word WRONG."""
+    """What every layout of repo has. A subclass writes its ops, and says how they are built."""
 
-    def __init__(self, folder: Path, chance: random.Random, *, uses_pytest: bool) -> None:
+    ops: tuple[str, ...]
+    comment = "// edited"
+
+    def __init__(self, folder: Path, chance: random.Random, python: Path, *, uses_pytest: bool) -> None:
         self.folder = folder
         self.chance = chance
         self.uses_pytest = uses_pytest
-        self.repo = Repo.create(folder / "repo", {op: ["arch22"] for op in OPS}, quick=False)
+        self.repo = Repo(folder / "repo")
+        self.repo.git("init", "-q", "-b", "main")
         self.outside = folder / "outside"
         (self.outside / "bin").mkdir(parents=True)
+        (folder / "home").mkdir()
         self.env = self.repo.env
-        self.env |= {
-            "PATH": f"{self.outside}/bin:{Path(sys.executable).parent}:/usr/bin:/bin",
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
+        self.env |= {"PATH": f"{self.outside}/bin:{python.parent}:/usr/bin:/bin", "HOME": str(folder / "home")}
         self.undo: list[Callable[[], object]] = []  # what git cannot put back after an edit
-        self.build_lines = ["sh build.sh {op} {arch}"]
-        self.test_lines = ["python -m pytest -q {tests} --junitxml={junit}"]
-        self.step_env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}  # which starts pytest sooner
+        self.build_lines: list[str] = []
+        self.test_lines = [PYTEST]
+        self.test_keys: dict[str, object] = {}  # more of the builder's `test`
+        self.top_keys: dict[str, object] = {}  # more of pipeline.yaml
+        self.versions: list[str] = []  # a matrix, whose value steps get as TOOLKIT
+        self.write({".gitignore": "/out/\n__pycache__/\n", "README.md": "ops\n"})
         if not uses_pytest:
             self.write({"run_tests.py": PLAIN_RUNNER})
             self.test_lines = ["python -S run_tests.py {tests} {junit}"]
-        for op in OPS:
-            source = f"def test_kernel():\n    assert 'WRONG' not in open('out/lib{op}.so').read()\n"
-            self.write({f"tests/{op}/test_{op}.py": source})
-        self.write({"build.sh": BUILD, ".gitignore": "/out/\n"})
+        self.write_ops()
+        self._usual_lines = [*self.build_lines, PYTEST]
+
+    def write_ops(self) -> None:
+        raise NotImplementedError
+
+    def builder(self) -> dict:
+        """Return the builder's keys, apart from its commands."""
+        raise NotImplementedError
+
+    def source(self, op: str) -> str:
+        raise NotImplementedError
+
+    def tests_in(self, checkout: Path) -> dict[str, str]:
+        """Return the place of each op's tests. Every test folder counts as an op's."""
+        return {path.parent.name: f"tests/{path.parent.name}" for path in checkout.glob("tests/*/test_*.py")}
+
+    def lines_for(self, op: str, checkout: Path) -> list[str]:
+        return self.build_lines + self.test_lines
 
     def some_op(self) -> str:
-        return self.chance.choice(OPS)
+        return self.chance.choice(self.ops)
 
     def write(self, files: Mapping[str, str]) -> None:
         self.repo.write(files)
@@ -103,18 +128,29 @@ class World:
         lines = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
         self.write({f"tests/{op}/test_{op}_{name}.py": f"def test_{name}():\n{lines}\n"})
 
-    def commit_main(self, *, later_keys: bool) -> None:
-        """Write pipeline.yaml, and commit. Without `later_keys`, it has only keys that the first release knows."""
-        self.repo.set_step("build", run="\n".join(self.build_lines))
-        self.repo.set_step("test", run="\n".join(self.test_lines), env=self.step_env)
-        whole_tree, generic, artifacts_only, sharded = (self.chance.random() < share for share in (0.2, 0.25, 0.5, 0.2))
-        (builder,) = self.repo.pipeline["builders"]
-        builder["workspace"] = "tree" if whole_tree else "inputs"
-        if later_keys:
-            builder["test"] |= {"sources": not artifacts_only, "shards": 2 if sharded and self.uses_pytest else 1}
-            if generic:
-                builder |= {"kind": "generic", "ops": "applications/llm/{op}", "exclude": ["applications/llm/common"]}
-        self.repo.configure(builders=[builder], targets={"atlas-a2": self.repo.pipeline["targets"]["atlas-a2"]})
+    @property
+    def suits_init(self) -> bool:
+        """Return whether the commands are those that anyone would guess."""
+        return self.build_lines + self.test_lines == self._usual_lines
+
+    def write_pipeline(self) -> None:
+        builder = self.builder()
+        if self.build_lines:
+            builder["build"]["run"] = "\n".join(self.build_lines)
+        if self.test_lines:
+            builder.setdefault("test", {})["run"] = "\n".join(self.test_lines)
+        self.write({"pipeline.yaml": "{version: 1, ignore: ['docs/**', '**/*.md']}"})
+        self.repo.configure(builders=[builder])
+
+    def commit_main(self) -> None:
+        """Complete pipeline.yaml, with one target on a pool that needs no card, and commit."""
+        target = {"arch": "arch22", "soc": "ascend910b", "pool": "cpu"}
+        if self.versions:
+            target |= {"matrix": {"cann": self.versions}, "env": {"TOOLKIT": "{cann}"}}
+        self.repo.set_step("test", **self.test_keys)
+        builders = [builder | {"lint": "off"} for builder in self.repo.pipeline["builders"]]  # nobody types that
+        pool = {"device": "none", "slots": 2, "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
+        self.repo.configure(targets={"atlas-a2": target}, pools={"cpu": pool}, builders=builders, **self.top_keys)
         self.repo.commit()
         self.undo.clear()
 
@@ -133,25 +169,33 @@ class World:
     def leave_as_developers_do(self) -> None:
         """Commit the change, stage it, or leave it in the working tree."""
         state = self.chance.choice(["committed", "committed", "staged", "unstaged"])
-        if state == "committed":
-            self.repo.commit()
-        elif state == "staged":
+        if state != "unstaged":
             self.repo.git("add", "-A")
+        if state == "committed":
+            self.repo.git("commit", "-q", "--allow-empty", "-m", "Change")
 
-    def passes_by_hand(self, first: str = "") -> bool:
-        """Type each line of each op's commands in a copy of the whole checkout. Every test folder counts as an op's."""
-        copy = self.folder / "by-hand"
+    def type_by_hand(self, first: str = "") -> Typed:
+        """Type each line of each step and op in a copy of the whole checkout, each job with a home of its own."""
+        copy, pipeline = self.folder / "by-hand", self.repo.pipeline
         shutil.rmtree(copy, ignore_errors=True)
-        shutil.copytree(self.repo.root, copy, symlinks=True, ignore=shutil.ignore_patterns(".git", "reports"))
-        ops = {path.parent.name for path in copy.glob("tests/*/test_*.py")}
-        for op in sorted(ops, key=lambda op: (op != first, op)):
-            has_kernel = any(copy.glob(f"applications/*/{op}"))
-            values = {"op": op, "arch": "arch22", "tests": f"tests/{op}", "junit": self.folder / "junit.xml"}
-            for line in (self.build_lines if has_kernel else []) + self.test_lines:
-                env = self.env | self.step_env | {"NPUCI_OP": op, "TMPDIR": str(copy)}
-                if subprocess.run(line.format(**values), shell=True, cwd=copy, env=env, capture_output=True).returncode:
-                    return False
-        return True
+        shutil.copytree(self.repo.root, copy / "work", symlinks=True, ignore=shutil.ignore_patterns(".git", "reports"))
+        excused = " and ".join(f"not {entry['test']}" for entry in pipeline.get("known_failures", ()))
+        env = self.env | pipeline["pools"]["cpu"]["env"] | {"PYTEST_ADDOPTS": f"-k '{excused}'"}
+        jobs = [("", "", "", [step["run"] for step in pipeline.get("steps", {}).values()])]
+        for op, tests in sorted(self.tests_in(copy / "work").items(), key=lambda item: (item[0] != first, item)):
+            for version in pipeline["targets"]["atlas-a2"].get("matrix", {"cann": [""]})["cann"]:
+                jobs.append((op, tests, version, self.lines_for(op, copy / "work")))
+        output = b""
+        for op, tests, version, lines in jobs:
+            (own := copy / f"home-{op}-{version}").mkdir()
+            env |= {"NPUCI_OP": op, "TOOLKIT": version, "HOME": str(own), "TMPDIR": str(own)}
+            for line in lines:
+                command = line.format(op=op, soc="ascend910b", tests=tests, junit=own / "junit.xml")
+                typed = subprocess.run(command, shell=True, cwd=copy / "work", env=env, capture_output=True)
+                if typed.returncode:
+                    return "fails"
+                output += typed.stdout + typed.stderr
+        return "hides" if _SHOWS_A_FAILURE.search(output) else "passes"
 
     def remove(self) -> None:
         shutil.rmtree(self.folder)
