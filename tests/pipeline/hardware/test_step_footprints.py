@@ -8,7 +8,7 @@ from hardware_steps import Steps
 from support import require
 from support.repo import Repo
 
-from npuci.execute.environments.reach import Reach
+from npuci.execute.environments.reach import HostReach
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_large_artifacts_and_host_files_are_never_held_in_memory(tmp_path):
 
 
 def test_the_kernels_files_are_not_searched_for_paths(tmp_path):
-    reach = Reach({"PATH": ""}, tmp_path, ())
+    reach = HostReach({"PATH": ""}, tmp_path, ())
     before = set(reach.patterns)
     reach.search_command("cat /proc/self/mountinfo")
     assert reach.patterns - before == {"/proc/self/mountinfo"}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from npuci.execute.cache.stamps import Stamps
 from npuci.execute.cache.store import Store
-from npuci.execute.environments.reach import Reach
+from npuci.execute.environments.reach import HostReach
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Footprint:
     """Collects the paths within a step's reach, each as it was before the first command that could use it."""
 
     stamps: dict[str, str] = field(default_factory=dict)  # by glob
-    reaches: dict[Path, Reach] = field(default_factory=dict)  # by workspace, whose files are searched only once
+    reaches: dict[Path, HostReach] = field(default_factory=dict)  # by workspace, whose files are searched only once
 
     def add(self, patterns: Iterable[str], stamps: Stamps) -> None:
         self.stamps |= {pattern: stamps.stamp(pattern) for pattern in patterns if pattern not in self.stamps}

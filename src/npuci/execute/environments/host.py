@@ -23,7 +23,7 @@ from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, Comman
 from npuci.execute.environments.marks import MARK, kill_marked
 from npuci.execute.environments.process import Ending, run_process, start_supervisors
 from npuci.execute.environments.python import HostPython, programs_in
-from npuci.execute.environments.reach import SYSTEM, Reach
+from npuci.execute.environments.reach import SYSTEM, HostReach
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control
 from npuci.execute.workspace import Workspace
@@ -126,7 +126,9 @@ class Host:
         if not (reach := footprint.reaches.get(workspace.root)):
             variables = self._settings | dict(request.env) | {"HOME": home}
             in_key = (workspace.session.parents[1], *self.toolchain_folders)  # artifacts name where they were built
-            reach = footprint.reaches[workspace.root] = Reach(excluding(variables, _WRITTEN_TO), workspace.root, in_key)
+            reach = footprint.reaches[workspace.root] = HostReach(
+                excluding(variables, _WRITTEN_TO), workspace.root, in_key
+            )
             reach.search_files(workspace.work)
         reach.search_command(request.command)
         footprint.add(reach.patterns, Stamps.of_session(workspace.session))

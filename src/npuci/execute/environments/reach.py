@@ -38,7 +38,7 @@ _ABSOLUTE = re.compile(r"(?:-\w*|//)?(/\w[\w.-]*)(/.*)?")  # also as -I/opt/incl
 _COMPUTED = re.compile(r"\$?\{[^}]*\}?|\$\w*|%\w|[*?]+")
 
 
-class Reach:
+class HostReach:
     """Collects the paths that a step's texts name."""
 
     def __init__(self, variables: Mapping[str, str], own: Path, in_key: Iterable[Path]) -> None:
