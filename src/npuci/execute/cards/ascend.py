@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -34,28 +35,26 @@ _HIDDEN = (
 Checks = Sequence[tuple[Lease, Probe]]  # each card of a lease, and its probe
 
 
-class Ascend:
-    """Serves as the device of a pool of Ascend cards."""
+class CardDevice(ABC):
+    """Makes a job's attempts on cards, wherever those come from."""
 
-    def __init__(self, name: str, pool: Pool, store: Store) -> None:
+    advice: str  # for someone whose job met a faulty card
+
+    def __init__(self, pool: Pool, store: Store) -> None:
         self.pool = pool
         self.store = store
-        self.leases = Leases(name, pool.cards)
 
-    @property
-    def slots(self) -> int:
-        count = sum(len(driver.for_one_job(card)) for card in self.leases.cards())
-        return min(count, self.pool.slots or count)
-
-    def require_cards(self, soc: str, count: int) -> None:
-        self.leases.require(soc, count)
-
-    def identity(self) -> str:
-        chips = sorted({card.name for card in self.leases.cards()})
-        return f"{' '.join(chips)} {self.leases.driver_version()}"
-
+    @abstractmethod
     def lease(self, spec: StepSpec, control: Control) -> AbstractContextManager[Lease]:
-        return self.leases.lease(f"{spec.op} for {spec.soc}", spec.soc, spec.avoid, control, spec.cards)
+        """Wait for cards that suit the job, and hold them."""
+
+    @abstractmethod
+    def quarantine(self, lease: Lease, reason: str) -> str:
+        """Keep other jobs off a suspect card, and return a note that says so."""
+
+    @abstractmethod
+    def neighbour(self, lease: Lease) -> tuple[Lease, str] | None:
+        """Return a card with another's process on it, and that process. The job's own processes are gone by now."""
 
     def test(self, spec: StepSpec, attempt: Attempt, control: Control) -> StepResult:
         attempts = _Attempts(self, spec, attempt, control)
@@ -79,11 +78,53 @@ class Ascend:
         return attempts.finish(result)
 
 
+class Ascend(CardDevice):
+    """Serves as the device of a pool of this host's Ascend cards."""
+
+    advice = "See `npuci cards` on that host."
+
+    def __init__(self, name: str, pool: Pool, store: Store) -> None:
+        super().__init__(pool, store)
+        self.leases = Leases(name, pool.cards)
+
+    @property
+    def slots(self) -> int:
+        count = sum(len(driver.for_one_job(card)) for card in self.leases.cards())
+        return min(count, self.pool.slots or count)
+
+    def require_cards(self, soc: str, count: int) -> None:
+        self.leases.require(soc, count)
+
+    def identity(self) -> str:
+        chips = sorted({card.name for card in self.leases.cards()})
+        return f"{' '.join(chips)} {self.leases.driver_version()}"
+
+    def lease(self, spec: StepSpec, control: Control) -> AbstractContextManager[Lease]:
+        return self.leases.lease(f"{spec.op} for {spec.soc}", spec.soc, spec.avoid, control, spec.cards)
+
+    def quarantine(self, lease: Lease, reason: str) -> str:
+        card, host = lease.place.card, lease.place.host
+        self.leases.ledger.quarantine(int(card), reason)
+        return f"Card {card} of {host} is now in quarantine; `npuci cards --release {card}` there ends it."
+
+    def neighbour(self, lease: Lease) -> tuple[Lease, str] | None:
+        try:
+            inventory = self.leases.smi.fresh()
+        except InfrastructureError:
+            return None  # the probe decides
+        for part in lease.each_card:
+            if part.card and (card := inventory.card(int(part.place.card))):
+                leased = tuple(chip for chip in card.chips if chip.logical_id in part.card.logical_ids)
+                if process := replace(card, chips=leased).process:
+                    return part, process
+        return None
+
+
 @dataclass
 class _Attempts:
     """Makes one job's attempts, and decides after each whether the op or a card is to blame."""
 
-    device: Ascend
+    device: CardDevice
     spec: StepSpec
     attempt: Attempt
     control: Control
@@ -153,7 +194,7 @@ class _Attempts:
         cause = fault.cause if fault else None
         if fault and cause is Blame.DRIVER:
             return _as_error(result, lease, fault, _REMEDIES[fault.cause]), False
-        if fault and cause in (Blame.MEMORY, Blame.CARD) and (crowded := self._neighbour(lease)):
+        if fault and cause in (Blame.MEMORY, Blame.CARD) and (crowded := self.device.neighbour(lease)):
             card, neighbour = crowded
             self.suspects.append(card.place.runner)
             return _as_error(result, card, fault, f"The card is also in use by {neighbour}."), True
@@ -166,9 +207,7 @@ class _Attempts:
         self._see_to_cards(lease, diagnosis, checks)
         wedged = cause in (Blame.UNCLEAR, Blame.MEMORY) and check.failed and not was_sound
         if fault and (wedged or cause in (Blame.CARD, Blame.HARDWARE)):
-            return _as_error(
-                result, blamed, fault, f"Afterwards {check.summary}. See `npuci cards` on that host."
-            ), True
+            return _as_error(result, blamed, fault, f"Afterwards {check.summary}. {self.device.advice}"), True
         if fault:
             self.notes.append(f"The first sign of trouble, {fault.sign}, is the op's. Afterwards {check.summary}.")
         return result, False
@@ -191,22 +230,7 @@ class _Attempts:
                 self._quarantine(card, f"{sign} in {self.spec.op}, and {check.summary}")
 
     def _quarantine(self, lease: Lease, reason: str) -> None:
-        card, host = lease.place.card, lease.place.host
-        self.device.leases.ledger.quarantine(int(card), reason)
-        self.notes.append(f"Card {card} of {host} is now in quarantine; `npuci cards --release {card}` there ends it.")
-
-    def _neighbour(self, lease: Lease) -> tuple[Lease, str] | None:
-        """Return a card with another's process on it, and that process. The job's own processes are gone by now."""
-        try:
-            inventory = self.device.leases.smi.fresh()
-        except InfrastructureError:
-            return None  # the probe decides
-        for part in lease.each_card:
-            if part.card and (card := inventory.card(int(part.place.card))):
-                leased = tuple(chip for chip in card.chips if chip.logical_id in part.card.logical_ids)
-                if process := replace(card, chips=leased).process:
-                    return part, process
-        return None
+        self.notes.append(self.device.quarantine(lease, reason))
 
     def _probe(self, lease: Lease) -> Checks:
         """Probe each card by itself, so that a failure names one."""

@@ -18,10 +18,10 @@ from npuci.execute.cards.share import within_share
 from npuci.execute.environments.base import Access
 from npuci.execute.environments.host import version_in
 
-_VERSION_FILE = "/usr/local/Ascend/driver/version.info"
+VERSION_FILE = "/usr/local/Ascend/driver/version.info"
 _LIBRARIES = "/usr/local/Ascend/driver/lib64"
 # Not all of /usr/local/Ascend, which would hide the image's toolkit.
-_MOUNTS = (_LIBRARIES, _VERSION_FILE, "/usr/local/dcmi", "/usr/local/bin/npu-smi", "/etc/ascend_install.info")
+_MOUNTS = (_LIBRARIES, VERSION_FILE, "/usr/local/dcmi", "/usr/local/bin/npu-smi", "/etc/ascend_install.info")
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def find_smi() -> str | None:
 
 def installed_version() -> str:
     with suppress(OSError):
-        return version_in((root() / _VERSION_FILE[1:]).read_text(errors="replace"))
+        return version_in((root() / VERSION_FILE[1:]).read_text(errors="replace"))
     return ""
 
 

@@ -117,7 +117,7 @@ class Leases:
         place = Place(self.runner(*cards), socket.gethostname(), ids, cards[0].name, self.driver_version())
         logical_ids = tuple(sorted(chip.logical_id for card in cards for chip in card.chips))
         parts = tuple(self._lease_of([card], job) for card in cards) if len(cards) > 1 else ()
-        first_port = _FIRST_PORT + PORTS_PER_CHIP * (cards[0].chips[0].physical_id % _MOST_CHIPS)
+        first_port = first_port_of(cards[0].chips[0].physical_id)
         return Lease(place, Grant(logical_ids, first_port, access, occupy), parts)
 
     def _wait(self, search: _CardSearch, control: Control, locks: ExitStack) -> list[Card]:
@@ -255,3 +255,8 @@ def single_runners(runner: str) -> list[str]:
 
 def _seats(cards: Sequence[Card]) -> list[str]:
     return [seat for card in cards for seat in card.seats]
+
+
+def first_port_of(chip: int) -> int:
+    """Return the first of the ports that go with a chip, and so with no other step of its host."""
+    return _FIRST_PORT + PORTS_PER_CHIP * (chip % _MOST_CHIPS)

@@ -159,7 +159,7 @@ class Container:
             settings["environment"] |= passable(("TERM",))
         for name in (script.STARTED, script.ENDED):
             (request.workspace.root / name).unlink(missing_ok=True)
-        command = script.arguments(request, self._pool.container.setup, interactive=interactive)
+        command = script.arguments(request, self._pool.container.setup, guarded=not interactive)
         (request.workspace.session / HAS_CONTAINERS).touch()
         if request.card:
             request.card.occupy(request.workspace.mark, daemon.id)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from docker.types import LogConfig, Mount
 
 from npuci.config.pool import ContainerSettings, Pool
 from npuci.errors import InfrastructureError
+from npuci.execute.device import cpu_count
 from npuci.execute.environments import third_party
 from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, Access, CommandRequest, excluding
 from npuci.execute.environments.containers import accounts
@@ -37,10 +37,10 @@ def pool_mounts(pool: Pool) -> Iterator[Mount]:
         yield Mount(target or source, source, "bind", read_only=not mount.endswith(":rw"))
 
 
-def compilers(settings: ContainerSettings) -> int:
+def compilers(settings: ContainerSettings, cores: int | None) -> int:
     """Return how many compilers fit a container at once. Build scripts would start one for each of the host's cores."""
     fitting = min(int(settings.memory) // _MEMORY_PER_COMPILER, settings.processes // _PROCESSES_PER_COMPILER)
-    return max(1, min(len(os.sched_getaffinity(0)), fitting))
+    return max(1, min(cores or fitting, fitting))
 
 
 def options(daemon: Daemon, pool: Pool, request: CommandRequest, image_accounts: Mapping[str, str]) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def options(daemon: Daemon, pool: Pool, request: CommandRequest, image_accounts:
     variables = {
         "HOME": str(home),
         "USER": accounts.NAME,
-        **dict.fromkeys(("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(compilers(settings))),
+        **dict.fromkeys(("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(compilers(settings, cpu_count()))),
         **({} if request.lease else DRIVERLESS),
         **request.ports,
         **pool_variables(pool),

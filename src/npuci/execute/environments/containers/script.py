@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from npuci.execute.environments.base import CommandRequest
 from npuci.execute.environments.host import CANN_VERSION_FILES
@@ -32,25 +32,38 @@ echo "version=${{PWD##*/cann-}}"
 """
 
 
-def arguments(request: CommandRequest, setup: Sequence[str], *, interactive: bool) -> list[str]:
+def arguments(request: CommandRequest, setup: Sequence[str], *, guarded: bool) -> list[str]:
     """Return the arguments for `sh`. It leaves STARTED in the workspace before the step's command, and ENDED after it.
 
     The job's variables are set here, inside the container, because a container runtime acts on those that it is given.
+    Unless it is `guarded`, the command keeps the caller's streams and takes the shell's place, so there is no ENDED.
     """
-    lines = [] if interactive else [_ONE_STREAM, _GUARD]
-    for pattern in setup:
-        lines.append(f'for script in {pattern}; do if [ -f "$script" ]; then . "$script"; fi; done')
+    lines = [_ONE_STREAM, _GUARD] if guarded else []
+    lines += sourcing(setup)
     lines.append("unset ASCEND_RT_VISIBLE_DEVICES")  # a container counts its cards from 0
     if not request.lease:
         lines.append(_STUBS)
-    for name, value in request.variables().items():
-        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):  # a shell can pass on no other
-            lines.append(f"export {name}={shlex.quote(value)}")
+    lines += exports(request.variables())
     for folder in reversed(request.python_path):
         lines.append(f'export PYTHONPATH={shlex.quote(str(folder))}"${{PYTHONPATH:+:$PYTHONPATH}}"')
     workspace = request.workspace
     work, started, ended = (shlex.quote(str(workspace.root / name)) for name in (workspace.work.name, STARTED, ENDED))
     command = f"/bin/sh -c {shlex.quote(request.command)}"
     lines.append(f"set +e; cd {work} && : >{started} || exit")
-    lines.append(f"exec {command}" if interactive else f"{command}; status=$?; : >{ended}; exit $status")
+    lines.append(f"{command}; status=$?; : >{ended}; exit $status" if guarded else f"exec {command}")
+    return in_best_shell(lines)
+
+
+def sourcing(setup: Sequence[str]) -> list[str]:
+    return [f'for script in {pattern}; do if [ -f "$script" ]; then . "$script"; fi; done' for pattern in setup]
+
+
+def exports(variables: Mapping[str, str]) -> list[str]:
+    """Return the lines that set the variables, apart from those whose names a shell cannot pass on."""
+    names = (name for name in variables if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
+    return [f"export {name}={shlex.quote(variables[name])}" for name in names]
+
+
+def in_best_shell(lines: Sequence[str]) -> list[str]:
+    """Return the arguments with which `sh` runs the lines, in bash if the image has it."""
     return ["-c", _SHELL, "sh", "\n".join(lines)]
