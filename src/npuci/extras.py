@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from npuci.errors import UsageError
 
 _EXTRAS = {  # what needs each, and its modules
+    "kubernetes": ("A pool on a cluster", "lightkube httpx2 wsproto"),
     "pools": ("Using a hub", "temporalio cryptography"),
     "server": (
         "The server",

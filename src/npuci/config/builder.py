@@ -80,6 +80,8 @@ class Test(JudgedStep):
     """Whether the tests also get the build's inputs. Without them, a pass holds for any build that makes the same."""
     cards: Count = 1
     """How many cards of one host the tests need at once."""
+    hosts: Count = 1
+    """On how many hosts the tests run at once, each with `cards`. More than one needs a pool with `kubernetes`."""
     shards: Count = 1
     """Into how many parts the tests are split, to run side by side."""
 
@@ -132,6 +134,8 @@ class OpSettings(Section):
     """Where its tests are, in place of the builder's `tests`."""
     cards: Count | None = None
     """In place of the builder's `test.cards`."""
+    hosts: Count | None = None
+    """In place of the builder's `test.hosts`."""
     shards: Count | None = None
     """In place of the builder's `test.shards`."""
     timeout: Seconds | None = None

@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import re
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, Self
+from operator import attrgetter
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ByteSize, Field, model_validator
+from pydantic import AfterValidator, ByteSize, Field, JsonValue, model_validator
 
 from npuci.config.base import Seconds, Section, Variables, Words
+
+_TEXT_IN_A_POD = ("labels", "annotations", "nodeSelector", "matchLabels", "value", "values", "args", "volumeAttributes")
+_NOT_ON_A_CLUSTER = {  # keys of a pool, and what takes their place
+    "fallback": "remove it",
+    "build_pool": "remove it, since builds run in the pool's own pods",
+    "third_party": "mount the folder in 'kubernetes.pod', and name it as NPUCI_THIRD_PARTY in 'env'",
+    **dict.fromkeys(("container.mounts", "cards.mounts", "cards.nodes"), "use volumes in 'kubernetes.pod'"),
+    **dict.fromkeys(("cards.ids", "cards.chips"), "use a nodeSelector in 'kubernetes.pod'"),
+}
 
 
 def _absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
@@ -90,6 +100,41 @@ class CardSettings(Section):
     """The driver's files that a container with a card sees, read-only. Default: by chip."""
 
 
+def _checked_pod(pod: dict[str, Any]) -> dict[str, Any]:
+    if unknown := pod.keys() - {"metadata", "spec"}:
+        raise ValueError(f"a pod has 'metadata' and 'spec', and no '{min(unknown)}'. Move that below one of them")
+    spec = pod.get("spec", {})
+    if not all(isinstance(part, dict) for part in pod.values()) or not isinstance(spec.get("nodeSelector", {}), dict):
+        raise ValueError("its 'metadata', 'spec' and 'spec.nodeSelector' must be mappings")
+    if not all(isinstance(spec.get(key, []), list) for key in ("containers", "volumes")):
+        raise ValueError("its 'spec.containers' and 'spec.volumes' must be lists. Start each entry with '- '")
+    if shared := [key for key in ("hostPID", "shareProcessNamespace") if _typed(spec.get(key))]:
+        raise ValueError(f"a step ends by killing every process that it can see. Remove '{shared[0]}'")
+    return dict(_typed(pod))
+
+
+def _typed(value: Any, *, is_text: bool = False) -> Any:
+    """Give each value the type that Kubernetes wants, since npuci reads `true` as a word."""
+    if isinstance(value, dict):
+        return {key: _typed(item, is_text=is_text or key in _TEXT_IN_A_POD) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item, is_text=is_text) for item in value]
+    return str(value) if is_text else {"true": True, "false": False}.get(str(value).lower(), value)
+
+
+class KubernetesSettings(Section):
+    """The cluster on which a pool's steps run, as pods. It is that of KUBECONFIG, or the one that npuci runs in."""
+
+    namespace: Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$")] | None = None
+    """Where the pods go. Default: the namespace of npuci's credentials."""
+    resource: str = Field(default="huawei.com/Ascend910", pattern=r"^[\w.-]+/[\w.-]+$")
+    """The name under which the device plugin offers chips."""
+    pod: Annotated[dict[str, JsonValue], AfterValidator(_checked_pod)] = {}
+    """Merged into each pod. The step's container is named `step`."""
+    forks: bool = False
+    """Whether the server may run forks' code here. It gets all that `pod` mounts, and the namespace's network."""
+
+
 class Pool(Section):
     """One entry of `pools`, or one file `runners/<pool>.yaml`."""
 
@@ -117,6 +162,7 @@ class Pool(Section):
     """The cap on all those folders on one host."""
     container: ContainerSettings = ContainerSettings()
     cards: CardSettings = CardSettings()
+    kubernetes: KubernetesSettings | None = None
 
     def stand_in(self) -> Pool:
         """The emulator's pool that takes this one's place, as a fallback or a gate."""
@@ -133,4 +179,11 @@ class Pool(Section):
     def _only_cards_fall_back(self) -> Self:
         if self.fallback and self.device != "ascend":
             raise ValueError("'fallback' applies only to 'device: ascend'; remove it")
+        return self
+
+    @model_validator(mode="after")
+    def _pods_see_no_host(self) -> Self:
+        for key, remedy in _NOT_ON_A_CLUSTER.items() if self.kubernetes else ():
+            if attrgetter(key)(self):
+                raise ValueError(f"'{key}' does not apply to a pool with 'kubernetes'; {remedy}")
         return self

@@ -33,6 +33,8 @@ class Variant(Section):
     """Words for the test command. They go where it says `{args}`, or else at its end."""
     cards: Count | None = None
     """In place of the op's `cards`."""
+    hosts: Count | None = None
+    """In place of the op's `hosts`."""
     timeout: Seconds | None = None
     """In place of the op's `timeout`."""
     when: Triggers = Field(default=TRIGGERS, min_length=1)

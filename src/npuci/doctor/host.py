@@ -18,6 +18,7 @@ from npuci.execute.environments.emulator import EmulatedHost
 from npuci.execute.environments.host import Host
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.specs import Control
+from npuci.extras import require_extra
 from npuci.files import ignore_in_git
 from npuci.host.cards import host_settings
 from npuci.hub.credentials import Credentials
@@ -48,8 +49,20 @@ def doctor(read_hub: Callable[[], Credentials | None] | None, *, probe: bool) ->
     if config:
         _check_emulator(checkup, config, sites)
         _check_third_party(checkup, config)
+        check_clusters(checkup, config, store)
     checkup.try_hub(read_hub)
     return checkup
+
+
+def check_clusters(checkup: Checkup, config: Config, store: Store) -> None:
+    """Check the cluster of each pool that has one, and that a target uses."""
+    for name in sorted({target.pool for target in config.pipeline.targets.values()}):
+        if config.pools[name].kubernetes:
+            with checkup.checking(f"cluster {name}"):
+                require_extra("kubernetes")
+                from npuci.doctor.cluster import check_cluster
+
+                check_cluster(checkup, name, config, store)
 
 
 def _check_config(checkup: Checkup) -> Config | None:
@@ -81,7 +94,9 @@ def _sites(checkup: Checkup, config: Config, store: Store, has_cards: bool, has_
     for name, target in config.pipeline.targets.items():
         check, pool = f"target {name}", config.pools[target.pool]
         site = LocalPool(target.pool, pool, store)
-        if has_hub and not has_cards:
+        if pool.kubernetes:
+            checkup.add(check, "skipped", "Its steps run on the cluster.")
+        elif has_hub and not has_cards:
             checkup.add(check, "skipped", "Its tests go to the hub's runners.")
             if not pool.build_pool:
                 sites[name] = site
@@ -124,6 +139,8 @@ def _check_third_party(checkup: Checkup, config: Config) -> None:
     if Prerequisite.THIRD_PARTY not in prerequisites_of(config.pipeline):
         return
     for name in sorted({target.pool for target in config.pipeline.targets.values()}):
+        if config.pools[name].kubernetes:
+            continue  # its pods mount the folder
         check = f"third party {name}"
         with checkup.checking(check):
             folder = third_party.folder(config.pools[name])

@@ -44,6 +44,7 @@ class StepSpec:
     reuse: bool  # whether a cached result may stand in
     cpu: str = ""  # of the host that will run the tests; empty for a step that runs there
     cards: int = 0  # with none, it runs where builds do
+    hosts: int = 1  # each runs the command, with that many cards
     avoid: tuple[str, ...] = ()  # `Place.runner`s to pass over, if the pool has another
     artifacts: tuple[str, ...] = ()  # digests of the manifests of earlier steps' artifacts, which are laid over `files`
     caching: Caching | None = None

@@ -38,6 +38,11 @@ class Job:
         return self.variant.cards or self.op.builder.test.cards
 
     @property
+    def hosts(self) -> int:
+        """On how many hosts its tests run at once."""
+        return self.variant.hosts or self.op.builder.test.hosts
+
+    @property
     def arch(self) -> str:
         return next((arch for arch in self.target.archs if arch in (self.op.archs or ())), self.target.arch)
 

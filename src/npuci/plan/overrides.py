@@ -50,7 +50,7 @@ def variants_on(target: str, written: Mapping[str, Variant], pipeline: Pipeline)
 
 
 def _builder(builder: Builder, settings: OpSettings) -> Builder:
-    replaced = settings.model_dump(include={"cards", "shards", "timeout"}, exclude_none=True)
+    replaced = settings.model_dump(include={"cards", "hosts", "shards", "timeout"}, exclude_none=True)
     test = builder.test.model_copy(update={**replaced, "inputs": builder.test.inputs + settings.inputs})
     # A shared build is the same for all of its ops, and takes such files along anyway.
     added = () if builder.build.shared else settings.inputs

@@ -37,6 +37,8 @@ def _of_job(before: Project, old: Job, after: Project, new: Job) -> Iterator[str
         yield f"tests {new.target_name} for another chip"
     if new.cards < old.cards:
         yield f"gives {new.id.op} fewer cards"
+    if new.hosts < old.hosts:
+        yield f"gives {new.id.op} fewer hosts"
     if {*old.variant.when} - {*new.variant.when}:
         yield f"runs {new.id.op} on fewer events"
     if (old.variant.args, old.variant.env) != (new.variant.args, new.variant.env):

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from npuci.analysis.status import conclude
 from npuci.engine.base import Engine
+from npuci.errors import UsageError
 from npuci.execute.specs import Caching, StepResult
 from npuci.history.records import Series
 from npuci.plan.model import AnyJob, StepJob
@@ -137,9 +138,16 @@ class JobRunner:
             return await asyncio.to_thread(question, self.reader)
 
     async def _require_cards(self, steps: Sequence[Step]) -> None:
-        """Raise before anything is built if a step needs more cards than any host has."""
+        """Raise before anything is built if a step needs more cards than any host has, or hosts of no cluster."""
         for step in steps:
-            if not callable(step.work) and step.work.cards > 1 and step.placement and not step.of_gate:
+            if callable(step.work) or not step.placement or step.placement.obstacle or step.of_gate:
+                continue
+            if step.work.hosts > 1 and not self.request.config.pools[step.placement.pool].kubernetes:
+                raise UsageError(
+                    f"Its tests need {step.work.hosts} hosts, which only a pool with 'kubernetes' can give. "
+                    f"Pool '{step.placement.pool}' has none: limit the op or its variant to other 'targets'."
+                )
+            if step.work.cards > 1:
                 await self.engine.require_cards(step.placement, step.work.soc, step.work.cards)
 
     def _artifacts(self, graph: JobGraph) -> str:

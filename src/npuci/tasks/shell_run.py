@@ -43,6 +43,8 @@ def shell(op: str, target: str, command: Sequence[str], *, build: bool) -> int:
     project = Project(config)
     job = _job(project, op, target)
     configured = config.pools[job.target.pool]
+    if configured.kubernetes:
+        raise UsageError(f"Pool '{job.target.pool}' is on a cluster, where npuci opens no shell. Use another target.")
     local_pool = LocalPool(job.target.pool, effective_pool(configured), Store(cache_folder()))
     placement = place(job, configured, Route(local_pool.pool.device, platform.machine()))
     if placement.stand_in:

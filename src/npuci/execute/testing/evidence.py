@@ -96,6 +96,7 @@ class TestRunner:
             # A fault has cut the command short. If the job may yet pass, its later lines must still run.
             may_pass = bool(self.spec.known_failures) or not (record.running or record.failed)
             goes_on = (record.running or record.poisoned) and (remaining or may_pass)
+            goes_on = goes_on and self.spec.hosts == 1  # a new process would find no peers
             if not goes_on or hangs == MAX_HANGS or failures == MAX_FAILED_PROCESSES or number == MAX_PROCESSES:
                 break
             why = "met a device fault" if record.poisoned else how

@@ -15,7 +15,7 @@ THIS_HOST = "(host)"  # the pool of the repo's steps that name none; no configur
 
 def place(job: Job, pool: Pool, route: Route) -> Placement:
     """Place an op's job, given its pool as configured and what the engine found that pool to be."""
-    obstacle = _too_many(job.cards) or job.op.emulator_obstacle
+    obstacle = _too_many(job.cards * job.hosts) or job.op.emulator_obstacle
     placement = _on_route(job.target.pool, pool, route, job.target.image or "", obstacle)
     if placement.emulated or not job.target.gate:
         return placement

@@ -88,6 +88,7 @@ class Stager:
         test = replace(
             self._test_spec(job, placement, _varied(job), for_test, reuse=reuse_test),
             cards=job.cards,
+            hosts=job.hosts,
             prepare=builder.test.prepare,
             by_contents=builder.tests_only_artifacts,
         )

@@ -143,6 +143,11 @@ def _confined(name: str, pool: Pool, home: ServerHome) -> Pool:
 
     With a hub its runners build too, so that no step runs on the server's host.
     """
+    if pool.kubernetes and not pool.kubernetes.forks:
+        raise UsageError(
+            f"A fork's code would get the network and the volumes of the pods of pool '{name}'. "
+            "Confine those, then set its 'kubernetes.forks: true'."
+        )
     mounts = [mount.removesuffix(":rw") for mount in pool.container.mounts]
     for source in (Path(mount.partition(":")[0]).resolve() for mount in mounts):
         if home.folder.is_relative_to(source):

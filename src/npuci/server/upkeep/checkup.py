@@ -11,8 +11,11 @@ from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from npuci.config.load import cache_folder
 from npuci.doctor.checkup import Checkup
+from npuci.doctor.host import check_clusters
 from npuci.errors import Exit, UsageError
+from npuci.execute.cache.store import Store
 from npuci.forge.http import RefusedError
 from npuci.hub.credentials import Credentials
 from npuci.plan.project import Project
@@ -61,9 +64,11 @@ async def _check_main_branch(checkup: Checkup, home: ServerHome, repo: Repo, hub
     if not commit:
         raise UsageError(f"{repo.url} has no branch '{repo.main_branch or 'main'}'. Push one, or set 'branch'.")
     async with Checkouts(repo).of(commit, fork=False) as root:
-        jobs = make_plan(Project(governed_config(root, home, repo, fork=False)), Selection()).jobs
+        config = governed_config(root, home, repo, fork=False)
+        jobs = make_plan(Project(config), Selection()).jobs
         found = f"{repo.main_branch} at {commit[:10]} has {plural(len(jobs), 'job')}"
         checkup.add(f"{repo.name}: main branch", "ok", found)
+        await asyncio.to_thread(check_clusters, checkup, config, Store(cache_folder()))
         if not repo.settings.forge:
             return
         try:

@@ -1,0 +1,1 @@
+"""Runs steps in the pods of a Kubernetes cluster."""
