@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from posixpath import basename, dirname, splitext
 
@@ -82,11 +82,12 @@ def helpers_among(tests: Collection[str], sources: Sources) -> set[str]:
     helpers |= set(with_header) - sources.containing(with_header, rb"\bmain\s*\(")
     if modules := [file for file in idle if file.endswith(".py")]:
         python = [file for file in sources.files("") if file.endswith(".py")]
-        importers = defaultdict(set)
-        for file, references in sources.scan(python, scan_python).items():
-            for reference in (reference for reference in references if reference[0] != NAMED):
-                importers[basename(reference[1:])].add(basename(file))
-        helpers.update(file for file in modules if importers[basename(file)] - {basename(file)})
+        scanned = sources.scan(python, scan_python)
+        names = {basename(file) for file in modules}
+        naming = {each for each in set().union(*scanned.values()) if each[0] != NAMED and basename(each[1:]) in names}
+        imports = ((file, basename(each[1:])) for file in python for each in naming.intersection(scanned.get(file, ())))
+        imported = {name for file, name in imports if name != basename(file)}
+        helpers.update(file for file in modules if basename(file) in imported)
     return helpers
 
 
