@@ -5,15 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from npuci.analysis.baseline import Baseline, is_own_failure
+from npuci.analysis.baseline import LOOK_BACK, Baseline, is_own_failure
+from npuci.analysis.creep import creeping
 from npuci.analysis.findings import find
 from npuci.analysis.known_failures import unmatched_entries
-from npuci.analysis.speed import describe_slowdown, shifts_from_base, shifts_from_history, slowdown_fails
+from npuci.analysis.speed import (
+    acceptance,
+    describe_accepted,
+    describe_noise,
+    describe_slowdown,
+    shifts_from_base,
+    shifts_from_history,
+    slowdown_fails,
+)
 from npuci.config.figures import Performance
 from npuci.evidence.precision import drifts, worst_error
 from npuci.evidence.sorts import compare_all
 from npuci.history.points import Points
 from npuci.results.findings import Drift, Onset, Shift
+from npuci.results.measurements import WorstError
 from npuci.results.model import Assessment, JobResult, Reference, Status
 
 _NOT_COMPARED = "Speed was not compared: the base has none of these timings."
@@ -29,7 +39,7 @@ def assess(job: JobResult, baseline: Baseline, settings: Performance, points: Po
         return replace(job, assessment=Assessment())
     points = points or Points.of(job)
     shifts, less_precise = _compare_figures(job, points, baseline, settings)
-    slower = [shift for shift in shifts if shift.slower]
+    slower = [shift for shift in shifts if shift.slower and not acceptance(job, shift)]
 
     notes: tuple[str, ...] = ()
     too_slow = job.status is Status.PASSED and bool(slower) and slowdown_fails(job, settings)
@@ -39,21 +49,26 @@ def assess(job: JobResult, baseline: Baseline, settings: Performance, points: Po
         notes = (describe_slowdown(job, slower, settings),)
     elif job.status is Status.PASSED and job.compared and points.spreads and not shifts:
         notes = (_NOT_COMPARED,)
+    notes += tuple(describe_accepted(job, [shift for shift in shifts if shift.slower]))
+    if job.status is Status.PASSED and (job.compared or not (job.reused or baseline.run.baseline)):
+        notes += tuple(describe_noise(job, shifts, points, baseline.long_past[-LOOK_BACK:], settings.sensitivity))
     notes += tuple(unmatched_entries(job))
 
     last = baseline.last
     notes += tuple(compare_all(job.evidence, last.job.evidence if last else {}))
+    error_of_base = worst_error(job.base_cases)  # of its benchmarks, which need not check any
     assessment = Assessment(
         reference=Reference(last.info.id, last.info.commit, last.job.place) if last else None,
         failing_since=_onset(job, baseline, too_slow=too_slow),
         tests_failing_since=dict(baseline.failing_tests),
         shifts=tuple(shifts),
         drifts=tuple(less_precise),
-        error_before=worst_error(job.base_cases) if job.compared else baseline.last_error,
+        error_before=baseline.last_error if error_of_base == WorstError() else error_of_base,
         too_slow=too_slow,
         notes=notes,
     )
-    assessment = replace(assessment, findings=find(job, assessment, baseline))
+    crept = creeping(points, baseline.long_past, settings.sensitivity)
+    assessment = replace(assessment, findings=find(job, assessment, baseline, crept))
     return replace(job, notes=job.notes + notes, assessment=assessment)
 
 
@@ -71,7 +86,8 @@ def _compare_figures(
     job: JobResult, points: Points, baseline: Baseline, settings: Performance
 ) -> tuple[Sequence[Shift], Sequence[Drift]]:
     last = baseline.last.job if baseline.last else None
-    if job.reused and baseline.run.baseline and last and last.inputs == job.inputs and not last.compared:
+    is_repeat = job.reused and baseline.run.baseline and not job.compared
+    if is_repeat and last and last.inputs == job.inputs and not last.compared:
         # Nothing was measured, so what main's last run found in these very figures still holds.
         return last.assessed.shifts, last.assessed.drifts
     less_precise = drifts(points.shares, [each.shares for each in baseline.figures[0]]) if baseline.figures else []

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from npuci.analysis.news import is_outranked
+from npuci.analysis.speed import is_timed_on_card
 from npuci.history.points import Points, setup_of
 from npuci.history.queries import Queries
 from npuci.history.records import Lane, ListedResult, Series, StoredResult
@@ -16,6 +17,7 @@ from npuci.results.measurements import WorstError
 from npuci.results.model import JobResult, RunInfo
 
 LOOK_BACK = 10  # runs
+LONG_LOOK_BACK = 60  # for slowdowns that add up
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Baseline:
     onset: Onset | None = None  # where main's present failure began
     failing_tests: Mapping[str, Onset] = field(default_factory=dict)  # the same, for the tests that this job fails
     flaky: tuple[bool, ...] = ()  # for each of main's last verdicts
+    long_past: Sequence[Points] = ()  # main's figures, oldest first, if a card has timed the job
 
 
 def is_own_failure(job: JobResult, baseline: Baseline) -> bool:
@@ -61,7 +64,13 @@ def read_baseline(job: JobResult, run: RunInfo, history: Queries) -> Baseline:
         onset=None if job.ok else _onset(on_main, history.last_verdict(series, Lane.NIGHTLY, run.started)),
         failing_tests={test: Onset(info.commit, info.started) for test, info in first_failures.items()},
         flaky=tuple(history.flakiness(series, run.started, LOOK_BACK)),
+        long_past=figures_on_main(job, history, LONG_LOOK_BACK, run.started) if is_timed_on_card(job) else (),
     )
+
+
+def figures_on_main(job: JobResult, history: Queries, runs: int, before: float = math.inf) -> list[Points]:
+    """Return the figures of main's last runs, oldest first, with the timings that the job's can be compared with."""
+    return history.points(history.last_measured(Series.of(job), Lane.MAIN, before, runs), setup_of(job))
 
 
 def _last_night(series: Series, run: RunInfo, history: Queries) -> ListedResult | None:

@@ -17,10 +17,11 @@ OFTEN_FLAKY = 2  # of main's last runs
 Found = Iterator[tuple[FindingKind, str]]
 
 
-def find(job: JobResult, assessment: Assessment, baseline: Baseline) -> tuple[Finding, ...]:
-    """The job's findings, the most pressing first. `assessment` has all but these."""
+def find(job: JobResult, assessment: Assessment, baseline: Baseline, crept: Sequence[str]) -> tuple[Finding, ...]:
+    """The job's findings, the most pressing first. `assessment` has all but these, and `crept` is of `creeping`."""
     last = baseline.last.job if baseline.last else None
     found = [*_of_figures(assessment), *_of_scrutiny(job)]
+    found += [(FindingKind.CREEPING, _first(crept))] if crept else []
     found += [(kind, _first(lines)) for kind, lines in of_known_failures(job, last).items() if lines]
     if job.status is not Status.PASSED:
         found += _of_failure(job, assessment, baseline)

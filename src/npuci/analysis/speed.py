@@ -3,20 +3,42 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from npuci.config.figures import Performance
-from npuci.evidence.slowdown import Sensitivity, against_runs, side_by_side
+from npuci.errors import some
+from npuci.evidence.slowdown import Sensitivity, Spread, against_runs, least_suspect, looks_slower, side_by_side
 from npuci.evidence.timings import timings, valid_timings
 from npuci.history.points import Points
-from npuci.results.findings import Shift
+from npuci.results.findings import AcceptedSlowdown, Shift
+from npuci.results.known_failures import matches, names_test
+from npuci.results.measurements import CARD_CLOCKS
 from npuci.results.model import JobResult
 
 MAX_LISTED = 5
+_HOW_TO_ACCEPT = "If that is intended, name it under 'performance.accept' in pipeline.yaml, in this change."
+
+
+def is_timed_on_card(job: JobResult) -> bool:
+    """Tell whether the job has a timing of a card's own, which alone can gate by default."""
+    return not job.ran_on_emulator and any(t.clock in CARD_CLOCKS for t in timings(job.cases, job.profile).values())
+
+
+def card_series(now: Points, runs: Sequence[Points]) -> Iterator[tuple[str, Spread, list[Spread]]]:
+    """Yield each of a card's timings: its name, its present figures, and those of the runs that have it."""
+    for key, spread in now.spreads.items():
+        test, clock = key
+        if clock in CARD_CLOCKS:
+            yield test, spread, [points.spreads[key] for points in runs if key in points.spreads]
+
+
+def suspects(now: Points, runs: Sequence[Points], sensitivity: Sensitivity) -> list[str]:
+    """Return the names of the timings that are to be measured beside the base."""
+    return [test for test, spread, earlier in card_series(now, runs) if looks_slower(spread, earlier, sensitivity)]
 
 
 def shifts_from_base(job: JobResult, sensitivity: Sensitivity) -> list[Shift]:
-    """Every timing that `--compare` measured on both sides, the worst first."""
+    """Every timing that was measured on both sides, the worst first."""
     base = valid_timings(job.base_cases, job.base_profile)
     return side_by_side(base, timings(job.cases, job.profile), sensitivity)
 
@@ -48,7 +70,7 @@ def _candidates(now: Points, runs: Sequence[Points], sensitivity: Sensitivity) -
     for key in (key for key, move in moves.items() if move >= enough):
         test, clock = key
         earlier = [points.spreads[key] for points in runs if key in points.spreads]
-        shifts.append(against_runs(test, now.spreads[key], earlier, sensitivity, clock))
+        shifts.append(against_runs(test, now.spreads[key], earlier, sensitivity.shared_by(len(moves)), clock))
     return shifts
 
 
@@ -68,4 +90,34 @@ def describe_slowdown(job: JobResult, slower: Sequence[Shift], settings: Perform
     lines = [f"Slower than {against}:", *(f"  {shift}" for shift in slower[:MAX_LISTED])]
     if len(slower) > MAX_LISTED:
         lines.append(f"  and {len(slower) - MAX_LISTED} more")
-    return "\n".join(lines)
+    return "\n".join([*lines, _HOW_TO_ACCEPT] if job.compared and slowdown_fails(job, settings) else lines)
+
+
+def acceptance(job: JobResult, shift: Shift) -> AcceptedSlowdown | None:
+    """Return the entry that names this timing and allows as much, if the job has one."""
+    cases = [case for case in job.cases if job.accepted and shift.test in timings([case])]
+
+    def names(pattern: str) -> bool:
+        whole = any(matches(pattern, title) for title in (shift.test, shift.test.split("::", 1)[-1]))
+        return whole or any(names_test(pattern, case.classname, case.name) for case in cases)
+
+    return next((entry for entry in job.accepted if shift.ratio <= 1 + entry.up_to and names(entry.test)), None)
+
+
+def describe_accepted(job: JobResult, slower: Sequence[Shift]) -> list[str]:
+    """Return a note for each of the first slowdowns that the change accepts."""
+    accepted = ((shift, acceptance(job, shift)) for shift in slower)
+    return [f"An accepted slowdown: {shift}. {entry.reason}" for shift, entry in accepted if entry][:MAX_LISTED]
+
+
+def describe_noise(
+    job: JobResult, shifts: Sequence[Shift], now: Points, runs: Sequence[Points], sensitivity: Sensitivity
+) -> list[str]:
+    """Return a note on the timings in which noise could hide a slowdown that counts, if there are any."""
+    if job.compared:
+        hidden = {shift.test: shift.hidden for shift in shifts}
+    else:
+        hidden = {test: least_suspect(earlier, sensitivity) for test, _, earlier in card_series(now, runs)}
+    tests = sorted((test for test in hidden if hidden[test] >= sensitivity.min_slowdown), key=lambda t: -hidden[t])
+    named = [f"{hidden[test]:.1%} in {test.split('::', 1)[-1]}" for test in tests]
+    return [f"Noise could hide a slowdown of up to {some(named)}."] if named else []

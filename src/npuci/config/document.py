@@ -36,7 +36,10 @@ class Document:
 
     @classmethod
     def read(cls, path: Path, name: str) -> Document:
-        text = read_user_text(path, MAX_BYTES, name=name)
+        return cls.parse(read_user_text(path, MAX_BYTES, name=name), name)
+
+    @classmethod
+    def parse(cls, text: str, name: str) -> Document:
         try:
             reader = _Reader(text, name)
             node = reader.get_single_node()

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from npuci.config.base import Section
+from npuci.config.base import Name, Section
+from npuci.config.known_failures import Text
 from npuci.evidence.slowdown import Sensitivity
 
 Dtype = Literal["float16", "bfloat16", "float32", "float64", "hifloat32", "float8_e4m3", "float8_e5m2"]
@@ -61,20 +62,37 @@ class Precision(Standard):
         return self
 
 
+class AcceptEntry(Section):
+    """An intended slowdown. It counts only for the change that adds it, and may be deleted once that is merged."""
+
+    op: Text
+    """The op's name. `*` and `?` are wildcards."""
+    test: Text
+    """The test's name, or the timing's as the job's message gives it. `*` and `?` are wildcards."""
+    up_to: float = Field(gt=0, lt=1000)
+    """The largest slowdown that is accepted: 0.2 is 20%."""
+    reason: Text
+    """What it buys. Reports show it."""
+    target: Name | None = None
+    """The target, or the matrix of targets, on which it is accepted. Default: all."""
+
+
 class Performance(Section):
     """When a slowdown counts as a regression."""
 
     min_slowdown: float = Field(default=Sensitivity().min_slowdown, gt=0, lt=5)
-    """The smallest slowdown that counts: 0.1 is 10%."""
+    """The smallest slowdown that counts: 0.03 is 3%."""
     significance: float = Field(default=Sensitivity().significance, gt=0, lt=0.5)
-    """How seldom noise alone may look like the slowdown: the p-value to stay below."""
-    rounds: int = Field(default=5, ge=1, le=50)
-    """With `--compare`: how many processes measure the base, and how many the head."""
+    """How seldom noise alone may make a job look slower, however many timings it has."""
+    rounds: int = Field(default=Sensitivity().rounds, ge=1, le=50)
+    """How many processes may measure the base, and how many the head. They stop once the answer is clear."""
     gate: Literal["compare", "history", "never"] = "compare"
-    """Which regressions fail a job: those that `--compare` finds, also those against main's history, or none."""
+    """Which regressions fail a job: those measured beside the base, also those against main's history, or none."""
     gate_emulated: bool = False
     """Let the emulator's timings fail a job too."""
+    accept: list[AcceptEntry] = []
+    """Intended slowdowns, which fail no job."""
 
     @property
     def sensitivity(self) -> Sensitivity:
-        return Sensitivity(self.min_slowdown, self.significance)
+        return Sensitivity(self.min_slowdown, self.significance, self.rounds)

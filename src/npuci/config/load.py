@@ -84,6 +84,7 @@ def load_config(root: Path | None = None, pools: Mapping[str, Pool] | None = Non
             raise UsageError(f"{document.where(*path)}: there is no pool '{pool}'. {remedy}")
     named: list[tuple[KeyPath, str | None]] = []
     named += [(("known_failures", i, "target"), entry.target) for i, entry in enumerate(pipeline.known_failures)]
+    named += [(("performance", "accept", i, "target"), e.target) for i, e in enumerate(pipeline.performance.accept)]
     named += [(("steps", name, "targets"), target) for name, step in pipeline.steps.items() for target in step.targets]
     for key, name in named:
         if name and not pipeline.targets_named(name):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from npuci.results.measurements import Timing
@@ -23,27 +23,26 @@ def valid_timings(cases: Iterable[Case], profile: Iterable[Timing]) -> dict[str,
     return timings((case for case in cases if not case.failed), profile)
 
 
-def pool_rounds(processes: Sequence[Sequence[Case]]) -> tuple[Case, ...]:
-    """Give the first process's cases the timing samples of every process. Each one's samples stay a group."""
-    if not processes:
-        return ()
-    later = _rounds_by_name(timings(cases) for cases in processes[1:])
-
-    def pooled(case: Case) -> Case:
-        extended = [
-            replace(each, rounds=each.rounds + later[case.title(each.name), each.clock]) for each in case.timings
-        ]
-        return replace(case, timings=tuple(extended))
-
-    return tuple(map(pooled, processes[0]))
+def on_clocks(cases: Iterable[Case], clocks: Container[str]) -> tuple[Case, ...]:
+    """Return the cases with only those of their timings that these clocks took."""
+    return tuple(replace(case, timings=tuple(each for each in case.timings if each.clock in clocks)) for case in cases)
 
 
-def pool_profiles(processes: Sequence[Sequence[Timing]]) -> tuple[Timing, ...]:
-    """Give the first process's kernels the samples of every process."""
-    if not processes:
-        return ()
-    later = _rounds_by_name(timings((), profile) for profile in processes[1:])
-    return tuple(replace(kernel, rounds=kernel.rounds + later[kernel.name, kernel.clock]) for kernel in processes[0])
+def with_rounds(cases: Iterable[Case], processes: Iterable[Sequence[Case]]) -> tuple[Case, ...]:
+    """Give the cases the samples of these processes, a group for each, where those have measured the same."""
+    found = _rounds_by_name(map(timings, processes))
+
+    def retimed(case: Case) -> Case:
+        own = (replace(each, rounds=found[case.title(each.name), each.clock] or each.rounds) for each in case.timings)
+        return replace(case, timings=tuple(own))
+
+    return tuple(map(retimed, cases))
+
+
+def kernels_with_rounds(profile: Iterable[Timing], processes: Iterable[Sequence[Timing]]) -> tuple[Timing, ...]:
+    """Do the same for the kernels of a profile."""
+    found = _rounds_by_name(timings((), each) for each in processes)
+    return tuple(replace(kernel, rounds=found[kernel.name, kernel.clock] or kernel.rounds) for kernel in profile)
 
 
 def _rounds_by_name(processes: Iterable[Mapping[str, Timing]]) -> dict[tuple[str, str], Rounds]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from npuci.errors import CancelledError
+from npuci.evidence.slowdown import Sensitivity
 from npuci.results.events import Activity, Output, Phase, StepEvent
 from npuci.results.known_failures import KnownFailure
 from npuci.results.measurements import Timing
@@ -75,11 +76,18 @@ class CommandSpec(StepSpec):
 
 @dataclass(frozen=True)
 class Comparison:
-    """The base commit's side of `--compare`."""
+    """The base commit's side of a step that runs both sides."""
 
     files: str
-    artifacts: tuple[str, ...]
-    rounds: int
+    artifacts: tuple[str, ...] = ()
+    sensitivity: Sensitivity = field(default_factory=Sensitivity)
+
+
+class Retiming(NamedTuple):
+    """What a step is told that only times a job beside the base's side of its `comparison`."""
+
+    suspects: tuple[str, ...]  # the timings that must be settled
+    profiled: bool  # some are a profile's, which any test may have written
 
 
 class Exploration(NamedTuple):
@@ -125,6 +133,7 @@ class TestSpec(StepSpec):
     comparison: Comparison | None = None
     shell_variables: tuple[str, ...] = ()  # the names of those that the tests mention, and the user's shell has
     exploration: Exploration | None = None  # to generate cases in place of testing
+    retiming: Retiming | None = None  # to take only timings, of tests that have passed
     keyword: str = ""  # run only the tests that match it, as pytest's -k does
     stop_at_failure: bool = False
     shard: Shard | None = None

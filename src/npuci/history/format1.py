@@ -92,6 +92,6 @@ def _assessment(job: JobResult, brief: dict[str, Any]) -> Assessment:
     return Assessment(
         findings=tuple(sorted(findings, key=lambda finding: finding.kind.rank)),
         failing_since=Onset(**brief["since"]) if brief["since"] else None,
-        shifts=tuple(side_by_side(base, timings(job.cases, job.profile), Sensitivity())),
+        shifts=tuple(side_by_side(base, timings(job.cases, job.profile), Sensitivity(min_slowdown=0.1, rounds=5))),
         too_slow=job.status is Status.FAILED and job.message.startswith(_TOO_SLOW),
     )

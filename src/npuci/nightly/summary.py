@@ -133,6 +133,8 @@ def _changes_of(assessment: Assessment) -> Iterator[tuple[str, str]]:
     """The groups that a job of any status may be in."""
     if slower := [shift for shift in assessment.shifts if shift.slower]:
         yield "slower", str(slower[0])
+    elif creeping := assessment.text_of(FindingKind.CREEPING):
+        yield "slower", creeping
     if assessment.drifts:
         yield "less_precise", str(assessment.drifts[0])
     yield from ((_GROUP_OF[finding.kind], finding.text) for finding in assessment.findings if finding.kind in _GROUP_OF)

@@ -78,7 +78,10 @@ def _of_repo(before: Project, after: Project) -> Iterator[str]:
         hidden = (path for path in after.tree.paths if after.ignored(path) and not before.ignored(path))
         if path := next(hidden, ""):
             yield f"ignores {path}"
-    if old.performance != new.performance:
+    for accepted in new.performance.accept:
+        if accepted not in old.performance.accept:
+            yield f"accepts a slowdown in {accepted.test} of {accepted.op}"
+    if old.performance.model_dump(exclude={"accept"}) != new.performance.model_dump(exclude={"accept"}):
         yield "changes what counts as a slowdown"
     if new.generated_cases.seconds < old.generated_cases.seconds:
         yield "gives generated cases less time"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from npuci.results.diagnosis import Commit
 from npuci.results.measurements import format_microseconds
@@ -19,6 +20,7 @@ class FindingKind(StrEnum):
     UNTESTED = "untested"
     EXPIRED = "expired"  # a test fails whose entry in `known_failures` has run out
     SLOWER = "slower"
+    CREEPING = "creeping"  # slowdowns that were too small to count have added up
     LESS_PRECISE = "margin"
     FEWER_TESTS = "fewer-tests"
     UNREACHED = "unreached"  # changed lines that its tests did not run
@@ -44,6 +46,7 @@ class FindingKind(StrEnum):
 # Neither a job's status nor its message or notes tell of these, so reports list them apart.
 WARNINGS = (
     FindingKind.EXPIRED,
+    FindingKind.CREEPING,
     FindingKind.LESS_PRECISE,
     FindingKind.FEWER_TESTS,
     FindingKind.UNREACHED,
@@ -60,6 +63,7 @@ _LABELS = {
     FindingKind.UNTESTED: "Untested",
     FindingKind.EXPIRED: "No longer excused",
     FindingKind.SLOWER: "Slower",
+    FindingKind.CREEPING: "Slower in small steps",
     FindingKind.LESS_PRECISE: "Precision margin shrinking",
     FindingKind.FEWER_TESTS: "Fewer tests",
     FindingKind.UNREACHED: "Changed lines that no test ran",
@@ -92,6 +96,7 @@ class Shift:
     p: float  # the chance that noise alone moves it this far in this direction
     slower: bool  # a regression
     faster: bool
+    hidden: float = 0.0  # where noise leaves it open whether it is slower: the largest slowdown that is plausible
 
     @property
     def ratio(self) -> float:
@@ -100,6 +105,14 @@ class Shift:
     def __str__(self) -> str:
         before, after = format_microseconds(self.before), format_microseconds(self.after)
         return f"{self.test}: {before} → {after} ({self.ratio - 1:+.0%})"
+
+
+class AcceptedSlowdown(NamedTuple):
+    """An entry of `performance.accept` that the change under test has added."""
+
+    test: str
+    up_to: float
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,16 +20,21 @@ class KnownFailure(NamedTuple):
     expired: bool = False
 
     def names(self, classname: str, name: str) -> bool:
-        """Whether the entry matches this test: with or without its parameters, and with any ending of its class."""
-        parts = _dotted(classname).split(".")
-        prefixes = ["", *(".".join(parts[start:]) + "." for start in range(len(parts)))]
-        endings = {_dotted(name), _dotted(name.partition("[")[0])}
-        return any(matches(_dotted(self.test), prefix + ending) for prefix in prefixes for ending in endings)
+        """Whether the entry matches this test."""
+        return names_test(self.test, classname, name)
 
     @property
     def excuse(self) -> str:
         """The reason, with the entry's last day if it has one."""
         return f"{self.reason} (until {self.until})" if self.until else self.reason
+
+
+def names_test(pattern: str, classname: str, name: str) -> bool:
+    """Whether a pattern matches this test: with or without its parameters, and with any ending of its class."""
+    parts = _dotted(classname).split(".")
+    prefixes = ["", *(".".join(parts[start:]) + "." for start in range(len(parts)))]
+    endings = {_dotted(name), _dotted(name.partition("[")[0])}
+    return any(matches(_dotted(pattern), prefix + ending) for prefix in prefixes for ending in endings)
 
 
 def matches(pattern: str, text: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from npuci.errors import Exit
 from npuci.results.diagnosis import Diagnosis
-from npuci.results.findings import WARNINGS, Drift, Finding, FindingKind, Onset, Shift
+from npuci.results.findings import WARNINGS, AcceptedSlowdown, Drift, Finding, FindingKind, Onset, Shift
 from npuci.results.known_failures import KnownFailure
 from npuci.results.measurements import Accuracy, Timing, WorstError
 
@@ -221,7 +221,7 @@ class JobResult:
     logs: tuple[tuple[str, str], ...] = ()  # (name, path below the reports folder): build, test, plog, ...
     rerun: str = ""  # the command that runs just this job
     inputs: str = ""  # digest of the job's files: equal digests mean equal code and tests
-    base_cases: tuple[Case, ...] = ()  # with --compare: the base commit's cases, measured on the same card
+    base_cases: tuple[Case, ...] = ()  # the base commit's cases, where it was timed on the same card
     deselected: int = 0  # tests that pytest collected and its options left out
     build_only: bool = False  # no test was to run, so a pass says only that it builds
     narrowed: bool = False  # some of its tests were left out, as by -k, so a pass is no news of the job
@@ -230,6 +230,7 @@ class JobResult:
     profile: tuple[Timing, ...] = ()  # the kernels in the profiler's files; no evidence that anything passed
     base_profile: tuple[Timing, ...] = ()  # with --compare
     known_failures: tuple[KnownFailure, ...] = ()  # the entries of pipeline.yaml that apply to it
+    accepted: tuple[AcceptedSlowdown, ...] = ()  # those that apply to it
     diagnosis: Diagnosis | None = None  # where a nightly followed up its failure
     assessment: Assessment | None = None  # None until it has been assessed
     steps: tuple[StepRecord, ...] = ()  # in order; none for a job that was imported or never began
@@ -262,7 +263,7 @@ class JobResult:
 
     @property
     def compared(self) -> bool:
-        """Whether `--compare` measured the base beside it."""
+        """Whether the base was timed beside it: with `--compare`, or since it looked slower."""
         return bool(self.base_cases or self.base_profile)
 
     @property

@@ -38,9 +38,10 @@ def with_base(command: str, base: str, options: Options) -> str:
     return command + changed + ("" if options.compare else f" --base {shlex.quote(base)}")
 
 
-def with_change(command: str) -> str:
-    """Adds `--changed` to a job's command, for a result that rests on what the base ran."""
-    return command if " --changed" in command else f"{command} --changed"
+def with_change(command: str, base: str) -> str:
+    """Adds `--changed` to a job's command, with any `base`, for a result that rests on what the base ran."""
+    command = command if " --changed" in command else f"{command} --changed"
+    return f"{command} --base {shlex.quote(base)}" if base and " --base " not in command else command
 
 
 def bisect_command(program: tuple[str, ...], job: JobId, *, whole_tree: bool) -> str:

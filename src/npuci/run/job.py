@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from npuci.analysis.status import conclude
+from npuci.analysis.speed import is_timed_on_card
+from npuci.analysis.status import EndedStep, conclude
 from npuci.engine.base import Engine
 from npuci.errors import UsageError
 from npuci.execute.specs import Caching, StepResult
@@ -32,6 +33,7 @@ from npuci.run.graph.step import JobGraph, Step, StepId, known
 from npuci.run.reading.reader import Reader
 from npuci.run.recorder import Past
 from npuci.run.request import Request
+from npuci.run.retiming import SpeedCheck
 from npuci.run.scheduler import StepScheduler, result_of_fault
 from npuci.run.secrets import admit
 
@@ -67,13 +69,15 @@ class JobRunner:
             await self.scheduler.run(graph.steps, rank, follower)
             for step in graph.steps:
                 results[step.id] = await self._with_remedy(step, results[step.id])
-            if check := await self._check_against_base(job, graph):
-                told = replace(graph.blank, rerun=with_change(graph.blank.rerun))
-                graph = replace(graph, blank=told, steps=(*check.steps, *graph.steps))
-                try:
-                    await self.scheduler.run(check.steps, rank, follower)
-                finally:
-                    results |= check.amended(results)
+            # Each of these adds steps only if the results so far raise a suspicion.
+            for suspect in (self._check_against_base, self._check_speed):
+                if check := await suspect(job, graph):
+                    told = replace(graph.blank, rerun=with_change(graph.blank.rerun, self._named_base))
+                    graph = replace(graph, blank=told, steps=(*check.steps, *graph.steps))
+                    try:
+                        await self.scheduler.run(check.steps, rank, follower)
+                    finally:
+                        results |= check.amended(results)
             if self.request.options.export and (artifacts := self._artifacts(graph)):
                 await self.engine.fetch(artifacts)
                 folders = self.request.options.export, self.request.options.export_shared
@@ -124,6 +128,11 @@ class JobRunner:
 
         return replace(graph, steps=tuple(map(limited, graph.steps)))
 
+    @property
+    def _named_base(self) -> str:
+        """The base that a command must name to repeat this run. On main, `--changed` alone finds no change."""
+        return self.info.base if self.info.baseline else ""
+
     async def _check_against_base(self, job: AnyJob, graph: JobGraph) -> BaseCheck | None:
         if isinstance(job, StepJob) or self.request.options.keyword or not (self.changed and self.past.cases_on_main):
             return None
@@ -131,6 +140,19 @@ class JobRunner:
         if not (suspicion := Suspicion.of(graph.steps, self.scheduler.results, on_main, self.changed)):
             return None
         return await self._read(partial(suspicion.check, job))
+
+    async def _check_speed(self, job: AnyJob, graph: JobGraph) -> SpeedCheck | None:
+        options, settings = self.request.options, self.request.config.pipeline.performance
+        is_wanted = settings.gate != "never" and not (options.compare or options.quick)
+        if isinstance(job, StepJob) or not (is_wanted and self.changed and self.past.suspects):
+            return None
+        ended = [EndedStep(s.id.name, s.role, self.scheduler.results[s.id], s.of_gate, s.optional) for s in graph.steps]
+        so_far = conclude(graph.blank, ended, by_keyword=bool(options.keyword), may_be_untested=False)
+        if so_far.status is not Status.PASSED or not is_timed_on_card(so_far):
+            return None
+        if not (suspects := await self.past.suspects(so_far)):
+            return None
+        return await self._read(partial(SpeedCheck.of, job, so_far, graph.steps, suspects, settings.sensitivity))
 
     async def _read(self, question: Callable[[Reader], T]) -> T:
         """Ask the reader, for one job at a time and in their order, while the first ones already run."""

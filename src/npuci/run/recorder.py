@@ -9,7 +9,10 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from npuci.analysis.assessor import Assessor
+from npuci.analysis.baseline import LOOK_BACK, figures_on_main
+from npuci.analysis.speed import suspects
 from npuci.errors import NpuciError, UsageError, describe
+from npuci.history.points import Points
 from npuci.history.records import Lane, Series
 from npuci.history.store import History
 from npuci.plan.model import AnyJob, Job, Plan
@@ -30,6 +33,7 @@ class Past:
     test_seconds: Mapping[Series, Mapping[str, float]] = field(default_factory=dict)  # of the jobs with shards
     done: Sequence[JobResult] = ()  # of a nightly that is resumed: the jobs that do not run again
     cases_on_main: Callable[[Series], Awaitable[Sequence[Case]]] | None = None  # gives those of main's last result
+    suspects: Callable[[JobResult], Awaitable[Sequence[str]]] | None = None  # gives the timings that look slower
 
 
 def unstarted_result(job: AnyJob) -> JobResult:
@@ -88,7 +92,14 @@ class Recorder:
         sharded = [job for job in jobs if isinstance(job, Job) and job.op.builder.test.shards > 1]
         series = [Series(*job.id, emulated) for job in sharded for emulated in (False, True)]
         seconds = await self.in_turn(lambda: {each: self.history.test_seconds(each) for each in series})
-        return Past(sorted(jobs, key=urgency), seconds, cases_on_main=self._cases_on_main)
+        return Past(sorted(jobs, key=urgency), seconds, cases_on_main=self._cases_on_main, suspects=self._suspects)
+
+    async def _suspects(self, job: JobResult) -> Sequence[str]:
+        def read() -> Sequence[str]:
+            runs = figures_on_main(job, self.history, LOOK_BACK)
+            return suspects(Points.of(job), runs, self._pipeline.performance.sensitivity)
+
+        return await self.in_turn(read)
 
     async def _cases_on_main(self, series: Series) -> Sequence[Case]:
         def read() -> Sequence[Case]:

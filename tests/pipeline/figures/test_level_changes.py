@@ -7,13 +7,15 @@ from npuci.analysis.baseline import LOOK_BACK
 from npuci.analysis.levels import level_changes
 from npuci.evidence.slowdown import Sensitivity, Spread, against_runs
 
+TEN_PERCENT = Sensitivity(min_slowdown=0.1)
+
 
 def series(medians, width=0.02, samples=30):
     return [Spread(median, median * (1 - width), median * (1 + width), samples) for median in medians]
 
 
 def found(medians, clock="device", **spread):
-    changes = level_changes(series(medians, **spread), clock, Sensitivity())
+    changes = level_changes(series(medians, **spread), clock, TEN_PERCENT)
     return [(change.index, round(100 * (change.ratio - 1))) for change in changes]
 
 
@@ -48,6 +50,11 @@ def test_runs_that_agree_overrule_their_wide_quartiles():
 )
 def test_a_change_is_put_at_the_run_since_which_it_has_lasted(medians, changes):
     assert found(medians) == changes
+
+
+def test_by_default_a_change_of_4_percent_is_found_and_one_of_2_is_not():
+    for level, count in ((104, 1), (102, 0)):
+        assert len(level_changes(series([100] * 5 + [level] * 5), "cold", Sensitivity())) == count
 
 
 def test_the_emulator_needs_a_larger_change():
@@ -98,11 +105,11 @@ def test_a_run_that_was_judged_slower_is_where_the_change_is_from_then_on():
     for _ in range(200):
         edge, noise = rng.randint(5, 30), rng.uniform(0.002, 0.015)
         runs = series(noisy(rng, [100] * edge + [100 * rng.uniform(1.05, 1.5)] * 10, noise))
-        judged = against_runs("", runs[edge], runs[:edge][-LOOK_BACK:], Sensitivity(), "device").slower
-        that_night = level_changes(runs[: edge + 1], "device", Sensitivity())
+        judged = against_runs("", runs[edge], runs[:edge][-LOOK_BACK:], TEN_PERCENT, "device").slower
+        that_night = level_changes(runs[: edge + 1], "device", TEN_PERCENT)
         assert [change.index for change in that_night] == ([edge] if judged else [])
         if judged:
             slower += 1
             for end in range(edge + 2, len(runs) + 1):
-                assert [change.index for change in level_changes(runs[:end], "device", Sensitivity())] == [edge]
+                assert [change.index for change in level_changes(runs[:end], "device", TEN_PERCENT)] == [edge]
     assert slower > 150

@@ -8,6 +8,7 @@ import pytest
 from support.cards import FakeHost
 from support.hub import Lab
 from support.repo import wait_until
+from support.timed import SCRIPT
 from temporalio.api.workflowservice.v1 import ListWorkersRequest
 from temporalio.service import RPCError
 
@@ -126,3 +127,16 @@ def test_clients_leave_temporals_rationed_list_of_workers_to_the_hub(served):
         asyncio.run(list_workers())
     (runner,) = (runner for runner in hub.roster().runners if runner.pool == served.pool)
     assert [(card.id, card.usable) for card in runner.cards] == [("0", True), ("1", True)]
+
+
+def test_each_variant_that_looks_slower_is_timed_beside_one_build_of_the_base(served):
+    repo = served.repo("add", name="timed")
+    repo.write({"check.sh": SCRIPT})
+    repo.configure(pools={served.pool: {"device": "ascend"}}, ops={"add": {"variants": {"a": {}, "b": {}}}})
+    repo.set_step("test", timeout=60)
+    repo.commit()
+    repo.append(repo.kernel("add"), "// TIME 105")
+    jobs = repo.npuci("ci", "--changed", "--targets", "atlas-a2").expect(1).jobs.values()
+    assert ["100 µs → 105 µs" in job["message"] for job in jobs] == [True, True]
+    builds = [step["reused"] for job in jobs for step in job["steps"] if step["name"] == "compare-build"]
+    assert sorted(builds) == [False, True]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from npuci.evidence.sorts import Remains, read_all
-from npuci.evidence.timings import pool_profiles, pool_rounds, timings
 from npuci.execute.artifacts import laid_together
 from npuci.execute.cache.footprint import Footprint
 from npuci.execute.environments.base import Lease, read_plog
@@ -21,11 +21,11 @@ from npuci.execute.testing.evidence import TestRunner
 from npuci.execute.testing.generated import explore
 from npuci.execute.testing.libraries import SHARED_LIBRARY, built_libraries, built_packages
 from npuci.execute.testing.preparation import Logs, run_preparation
+from npuci.execute.testing.turns import in_turns
 from npuci.execute.testing.verdict import judge
 from npuci.execute.testing.withheld import Withheld
 from npuci.execute.workspace import fresh_workspace
-from npuci.results.events import Phase
-from npuci.results.model import Outcome, Status
+from npuci.results.model import Status
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,10 @@ class TestWork:
         if asked := self.spec.exploration:
             found = explore(head, base.workspace if isinstance(base, TestRunner) else None, asked, self.pool.store)
             return replace(found, place=lease.place if lease else found.place)
-        result = self._test(head)
-        if base and self.spec.comparison and result.status is Status.PASSED:
-            if not _has_timings(result):
-                result = _not_compared(result, "the job has no benchmark.")
-            elif isinstance(base, StepResult):
-                result = _unmeasured(result, base, "base")
-            else:
-                result = self._compare(head, replace(base, lease=lease), self.spec.comparison.rounds, result)
+        result = StepResult(status=Status.PASSED) if self.spec.retiming else self._test(head)
+        if base and result.status is Status.PASSED:
+            other = base if isinstance(base, StepResult) else partial(self._turn, replace(base, lease=lease))
+            result = in_turns(self.spec, result, partial(self._turn, head), other, self.control)
         return replace(result, place=lease.place if lease else result.place, logs=(*logs, *result.logs))
 
     @contextmanager
@@ -91,6 +87,11 @@ class TestWork:
             runner = TestRunner(spec, workspace, environment, None, libraries, packages, self.footprint, self.control)
             yield runner, logs
 
+    def _turn(self, runner: TestRunner) -> StepResult:
+        """Runs one side's benchmarks. What a pass must print may come from the other tests."""
+        only_benchmarks = not (self.spec.retiming and self.spec.retiming.profiled)
+        return replace(self, spec=replace(self.spec, require=()))._test(runner, only_benchmarks=only_benchmarks)
+
     def _test(self, runner: TestRunner, *, only_benchmarks: bool = False) -> StepResult:
         log = Log(None if only_benchmarks else lambda text: self.control.show(runner.workspace.tidy(text)))
         evidence = runner.gather(log, only_benchmarks=only_benchmarks)
@@ -105,60 +106,6 @@ class TestWork:
         notes += warnings_of(runner.workspace)[:_MOST_NOTES]
         gathered = read_all(Remains(runner.workspace.left, output))
         return replace(result, profile=tuple(evidence.profile), logs=logs, notes=notes, evidence=gathered)
-
-    def _compare(self, head: TestRunner, base: TestRunner, rounds: int, result: StepResult) -> StepResult:
-        """Measure base and head in turn on the leased card. Each goes first as often, so that drift favours neither."""
-        of_head = [result]
-        of_base: list[StepResult] = []
-        for number in range(rounds):
-            self.control.say(Phase.TESTING, f"comparing with the base, round {number + 1} of {rounds}")
-            for runner in (head, base) if number % 2 else (base, head):
-                turn = self._test(runner, only_benchmarks=True)
-                if turn.status in (Status.PASSED, Status.UNTESTED) and _has_timings(turn):
-                    (of_head if runner is head else of_base).append(turn)
-                elif runner is head and turn.status in (Status.FAILED, Status.ERROR):
-                    return turn
-                elif runner is base and not of_base and _has_no_benchmark(turn, result):
-                    return _not_compared(result, "it has no benchmark yet.")
-                else:
-                    return _unmeasured(result, turn, "head" if runner is head else "base")
-        return replace(
-            result,
-            cases=pool_rounds([turn.cases for turn in of_head]),
-            base_cases=pool_rounds([turn.cases for turn in of_base]),
-            profile=pool_profiles([turn.profile for turn in of_head]),
-            base_profile=pool_profiles([turn.profile for turn in of_base]),
-        )
-
-
-def _has_timings(result: StepResult) -> bool:
-    return bool(timings(result.cases, result.profile))
-
-
-def _has_no_benchmark(base: StepResult, head: StepResult) -> bool:
-    """Tells whether the base's turn had nothing to measure. A skip may have been its benchmark."""
-    if base.status not in (Status.PASSED, Status.UNTESTED) or base.unsupported:
-        return False
-    skipped_by_head = {case.id for case in head.cases if case.outcome is Outcome.SKIPPED}
-    return all(case.id in skipped_by_head for case in base.cases if case.outcome is Outcome.SKIPPED)
-
-
-def _not_compared(result: StepResult, why: str) -> StepResult:
-    return replace(result, notes=(*result.notes, f"Not compared with the base: {why}"))
-
-
-def _unmeasured(result: StepResult, turn: StepResult, side: str) -> StepResult:
-    """Returns the result of tests that passed, where the comparison that was asked for could not be made."""
-    message = (
-        f"The tests passed, but their speed could not be compared, since the {side}'s benchmarks gave no timings. "
-        f"Mend them, or run without --compare.\n{turn.message}"
-    )
-    return replace(
-        result,
-        status=Status.ERROR if turn.status is Status.ERROR else Status.FAILED,
-        message=message.strip(),
-        logs=(*result.logs, *((f"{side}-{name}", digest) for name, digest in turn.logs)),
-    )
 
 
 _NOTE = "npu.note"  # a JUnit property whose value becomes a note of the job

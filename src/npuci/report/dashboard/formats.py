@@ -30,6 +30,7 @@ FINDINGS = {
     FindingKind.UNTESTED: ("○", "odd"),
     FindingKind.EXPIRED: ("◷", "warn"),
     FindingKind.SLOWER: ("▲", "warn"),
+    FindingKind.CREEPING: ("↗", "warn"),
     FindingKind.LESS_PRECISE: ("◔", "warn"),
     FindingKind.FEWER_TESTS: ("↓", "warn"),
     FindingKind.UNREACHED: ("◌", "warn"),

@@ -14,6 +14,7 @@ from npuci.kinds import KINDS
 from npuci.plan.model import Job
 from npuci.results.model import JobResult, Role, Status
 from npuci.run.commands import with_base
+from npuci.run.graph.accepted import accepted_of
 from npuci.run.graph.known_failures import known_failures_of
 from npuci.run.graph.scrutiny import OwnCode, search_seconds, search_spec
 from npuci.run.graph.shards import split
@@ -135,8 +136,8 @@ def test(layout: JobLayout) -> Iterator[Step]:
     if options.compare and staged.base and not layout.is_gate:
         base = _build_step(layout, staged.base.build, Role.BASE, "base-")
         yield replace(base, needs=tuple(replace(need, use=Use.NOTHING) for need in base.needs))  # none of the head's
-        rounds = layout.request.config.pipeline.performance.rounds
-        spec = replace(spec, comparison=Comparison(staged.base.test.files, (), rounds))
+        sensitivity = layout.request.config.pipeline.performance.sensitivity
+        spec = replace(spec, comparison=Comparison(staged.base.test.files, (), sensitivity))
     step = replace(layout.step("test", Role.TEST, spec), optional=layout.host_tests_suffice)
     # A comparison needs one card. On the whole tree, as in the nightly, the tests also meet each other as by hand.
     if job.op.builder.test.shards == 1 or spec.comparison or options.whole_tree:
@@ -199,6 +200,7 @@ def graph_of_op(
         inputs=staged.inputs,
         build_only=options.build_only or job.target.build_only or (job.host_only and not staged.host_test),
         known_failures=known_failures_of(job, pipeline),
+        accepted=accepted_of(job, pipeline, staged.accepted),
     )
     layout = JobLayout(job, placement, staged, blank, request, reader, test_seconds.get(Series.of(blank), {}))
     has_all_it_needs = job.target.build_only or bool(staged.lacks and layout.host_tests_suffice)

@@ -45,7 +45,7 @@ def search_spec(job: Job, staged: Staged, seconds: float, request: Request) -> T
         base=key_of(base.build.files, base.test.files) if base else "",
         rerun=shlex.join([*request.program, "ci", "--ops", job.op.name, "--targets", job.target_name]),
     )
-    comparison = Comparison(base.test.files, (), rounds=0) if base else None
+    comparison = Comparison(base.test.files) if base else None
     return replace(staged.test, exploration=exploration, comparison=comparison)
 
 

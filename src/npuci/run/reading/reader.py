@@ -12,6 +12,7 @@ from npuci.engine.base import Placement, StandIn
 from npuci.errors import UsageError
 from npuci.execute.cache.store import Store
 from npuci.execute.specs import CommandSpec
+from npuci.plan.accepted import newly_accepted
 from npuci.plan.edits import EditFinder
 from npuci.plan.lint import lint_job
 from npuci.plan.model import Job, Plan, StepJob
@@ -82,6 +83,7 @@ class DirectReader:
         self._head = project
         self._base: Project | None = None
         self._edits: EditFinder | None = None
+        self._accepted: tuple[int, ...] = ()
         self._stager = cache(lambda project: Stager(project, self.store, whole_tree=request.options.whole_tree))
 
     @property
@@ -100,6 +102,7 @@ class DirectReader:
                 base = merge_base(project, base_ref(config, selection, origin.base))
         self._base = project.at(base) if base and plan.jobs else None
         self._edits = EditFinder(self._base.tree, project.tree) if self._base else None
+        self._accepted = newly_accepted(config.pipeline, self._base.tree) if self._base else ()
         changed = tuple(sorted(self._edits.differing)) if self._edits else ()
         return Planned(plan, self._info(plan), full_matrix(project), base if options.compare else "", changed)
 
@@ -114,6 +117,7 @@ class DirectReader:
             return staged
         files = self.store.manifest(staged.build.files).keys() | self.store.manifest(staged.test.files).keys()
         staged = replace(staged, edits=self._edits.among([path for path in files if not is_within(path, job.op.tests)]))
+        staged = replace(staged, accepted=self._accepted)
         compares = self._request.options.compare and placement.stand_in is not StandIn.GATE
         searches = (
             placement.device == "emulator" and staged.edits.base and search_seconds(job, staged.edits, self._request)

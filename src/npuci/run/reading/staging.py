@@ -44,6 +44,7 @@ class Staged:
     inputs: str  # digest of the files of all the steps
     base: Staged | None = None  # the same at the base commit, if that has the job and a step needs it
     edits: Edits = field(default_factory=Edits)  # of the files of its build and its tests, but for the tests themselves
+    accepted: tuple[int, ...] = ()  # the positions of the entries of `performance.accept` that the change adds
 
 
 def _varied(job: Job) -> JudgedStep:
