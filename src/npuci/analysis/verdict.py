@@ -24,11 +24,16 @@ class Proof:
     reused: bool = False
     whole_tree: bool = False  # its steps had every file, as in a nightly
     passed_before: bool = False  # an earlier result with these inputs passed, and so may be in the cache
+    too_slow: bool = False  # its tests passed, and it failed as slower than its base
+    had_base: bool = False  # its run had a base, without which no run can find that
 
     @classmethod
     def of(cls, result: JobResult, inputs: str = "", *, whole_tree: bool = False) -> Proof:
         verdict = Verdict.PASSED if result.ok else Verdict.FAILED if result.at_fault else Verdict.ERROR
-        return cls(result.id, inputs, verdict, _word_for(result), result.emulated, result.reused, whole_tree)
+        too_slow = result.assessed.too_slow and result.compared
+        return cls(
+            result.id, inputs, verdict, _word_for(result), result.emulated, result.reused, whole_tree, too_slow=too_slow
+        )
 
     @property
     def strength(self) -> int:
@@ -41,11 +46,13 @@ class Proof:
         return self.verdict is Verdict.FAILED and (self.whole_tree or self.passed_before)
 
 
-def proofs_from(result: JobResult, needs: Iterable[NeededJob], *, whole_tree: bool) -> list[Proof]:
+def proofs_from(result: JobResult, needs: Iterable[NeededJob], *, whole_tree: bool, had_base: bool) -> list[Proof]:
     """What a result proves of its job's needs. One that left tests out counts only where host tests suffice."""
     met = (need for need in needs if need.host_only or not result.narrowed)
     return [
-        Proof.of(result, need.inputs, whole_tree=whole_tree) for need in met if result.status is not Status.CANCELLED
+        replace(Proof.of(result, need.inputs, whole_tree=whole_tree), had_base=had_base)
+        for need in met
+        if result.status is not Status.CANCELLED
     ]
 
 
@@ -53,6 +60,8 @@ def prevailing(old: Proof | None, new: Proof) -> Proof:
     """Of two proofs for the same inputs, the one that decides: the newer, unless it is weaker."""
     if old is None or new.strength != old.strength:
         return max(new, old or new, key=lambda proof: proof.strength)
+    if new.verdict is Verdict.PASSED and old.too_slow and not new.had_base:
+        return old
     stands_on_whole_tree = old.verdict is Verdict.FAILED and old.whole_tree
     if new.verdict is Verdict.PASSED and old.is_contested and (new.reused or stands_on_whole_tree > new.whole_tree):
         return old

@@ -33,6 +33,8 @@ def but(proof, **fields):
         ([but(PASS, inputs="other")], "error"),
         ([FAIL, PASS], "passed"),
         ([PASS, FAIL], "failed"),
+        ([but(FAIL, too_slow=True), PASS], "failed"),
+        ([but(FAIL, too_slow=True), but(PASS, had_base=True, reused=True)], "passed"),
         ([PASS, ERROR, but(FAIL, emulated=True), but(FAIL, inputs="other")], "passed"),
         ([FAIL, but(PASS, emulated=True)], "failed"),
         ([PASS, FAIL, but(PASS, reused=True)], "failed"),
@@ -129,6 +131,12 @@ KNOWN = {"op": "add", "test": "test_*", "reason": "a bug", "until": "2040-01-01"
         ),
         (lambda repo: repo.configure(generated_cases={"seconds": 0}), "gives generated cases less time"),
         (lambda repo: repo.configure(coverage={}), "no longer requires that changed lines run"),
+        (
+            lambda repo: repo.configure(
+                performance={"accept": [{"op": "add", "test": "t", "up_to": 1, "reason": "r"}]}
+            ),
+            "accepts a slowdown in t of add",
+        ),
         (lambda repo: repo.configure(known_failures=[]), None),
         (lambda repo: repo.configure(known_failures=[KNOWN | {"until": "2039-01-01", "reason": "reworded"}]), None),
         (lambda repo: repo.set_step("test", timeout=5, forbid="nan"), None),

@@ -8,6 +8,7 @@ from busy_forge import JOINS, armed, busy_forge
 from forge.fake_forge import Reply, serving
 from hosted import ENVIRON
 from support.server import BEARER, Server, eventually
+from support.timed import ACCEPTED, SCRIPT
 
 
 @pytest.fixture
@@ -184,6 +185,26 @@ def test_a_pull_request_that_weakens_its_proof_waits_for_a_maintainer(forge, ser
     assert server.ended(pr=pool).verdict != "passed"
 
     forge.shows(forge.open(lambda repo: repo.set_step("test", timeout=900)), "success")
+
+
+def test_a_slowdown_fails_its_pull_request_until_it_is_accepted_and_no_later_one_is(forge, tmp_path):
+    forge.push(lambda repo: repo.write({"check.sh": SCRIPT}))
+    with serve(forge, tmp_path) as server:
+        slower = forge.open(None, head=forge.push({"mul": "// TIME 105"}, "topic", "main"))
+        forge.shows(slower, "failure", "mul")
+        start(server, ref="topic")  # it has no base, so its pass says nothing of speed
+        server.ended(event="manual")
+        quiet(server)
+        assert forge.check(slower)["state"] == "failure"
+
+        head = forge.update(slower, lambda repo: repo.configure(performance={"accept": [ACCEPTED | {"op": "mul"}]}))
+        forge.shows(slower, "pending", "It accepts a slowdown in test_speed of mul")
+        forge.say(slower, f"/npuci approve {head} pipeline")
+        forge.shows(slower, "success")
+        forge.say(slower, f"/npuci merge {head}")
+        eventually(lambda: forge.merged)
+        assert server.ended(commit=forge.tip(), event="push").verdict == "passed"
+        forge.shows(forge.open({"mul": "// TIME 109"}), "failure", "mul")
 
 
 def test_a_branchs_run_finishes_and_the_pushes_behind_it_share_the_next(forge, server):

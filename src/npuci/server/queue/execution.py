@@ -132,7 +132,8 @@ class Execution:
 
         def add(result: JobResult) -> None:
             with self._server.database.transaction():
-                for proof in proofs_from(result, needs.get(result.id, ()), whole_tree=whole_tree):
+                of_job, had_base = needs.get(result.id, ()), bool(self.run.since)
+                for proof in proofs_from(result, of_job, whole_tree=whole_tree, had_base=had_base):
                     assert candidate
                     for commit in self._verdicts.ledger.add(proof, candidate.owner):
                         if commit != self.run.commit or not self.run.has_checks:  # else it is told at the end
