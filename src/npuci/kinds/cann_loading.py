@@ -9,7 +9,9 @@ from npuci.kinds.cann_tables import changed_prototypes
 from npuci.repo.patterns import matcher
 
 # The plugins turn ONNX or TensorFlow models into graphs, which no example or system test does.
-_NEVER_LOADED = matcher(("common/src/framework", "**/framework/*_plugin.cpp", "torch_extension/tests", "scripts/opgen"))
+_PLUGINS = ("common/src/framework", "**/framework/*_plugin.cpp")
+_OF_FORGES = (".gitcode", ".gitee", ".github")
+_NEVER_LOADED = matcher((*_PLUGINS, *_OF_FORGES, "torch_extension/tests", "scripts/opgen"))
 _TORCH_EXTENSION = matcher(("torch_extension",))
 _PROTOTYPES = matcher(("common/*/op_graph/*_proto*.h",))
 _END_TO_END_CASES = "**/tests/st/**/ttk_e2e_*.csv"

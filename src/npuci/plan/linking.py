@@ -10,7 +10,7 @@ from functools import cache, partial
 
 from npuci.kinds.base import Op, Sources
 from npuci.plan.calls import code_built_together
-from npuci.plan.symbols import Sort, Symbol, scan_symbols
+from npuci.plan.symbols import SymbolSort, Symbol, scan_symbols
 from npuci.repo.graph import Graph, Layout
 from npuci.repo.patterns import holder_of
 from npuci.repo.references import HEADER_SUFFIXES
@@ -53,7 +53,7 @@ class _Linker:
         self._exported: dict[str, list[Definition]] = defaultdict(list)  # by bare name
         for file, symbols in self._symbols.items():
             for symbol in symbols if file not in tests and not file.endswith(HEADER_SUFFIXES) else ():
-                if symbol.sort not in (Sort.DEFINES, Sort.DECLARES):
+                if symbol.sort not in (SymbolSort.DEFINES, SymbolSort.DECLARES):
                     self._exported[symbol.bare_name].append((file, symbol))
         self._files_of = {op.name: tuple(filter(scanned.__contains__, sources.files(*op.sources))) for op in ops}
         self._linked_from = cache(lambda files: frozenset(self._link(files)))
@@ -79,20 +79,20 @@ class _Linker:
         for file in self._graph.closure(files):
             for symbol in self._symbols.get(file, ()):
                 visible[symbol.bare_name].append(symbol)
-        defined = {symbol.name for _, symbol in own if symbol.sort not in (Sort.DECLARES, Sort.MAY_EXPORT)}
+        defined = {symbol.name for _, symbol in own if symbol.sort not in (SymbolSort.DECLARES, SymbolSort.MAY_EXPORT)}
         words = {word for _, symbol in own for word in symbol.uses.split()}
         is_c = any(file.endswith(".c") for file in files)  # which may call what nothing declares
         for word in closure(words, lambda word: (used for s in visible.get(word, ()) for used in s.uses.split())):
             declared = {symbol.name for symbol in visible.get(word, ())} - defined
             definitions = self._exported.get(word.lstrip('"'), [])
-            sure = [(file, symbol) for file, symbol in definitions if symbol.sort != Sort.MAY_EXPORT]
+            sure = [(file, symbol) for file, symbol in definitions if symbol.sort != SymbolSort.MAY_EXPORT]
             for file, symbol in sure:
                 by_name = (is_c or word[0] == '"') and _is_plain(file, symbol) and symbol.name not in defined
                 if by_name or symbol.name in declared:
                     yield file
-            if not sure and declared and all(symbol.sort == Sort.DECLARES for symbol in visible[word]):
+            if not sure and declared and all(symbol.sort == SymbolSort.DECLARES for symbol in visible[word]):
                 yield from (file for file, _ in definitions)
 
 
 def _is_plain(file: str, symbol: Symbol) -> bool:
-    return symbol.sort == Sort.EXPORTS_PLAIN or (symbol.sort == Sort.EXPORTS and file.endswith(".c"))
+    return symbol.sort == SymbolSort.EXPORTS_PLAIN or (symbol.sort == SymbolSort.EXPORTS and file.endswith(".c"))

@@ -22,7 +22,7 @@ _IS_LOCAL = re.compile(r"\b(?:static|inline|constexpr|typedef|using|enum)\b")
 _INNER_DECLARATION = re.compile(r"\bextern\b([^;{]*);")
 
 
-class Sort(StrEnum):
+class SymbolSort(StrEnum):
     """Says what a piece of a file does with its name."""
 
     EXPORTS = "e"  # it defines it for the linker
@@ -47,14 +47,14 @@ class Symbol(NamedTuple):
 def scan_symbols(source: bytes) -> list[str]:
     """Gives a line for each Symbol, with tabs between its fields."""
     code = _STRING.sub(lambda match: f'"{match[1] or ""}"', c_code(text_of(source)))
-    macros = [Symbol(Sort.DEFINES, name, _uses(body)) for name, body in _DIRECTIVE.findall(code) if name]
+    macros = [Symbol(SymbolSort.DEFINES, name, _uses(body)) for name, body in _DIRECTIVE.findall(code) if name]
     code = _DIRECTIVE.sub("", code)
     if code.count("{") == code.count("}"):
         symbols = [symbol for piece in _pieces(f"{code};") for symbol in _symbols(*piece)]
     else:  # the branches of an #if open different braces, so anything may be a definition
         names = dict.fromkeys(re.findall(r"(\w+)\s*\(", code))
-        symbols = [Symbol(sort, name, "") for name in names for sort in (Sort.MAY_EXPORT, Sort.DECLARES)]
-        symbols.append(Symbol(Sort.DEFINES, "", _uses(code)))
+        symbols = [Symbol(sort, name, "") for name in names for sort in (SymbolSort.MAY_EXPORT, SymbolSort.DECLARES)]
+        symbols.append(Symbol(SymbolSort.DEFINES, "", _uses(code)))
     return ["\t".join(symbol) for symbol in (*macros, *symbols)]
 
 
@@ -84,21 +84,21 @@ def _symbols(scopes: list[str], head: str, body: str) -> Iterator[Symbol]:
     is_plain = '"C"' in scopes or '"C"' in head
     uses, outline = _uses(head + body), _outline(head)
     for inner in _INNER_DECLARATION.findall(body):
-        yield from (Symbol(Sort.DECLARES, name, "") for _, name in _names(_outline(inner)))
+        yield from (Symbol(SymbolSort.DECLARES, name, "") for _, name in _names(_outline(inner)))
     if body and (defined := _TYPE.search(outline)):
-        yield Symbol(Sort.DEFINES, defined[1], uses)
+        yield Symbol(SymbolSort.DEFINES, defined[1], uses)
         return
     is_declaration = not body and "=" not in head and ("@" in outline or "extern" in outline)
     if "" in scopes or _IS_LOCAL.search(outline):
-        sort = Sort.DEFINES
+        sort = SymbolSort.DEFINES
     else:
-        sort = Sort.DECLARES if is_declaration else Sort.EXPORTS_PLAIN if is_plain else Sort.EXPORTS
+        sort = SymbolSort.DECLARES if is_declaration else SymbolSort.EXPORTS_PLAIN if is_plain else SymbolSort.EXPORTS
     for qualifier, name in _names(outline):
         if name.isupper() and "@" in outline:
-            yield from (Symbol(Sort.MAY_EXPORT, word, "") for word in _WORD.findall(head))
-            yield Symbol(Sort.DEFINES, "", uses)
+            yield from (Symbol(SymbolSort.MAY_EXPORT, word, "") for word in _WORD.findall(head))
+            yield Symbol(SymbolSort.DEFINES, "", uses)
             continue
-        yield Symbol(sort, ("" if is_plain else prefix) + qualifier + name, "" if sort is Sort.DECLARES else uses)
+        yield Symbol(sort, ("" if is_plain else prefix) + qualifier + name, "" if sort is SymbolSort.DECLARES else uses)
         if qualifier:
             yield Symbol(sort, qualifier.split("::")[-2], uses)
 

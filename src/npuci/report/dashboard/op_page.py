@@ -21,7 +21,7 @@ from npuci.history.records import Series, StoredResult, TrendRow
 from npuci.report.dashboard.grid import GridEntry
 from npuci.report.dashboard.heatmap import Heatmap, heatmap_of
 from npuci.report.dashboard.names import short_names
-from npuci.report.dashboard.table import Line, lines_of, table_context
+from npuci.report.dashboard.table import TableLine, lines_of, table_context
 from npuci.report.dashboard.trends import chart_data, packed_points
 from npuci.results.model import RunInfo
 
@@ -34,7 +34,7 @@ class Panel:
 
     entry: GridEntry
     recorded: StoredResult
-    lines: dict[str, Line]
+    lines: dict[str, TableLine]
     heatmap: Heatmap
     logs: list[tuple[str, str]]  # the name and address of those that still exist
     recent: list[TrendRow]  # the results that led up to this one

@@ -32,7 +32,7 @@ HEADINGS = ("error", "MERE", "MARE", *CLOCKS.values(), "against base", "GB/s", "
 
 
 @dataclass(slots=True)
-class Line:
+class TableLine:
     """What one result has in one row."""
 
     case: Case | None  # None for a profiled kernel
@@ -41,23 +41,23 @@ class Line:
     shift: Shift | None = None  # with --compare
 
 
-def lines_of(job: JobResult) -> dict[str, Line]:
+def lines_of(job: JobResult) -> dict[str, TableLine]:
     """The job's rows, by the name of the test or measurement."""
     shifts = {shift.test: shift for shift in job.assessed.shifts} if job.compared else {}
-    lines: dict[str, Line] = {}
+    lines: dict[str, TableLine] = {}
     seen: Counter[str] = Counter()
     for case in sorted(job.cases, key=lambda case: (not case.bad, not case.failed)):
-        own = {test: Line(case, accuracy) for test, accuracy in accuracies([case]).items()}
+        own = {test: TableLine(case, accuracy) for test, accuracy in accuracies([case]).items()}
         for test, timing in timings([case]).items():
-            line = own.setdefault(test, Line(case))
+            line = own.setdefault(test, TableLine(case))
             line.timing, line.shift = timing, shifts.get(test)
-        for test, line in (own or {case.id: Line(case)}).items():
+        for test, line in (own or {case.id: TableLine(case)}).items():
             seen[test] += 1  # two suites may each have a test of this name
             lines[test if seen[test] == 1 else f"{test} #{seen[test]}"] = line
-    return lines | {kernel.name: Line(None, None, kernel, shifts.get(kernel.name)) for kernel in job.profile}
+    return lines | {kernel.name: TableLine(None, None, kernel, shifts.get(kernel.name)) for kernel in job.profile}
 
 
-def table_context(columns: Sequence[tuple[str, dict[str, Line]]]) -> dict[str, Any]:
+def table_context(columns: Sequence[tuple[str, dict[str, TableLine]]]) -> dict[str, Any]:
     """`columns` holds each result's CSS classes and its lines. Failing tests come first."""
     tests = dict.fromkeys(test for _, lines in columns for test in lines)
     failing = {test for _, lines in columns for test, line in lines.items() if line.case and line.case.failed}
@@ -76,7 +76,7 @@ def table_context(columns: Sequence[tuple[str, dict[str, Line]]]) -> dict[str, A
     return {"headings": headings, "rows": rows}
 
 
-def _cells(test: str, line: Line) -> Iterator[tuple[str, str]]:
+def _cells(test: str, line: TableLine) -> Iterator[tuple[str, str]]:
     yield "", _outcome(line.case) if line.case else ""
     if found := line.accuracy:
         if found.share is not None:
