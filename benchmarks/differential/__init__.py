@@ -76,8 +76,8 @@ def new_world(folder: Path, seed: int, npuci: Release) -> tuple[World, list[Edit
     edits = [edit for habit in habits for edit in habit(world)]
     if recipe.by_init and world.suits_init:
         world.repo.commit()
-        assert npuci.run(world.repo, "init") == 0, npuci.last_output
-    else:
+        assert npuci.run(world.repo, "init") == 0 or npuci.commit, npuci.last_output
+    if not (world.repo.root / "pipeline.yaml").exists():  # also where an earlier release's `init` finds no op
         world.write_pipeline()
     world.commit_main()
     edits.append(harmless_edit(world))
@@ -106,11 +106,11 @@ def try_edits(world: World, edits: list[Edit], seed: int, npuci: Release) -> Ite
         yield Outcome(seed, edit.name, by_hand, green)
 
 
-def outcomes(folder: Path, first_seed: int, npuci: Release, *, with_steps: bool) -> Iterator[Outcome]:
+def outcomes(folder: Path, first_seed: int, npuci: Release) -> Iterator[Outcome]:
     """Yield an endless series, from one repo after another."""
     for seed in count(first_seed):
         world, edits = new_world(folder / str(seed), seed, npuci)
-        if with_steps or "steps" not in world.top_keys:
+        if not npuci.commit or "steps" not in world.top_keys:
             yield from try_edits(world, edits, seed, npuci)
         world.remove()
 
@@ -130,7 +130,7 @@ def main(argv: list[str]) -> bool:
         log.seek(0)
         done = [Outcome(**json.loads(line)) for line in log]
         first_seed = done[-1].seed + 1 if done else arguments.seed
-        series = outcomes(folder, first_seed, npuci, with_steps=not arguments.commit)
+        series = outcomes(folder, first_seed, npuci)
         for outcome in islice(series, max(0, arguments.cases - len(done))):
             done.append(outcome)
             print(json.dumps(asdict(outcome)), file=log)

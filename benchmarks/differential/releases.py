@@ -54,7 +54,8 @@ for line in orders:
 class Release:
     """One version of npuci."""
 
-    def __init__(self, forker: subprocess.Popen[str], output: Path, python: Path) -> None:
+    def __init__(self, forker: subprocess.Popen[str], output: Path, python: Path, commit: str | None) -> None:
+        self.commit = commit  # None for the working tree
         self.python = python  # for the steps, and for typing them
         self._forker = forker
         self._output = output
@@ -77,7 +78,7 @@ def release(folder: Path, commit: str | None = None) -> Iterator[Release]:
     python = _python_with_pytest(folder / "venv")
     command = [sys.executable, "-P", "-c", _FORKER, str(source), str(python)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as forker:
-        npuci = Release(forker, folder / "output.txt", python)
+        npuci = Release(forker, folder / "output.txt", python, commit)
         assert npuci.run(Repo.create(folder / "warm-up", {"add": ["arch22"]}), "ci") == 0, npuci.last_output
         yield npuci
 
