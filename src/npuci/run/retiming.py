@@ -41,9 +41,9 @@ class SpeedCheck:
     ) -> SpeedCheck | None:
         """Lay out the steps, unless the base lacks the job or has the same files for it. This blocks."""
         own = [step for step in steps if not step.of_gate]
-        # The tests on the device, or one of their shards.
+        # The tests on the device, or one of their shards. Those on several hosts cannot take turns.
         specs = ((step, step.work) for step in own if isinstance(step.work, TestSpec))
-        tests = [(step, spec) for step, spec in specs if spec.cards and not spec.exploration]
+        tests = [(step, spec) for step, spec in specs if spec.cards and spec.hosts == 1 and not spec.exploration]
         if not tests:
             return None
         test, spec = tests[0]
