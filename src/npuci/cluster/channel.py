@@ -6,6 +6,7 @@ script prints a mark after what it has to say, and stays until npuci has seen th
 
 from __future__ import annotations
 
+import json
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -90,8 +91,11 @@ class Channel:
         except _BROKEN:
             raise ChannelError(self._errors.decode(errors="replace").strip() or "the connection to it broke") from None
         stream, data = message[:1], message[1:]
-        if stream == _STDERR or (stream == _STATUS and data and not self._errors and b'"Success"' not in data):
+        if stream == _STDERR:
             self._errors = (self._errors + data)[-600:]
+        elif stream == _STATUS and not self._errors:
+            with suppress(ValueError, LookupError):
+                self._errors = json.loads(data)["message"].encode()
         return data if stream == _STDOUT else b""
 
 

@@ -22,13 +22,13 @@ from npuci.execute.device import Attempt, Seats
 from npuci.execute.environments.base import PORTS_PER_CHIP, Access, Grant, Lease
 from npuci.execute.environments.host import version_in
 from npuci.execute.spans import timed
-from npuci.execute.specs import Control, StepResult, StepSpec
+from npuci.execute.specs import Control, StepResult, StepSpec, TestSpec
 from npuci.results.model import Place
 
 _REAL_CHIPS = "huawei.com/AscendReal"  # an annotation: Volcano's choice, which overrules the kubelet's
 _ASK = f'echo "$ASCEND_VISIBLE_DEVICES"; while read -r line; do echo "$line"; done 2>/dev/null <{VERSION_FILE}'
 _PORTS = (20000, 30000)  # for hosts without cards to meet at; below those that Linux and Kubernetes hand out
-_AT_ONCE = 16  # tests, beyond those that the cluster's cards can hold
+_AT_ONCE = 16  # cards that steps may ask for, beyond those that the cluster has
 
 
 class PodDevice(CardDevice):
@@ -68,7 +68,7 @@ class PodDevice(CardDevice):
         avoid = sorted({node for runner in spec.avoid for node in runner.partition("/")[0].split("+")})
         request = PodRequest(self._environment(spec).image, spec.cards * self._has_cards, spec.hosts, tuple(avoid))
         with self._source.pods(request, control) as pods, self._seats.take() as seat:
-            parts = [self._lease_of(pod, seat, control) for pod in pods]
+            parts = [self._lease_of(pod, spec, seat, control) for pod in pods]
             yield self._joined(parts) if spec.hosts > 1 else parts[0]
 
     def quarantine(self, lease: Lease, reason: str) -> str:
@@ -78,17 +78,18 @@ class PodDevice(CardDevice):
     def neighbour(self, lease: Lease) -> None:
         """The device plugin gives a chip to one pod at a time."""
 
-    def _lease_of(self, pod: Pod, seat: int, control: Control) -> PodLease:
+    def _lease_of(self, pod: Pod, spec: StepSpec, seat: int, control: Control) -> PodLease:
+        lease = partial(PodLease, pod=pod, for_tests=isinstance(spec, TestSpec))
         if not self._has_cards:
             chip = "emulator" if self.pool.device == "emulator" else ""
-            return PodLease(Place(f"{pod.node}/{self._source.name}/{seat}", pod.node, chip=chip), pod=pod)
+            return lease(Place(f"{pod.node}/{self._source.name}/{seat}", pod.node, chip=chip))
         visible, _, driver = pod.ask(_ASK, control).partition("\n")
         named = pod.document["metadata"].get("annotations", {}).get(_REAL_CHIPS) or visible
         chips = re.findall(r"(\d+)(?:,|$)", named)  # as in "Ascend910-0,Ascend910-1", or "0,1"
         card, chip = ",".join(chips) or "?", settings_of(self.pool).resource.rpartition("/")[2]
         place = Place(f"{pod.node}/{self._source.name}/{card}", pod.node, card, chip, version_in(driver))
         port = first_port_of(int(chips[0])) if chips else random.randrange(*_PORTS)
-        return PodLease(place, Grant((), port, lambda: Access({}, {}), lambda mark, daemon: None), pod=pod)
+        return lease(place, Grant((), port, lambda: Access({}, {}), lambda mark, daemon: None))
 
     def _joined(self, parts: Sequence[PodLease]) -> Lease:
         """Tell each host how to find the others, and return the lease of them all."""

@@ -29,6 +29,7 @@ class PodLease(Lease):
     """Stands for the use of one pod, with its cards."""
 
     pod: Pod
+    for_tests: bool  # which make no artifacts, so that only their results need come back
 
 
 class PodEnvironment:
@@ -97,7 +98,8 @@ class PodEnvironment:
             raise PodLostError(pod.node, f"that node has another image named '{self.image}'. Name it by its digest")
         settings, root = self._source.pool.container, request.workspace.root
         (root / script.STARTED).unlink(missing_ok=True)
-        ending = pod.run(self._script(pod, request), root, request.timeout, log, control, whole=not request.lease)
+        whole = not (isinstance(request.lease, PodLease) and request.lease.for_tests)
+        ending = pod.run(self._script(pod, request), root, request.timeout, log, control, whole=whole)
         if not ending or (ending.status == KILLED and not ending.timed_out and not pod.stop.is_set()):
             cause = "was killed, perhaps for lack of memory" if ending else "ran out of memory"
             log.note(f"error: the step {cause}. The pool's 'container.memory' is {settings.memory.human_readable()}.")

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from npuci.cluster import archives
@@ -25,19 +26,22 @@ from npuci.execute.specs import Control
 KILLED = 137
 _EXPLANATION = 10  # seconds to wait for the cluster's reason, once a connection has broken
 
+# A mark is printed after an @, which stands apart in the scripts: a step may print those, as `ps` does.
 # An archive ends in an empty file, which is there only if all before it arrived.
-_RECEIVE = "cd {top} && tar -xof - && [ -f {mark}.end ] && echo {mark} && read -r _ </proc/1/fd/0"
-# When npuci hangs up or dies, the read ends, and with it the pod. The traps outlast a step's `kill 0`.
+_RECEIVE = "cd {top} && tar -xof - && [ -f {mark}.end ] && echo @''{mark} && read -r _ </proc/1/fd/0"
+# When npuci hangs up or dies, the read ends, and with it the pod.
+# A step may signal its own process group. `setsid` keeps this script out of that, and without it the traps help.
 _RUN = """\
 trap : TERM INT; exec 9<&0; (trap '' TERM INT; read -r _ <&9; kill -HUP 1) >/dev/null 2>&1 &
 exec 9<&-; : >{top}/{mark}.began
-/bin/sh {top}/{mark}.sh </dev/null 2>&1
-echo "{mark}$?{mark}\""""
+$(command -v setsid) /bin/sh {top}/{mark}.sh </dev/null 2>&1
+echo @''{mark}"$?"@''{mark}"""
 _HAND_BACK = """\
 kill -9 -1 2>/dev/null
 cd {root} || exit
 {choose}
-tar -cf - "$@" && echo {mark}. && read -r _"""
+chmod -R u+rX "$@" 2>/dev/null
+tar -cf - "$@" && echo @''{mark}. && read -r _"""
 _EVERYTHING = "set -- ."
 # Nothing runs after the tests, so their home stays behind, and so do their inputs unless they wrote very many files.
 _RESULTS = """\
@@ -80,16 +84,16 @@ class Pod:
 
     def ask(self, script: str, control: Control) -> str:
         """Return the output of a short script."""
-        mark = _new_mark()
-        with self._explained(control), self._open(f"({script}); echo {mark}; read -r _", control) as channel:
-            return channel.text(mark)
+        mark = uuid.uuid4().hex
+        with self._explained(control), self._open(f"({script}); echo @''{mark}; read -r _", control) as channel:
+            return channel.text(f"@{mark}")
 
     def run(self, script: str, root: Path, timeout: float, log: Log, control: Control, *, whole: bool) -> Ending | None:
         """Run a script with the workspace at `root`, and bring that back: `whole`, or else only its results.
 
         Returns None if the pod ran out of memory, which takes its files with it.
         """
-        mark = _new_mark()
+        mark = uuid.uuid4().hex
         words = {"top": shlex.quote(str(self.top)), "root": shlex.quote(str(root)), "mark": mark}
         hand_back = _HAND_BACK.format(choose=_EVERYTHING if whole else _RESULTS.format(**words), **words)
         try:
@@ -97,10 +101,10 @@ class Pod:
                 self._send(root, script, mark, _RECEIVE.format(**words), control)
                 deadline = time.monotonic() + timeout
                 with self._open(f"{_RUN.format(**words)}\n{hand_back}", control) as channel:
-                    finished = channel.read(mark, log.write, lambda: self.stop.is_set() or time.monotonic() > deadline)
+                    finished = channel.read(f"@{mark}", log.write, partial(self._must_end, deadline))
                     self.ended = time.monotonic()
                     if finished:
-                        status = int(channel.text(f"{mark}\n"))
+                        status = int(channel.text(f"@{mark}\n"))
                         self._fetch(channel, root, mark, whole=whole)
                         return Ending(status)
                     self.was_stopped = self.ended <= deadline
@@ -113,17 +117,20 @@ class Pod:
                 return None
             raise
 
+    def _must_end(self, deadline: float) -> bool:
+        return self.stop.is_set() or time.monotonic() > deadline
+
     def _send(self, root: Path, script: str, mark: str, receiver: str, control: Control) -> None:
         with tempfile.TemporaryFile(dir=self.top) as archive:
             last = {f"{mark}.sh": script.encode(errors="surrogateescape"), f"{mark}.end": b""}
             archives.pack(root, self.top, self._has.get(root, {}), last, archive)
             with self._open(receiver, control) as channel:
                 channel.send(archive)
-                channel.text(mark)
+                channel.text(f"@{mark}")
 
     def _fetch(self, channel: Channel, root: Path, mark: str, *, whole: bool) -> None:
         with tempfile.TemporaryFile(dir=self.top) as archive:
-            channel.read(f"{mark}.", archive.write)
+            channel.read(f"@{mark}.", archive.write)
             for path in list(root.iterdir()) if whole else ():
                 archives.remove(path)
             try:
@@ -155,7 +162,3 @@ class Pod:
                 self._check(control)
                 self.watch.wait(0.1)
             raise PodLostError(self.node, str(error)) from None
-
-
-def _new_mark() -> str:
-    return f"@{uuid.uuid4().hex}"  # output that ends like its start is held back, so that must be rare

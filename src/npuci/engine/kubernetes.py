@@ -78,10 +78,12 @@ class KubernetesEngine:
             return await self._rest.run_step(spec, ticket)
         pool, rank = await self._pool(ticket.pool), (self._low, self._began, ticket.rank)
         pool.require(spec)
+        for artifacts in spec.artifacts:  # a hub's runner may have made them
+            await self.fetch(artifacts)
         async with self._lookups[pool.name].hold(*rank):
             if reused := await in_thread(partial(recall_step, spec, pool, self._session), Control(ticket.listen)):
                 return reused
-        with self._slots(pool, spec).queue(*rank) as admitted:
+        with self._slots(pool, spec).queue(*rank, places=max(1, spec.cards) * spec.hosts) as admitted:
             if not admitted.done():
                 ticket.listen(Activity(Phase.WAITING, "waiting for a slot"))
             await admitted

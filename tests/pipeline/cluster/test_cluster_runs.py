@@ -56,7 +56,8 @@ def test_files_arrive_whole_in_an_image_of_sh_and_tar_and_only_tests_hold_cards(
 
 def test_pods_are_unprivileged_and_a_timeout_keeps_the_log(on_cluster, tmp_path):
     tmp_path.chmod(0o755)
-    script = "grep -E 'CapEff|NoNewPrivs|Seccomp:' /proc/self/status; ls /var/run/secrets || env; sleep 600"
+    script = "grep -E 'CapEff|NoNewPrivs|Seccomp:' /proc/self/status; ls /var/run/secrets || env; "
+    script += "cat /proc/[0-9]*/cmdline | tee $TMPDIR/processes; sleep 600"  # shows npuci's own scripts
     repo = on_cluster("add", script=script, spec={"securityContext": {"runAsUser": 1000}})
     repo.set_step("test", run="echo '<testsuite/>' >{junit}; sh before.sh", timeout=10)
     repo.set_step("test", env={"ASCEND_VISIBLE_DEVICES": "0,1,2,3"})
@@ -100,7 +101,7 @@ def test_waiting_costs_nothing_says_why_and_lets_a_pull_request_pass_a_nightly(o
     for repo in (night, pull):
         repo.set_step("test", cards=4)
     nightly = night.start("nightly")
-    patiently(lambda: len(waiting(cluster)) == 5 and list(tmp_path.glob("*.runs")))
+    patiently(lambda: len(waiting(cluster)) == 4 and list(tmp_path.glob("*.runs")))
     (first,) = (tmp_path / "order").read_text().split()
 
     before = len(cluster.requests())
@@ -137,6 +138,17 @@ def test_an_eviction_and_a_restart_of_the_api_server_cost_an_attempt_each(on_clu
     assert f"Attempt 1: The step's pod on {pod['spec']['nodeName']} was lost: EvictionByEvictionAPI" in first
     assert second.startswith("Attempt 2: The step's pod on node")
     assert pod["spec"]["nodeName"] not in second
+
+
+def test_a_step_with_cards_hands_back_all_its_artifacts_and_fills_the_pools_caches(on_cluster, tmp_path):
+    repo = on_cluster("add", caches=["KEPT"])
+    run = "mkdir out; touch -t 200001010000 out/old; ln -s old out/link; echo kept >$KEPT/note"
+    run += "; mkdir -m 0 $TMPDIR/locked; [ $(cut -d ' ' -f 5 /proc/self/stat) != $PPID ]"  # a group of its own
+    repo.configure(steps={"tune": {"run": run, "targets": ["atlas-a2"], "cards": 1, "artifacts": "out"}})
+    repo.commit()
+    repo.npuci("ci", "--export", "../out").expect(0)
+    assert sorted(path.name for path in tmp_path.glob("out/*/tune/out/*")) == ["link", "old"]
+    assert [path.read_text() for path in repo.cache.glob("lasting/*/folders/KEPT/note")] == ["kept\n"]
 
 
 def test_a_cards_fault_is_tried_again_on_another_node(on_cluster):
