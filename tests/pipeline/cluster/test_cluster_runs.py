@@ -82,14 +82,11 @@ def test_jobs_of_one_two_and_four_cards_share_the_nodes_and_a_killed_run_leaves_
     # A chip that two steps had at once would make `mkdir` fail.
     script = """
         chips=$(echo $ASCEND_VISIBLE_DEVICES | tr , ' '); echo $chips
-        for chip in $chips; do mkdir $SHARED/$NODE-$chip; done; sleep 1
-        for chip in $chips; do rmdir $SHARED/$NODE-$chip; done
+        for chip in $chips; do mkdir $SHARED/chip$chip; done; sleep 1
+        for chip in $chips; do rmdir $SHARED/chip$chip; done
     """
     repo = on_cluster(*sizes, script=script)
-    pools = repo.pipeline["pools"]
-    node = {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
-    pools["cpu"]["kubernetes"]["pod"]["spec"]["containers"][0]["env"] = [node]
-    repo.configure(pools=pools, ops={op: {"cards": cards} for op, cards in sizes.items()})
+    repo.configure(ops={op: {"cards": cards} for op, cards in sizes.items()})
     jobs = repo.npuci("ci").expect(0).jobs
     assert {op: len(log_of(repo, job, "test").split()) for (op, _), job in jobs.items()} == sizes
 

@@ -1,11 +1,14 @@
 """Stands in for Huawei's device plugin: it offers four chips, and names a pod's in ASCEND_VISIBLE_DEVICES."""
 
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
 FOLDER = "/var/lib/kubelet/device-plugins"
+# Ports go by a chip's number, and the nodes share one network. So each node, the argument, has numbers of its own.
+CHIPS = range(4 * int(sys.argv[1]) - 4, 4 * int(sys.argv[1]))
 
 
 def field(number, data):
@@ -20,7 +23,7 @@ def values(message):
 
 
 def list_and_watch(request, context):
-    yield b"".join(field(1, field(1, b"%d" % chip) + field(2, b"Healthy")) for chip in range(4))
+    yield b"".join(field(1, field(1, b"%d" % chip) + field(2, b"Healthy")) for chip in CHIPS)
     threading.Event().wait()
 
 

@@ -12,7 +12,7 @@ if [[ ${1:-} == node ]]; then
     until ctr -n k8s.io images import images.tar; do sleep 0.2; done
     kubelet --config "$name.yaml" --kubeconfig admin.yaml --hostname-override "$name" --node-ip "192.0.2.$2" &
     until [[ -S /var/lib/kubelet/device-plugins/kubelet.sock ]]; do sleep 0.2; done
-    exec "$PYTHON" "$(dirname "$0")/device_plugin.py"
+    exec "$PYTHON" "$(dirname "$0")/device_plugin.py" "$2"
 fi
 
 busybox ip link set lo up
