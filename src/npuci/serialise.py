@@ -8,12 +8,18 @@ from __future__ import annotations
 
 import json
 from functools import cache
-from typing import Any, NewType, TypeVar
+from typing import Annotated, Any, NewType, TypeVar
 
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter
 from pydantic.main import IncEx
 
 T = TypeVar("T")
+# It is written as a list of pairs, since in a key pydantic silently replaces such a surrogate.
+ByPath = Annotated[
+    dict[str, T],
+    BeforeValidator(lambda pairs: dict(build(list[tuple[str, Any]], pairs))),
+    PlainSerializer(lambda values: list(values.items())),
+]
 
 
 def dump(value: object, *, compact: bool = False, exclude: IncEx | None = None) -> bytes:

@@ -10,6 +10,7 @@ from functools import cache
 from npuci.repo.contents import read
 from npuci.repo.references import HEADER_SUFFIXES
 from npuci.repo.tree import Tree
+from npuci.serialise import ByPath
 
 _CODE = (*HEADER_SUFFIXES, ".asc", ".c", ".cc", ".cce", ".cpp", ".cxx", ".py")
 _MOST_TEXT = 20_000
@@ -20,8 +21,8 @@ class Edits:
     """How some files differ from the base's. A line whose indentation alone differs is not edited."""
 
     base: str = ""  # the commit; empty if none of the files differs, or if the run has no base
-    lines: dict[str, tuple[int, ...]] = field(default_factory=dict)  # that are new or rewritten, by file
-    gaps: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the lines before which others were deleted
+    lines: ByPath[tuple[int, ...]] = field(default_factory=dict)  # that are new or rewritten, by file
+    gaps: ByPath[tuple[int, ...]] = field(default_factory=dict)  # the lines before which others were deleted
     text: str = ""  # of all those lines, old and new
 
 
