@@ -17,7 +17,7 @@ from pathlib import Path
 from npuci.execute.cache.store import digest_of, key_of
 from npuci.files import is_output_folder
 
-_MOST_FOLDERS = 100_000  # a larger tree always counts as changed
+_MOST_FOLDERS = 25_000  # a larger tree always counts as changed; a Python environment with torch has about 4,000
 _RECENT = 10  # seconds; a runner has a session for each step, and need not list all its software for each
 _LIVE = re.compile(r"/(proc|sys|run|dev(?!/shm/))(/|$)")  # the kernel's state, which no two runs share
 # These hold a bit of everything, and scripts name them only as the start of a longer path.
