@@ -14,7 +14,7 @@ from npuci.tasks.stdout import outlive_reader
 # What `--help` lists, in order. A task of a collection, such as hub.init, goes where the collection is named.
 PURPOSES = {
     "Set up a repo": ("init", "new-op", "doctor"),
-    "Test a change": ("ci", "plan", "lint"),
+    "Test a change": ("ci", "plan", "lint", "explore"),
     "Look into a failure": ("shell", "emulate", "bisect"),
     "Follow the results": ("serve", "report", "nightly"),
     "Set up a team's server": ("server",),

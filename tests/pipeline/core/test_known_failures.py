@@ -62,7 +62,7 @@ def test_a_stored_pass_ends_on_the_day_after_until_with_no_file_changed(one_op, 
         clock = f"""
             import datetime, sys
             from unittest.mock import Mock
-            from npuci.run import known_failures
+            from npuci.run.graph import known_failures
             from npuci.cli import main
             known_failures.datetime = Mock(now=lambda zone: datetime.datetime(2999, 1, {day}))
             sys.exit(main())

@@ -67,6 +67,12 @@ def test_a_script_passes_only_if_it_proved_something(ops):
     assert said["pool_fails"].endswith("the assertion at tests/test_pool_fails.py:4 failed in a worker")
 
 
+def test_a_script_that_hangs_is_blamed_on_the_timeout(ops):
+    ops.write({"tests/test_relu.py": "import time\ntime.sleep(600)\n"})
+    ops.set_step("test", timeout=1)
+    assert "killed after the timeout of 1 s" in ops.npuci("ci", "--ops", "relu").expect(1).job["message"]
+
+
 def test_passing_tests_do_not_hide_a_script_that_proved_nothing(ops):
     ops.write({"tests/test_relu_speed.py": "print('3 ms')"})
     job = ops.npuci("ci", "--ops", "relu").expect(1).job

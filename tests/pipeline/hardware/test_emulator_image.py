@@ -113,7 +113,7 @@ def test_a_sample_op_is_built_and_tested_inside_the_emulator_image(keeping_docke
     target = {"arch": "arch22", "soc": "ascend910b", "pool": "lab", "image": "npuci-emulator"}
     repo.configure(targets={"a2": target, "950": target | {"arch": "arch35", "soc": "ascend950"}})
     repo.configure(pools={"lab": {"device": "emulator"}})
-    repo.configure(builders=repo.pipeline["builders"][:1])  # no Python op
+    repo.configure(builders=repo.pipeline["builders"][:1], steps={})  # no Python op, and no wheel of npuci
     repo.commit()
 
     base = base_image(keeping_dockerd, tmp_path)

@@ -60,6 +60,8 @@ def judge(
         kept = tuple(Case(c.classname, c.name, Outcome.SKIPPED, c.seconds, c.message) if c.bad else c for c in cases)
         return StepResult(status=Status.UNTESTED, message=unsupported, unsupported=True, cases=kept)
     elif bad:
+        if evidence.ending.timed_out and "timeout" not in bad[0].message:
+            problems.append(f"The test command {evidence.ending.describe(spec.timeout)}.")
         status, message = Status.FAILED, "\n".join([f"{bad[0].id}: {bad[0].message}", *problems])
     elif problems or _ended_badly(evidence, cases):
         ending = f"The test command {evidence.ending.describe(spec.timeout)}"
