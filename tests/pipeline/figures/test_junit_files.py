@@ -16,7 +16,7 @@ from npuci.evidence.junit import read_junit
 from npuci.evidence.junit_writer import write_junit
 from npuci.evidence.precision import worst_error
 from npuci.evidence.properties import properties_of, with_measurements
-from npuci.evidence.timings import pool_rounds, timings
+from npuci.evidence.timings import timings, with_rounds
 from npuci.results.inputs import MAX_BYTES
 from npuci.results.measurements import WorstError
 from npuci.results.model import Case, Outcome
@@ -226,9 +226,10 @@ def test_worst_precision_is_always_valid_json():
 
 
 def test_pooling_keeps_the_first_rounds_tests_and_each_rounds_samples():
-    pooled = pool_rounds([[timed(100), accurate(2.0)], [timed(200), timed(1, name="other")], [timed(200)]])
+    processes = [[timed(100), accurate(2.0)], [timed(200), timed(1, name="other")], [timed(200)]]
+    pooled = with_rounds(processes[0], processes)
     (timing,) = timings(pooled).values()
     assert pooled[1:] == (accurate(2.0),)
     assert [round(sum(samples) / 3000) for samples in timing.rounds] == [1, 2, 2]
     assert float(dict(properties_of(pooled[0]))["npu.timing.median_us"]) == pytest.approx(200, rel=0.05)
-    assert pool_rounds([]) == ()
+    assert with_rounds([], []) == ()
