@@ -22,7 +22,7 @@ def check(context, tests="", quick=False):
     if quick:
         tests = f"-n auto @tests/pipeline/quick.txt {tests}"
     elif not tests:
-        tests = "-n 3 --dist loadgroup"
+        tests = "-n 4 --dist loadgroup"  # many tests wait on servers, so this keeps two cores busy
     imports = "-c 'from importlinter.cli import lint_imports_command as main; main()' --no-logo"
     for command in (
         "-m ruff check",
