@@ -148,7 +148,7 @@ STRAY = {
         ("pyops/query.py", "# edited", "only tests that no op owns use it, such as tests/query/test_query.py"),
         ("pyops/query.py", None, "was deleted, but only tests that no op owns use it"),
         ("tests/query/cases/large.json", "", "only tests that no op owns use it"),
-        ("tests/query/test_query.py", "# edited", "widen the builder's 'tests'"),
+        ("tests/query/test_query.py", "# edited", "Add them to a builder's 'tests'"),
         ("tests/test_all.py", "", "no op owns its tests"),
         ("applications/llm/new/new.asc", "", "a kernel that no op owns"),
         ("csrc/new.cpp", 'extern "C" __global__ __aicore__ void run() {}', "a kernel that no op owns"),
