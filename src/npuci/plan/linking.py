@@ -10,7 +10,7 @@ from functools import cache, partial
 
 from npuci.kinds.base import Op, Sources
 from npuci.plan.calls import code_built_together
-from npuci.plan.symbols import SymbolSort, Symbol, scan_symbols
+from npuci.plan.symbols import Symbol, SymbolSort, scan_symbols
 from npuci.repo.graph import Graph, Layout
 from npuci.repo.patterns import holder_of
 from npuci.repo.references import HEADER_SUFFIXES
