@@ -48,7 +48,7 @@ class IncludeScan:
     def reached_ops(self, commit, changed):
         """The folders of the ops that have a changed source file, or a file that leads to one by includes.
 
-        Then those of them for which that file is not in their tests/, so that a card is due.
+        Then those of them for which that file is neither in their tests/ nor a plugin, so that a card is due.
         """
         blobs = self._blobs(commit)
         by_name, by_blob = defaultdict(list), defaultdict(list)
@@ -65,7 +65,7 @@ class IncludeScan:
                     reached.add(user)
                     waiting.append(user)
         ops = {match[1] for match in map(OP.fullmatch, blobs) if match}
-        groups = reached, [path for path in reached if "/tests/" not in path]
+        groups = reached, [path for path in reached if not re.search(r"/tests/|/framework/.*_plugin\.cpp$", path)]
         return [ops & {"/".join(path.split("/")[:depth]) for path in paths for depth in (2, 3)} for paths in groups]
 
     @staticmethod
