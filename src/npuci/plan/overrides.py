@@ -41,8 +41,11 @@ def written_variants(name: str, pipeline: Pipeline) -> dict[str, Variant]:
 
 def variants_on(target: str, written: Mapping[str, Variant], pipeline: Pipeline) -> dict[str, Variant]:
     """Returns those of an op's variants that run on a target. The one named "" is for the events that have no other."""
-    names = {target, pipeline.targets[target].family}
-    variants = {key: each for key, each in written.items() if not each.targets or names.intersection(each.targets)}
+    variants = {
+        key: each
+        for key, each in written.items()
+        if not each.targets or any(target in pipeline.targets_named(name) for name in each.targets)
+    }
     if not variants:
         return _ONLY_PLAIN
     uncovered = tuple(event for event in TRIGGERS if all(event not in each.when for each in variants.values()))
