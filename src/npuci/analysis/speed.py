@@ -76,14 +76,14 @@ def _candidates(now: Points, runs: Sequence[Points], sensitivity: Sensitivity) -
 
 def slowdown_fails(job: JobResult, settings: Performance) -> bool:
     """Whether the settings let a slowdown fail this job."""
-    if job.emulated and not settings.gate_emulated:
+    if job.emulated:
         return False
     return settings.gate != "never" if job.compared else settings.gate == "history"
 
 
 def describe_slowdown(job: JobResult, slower: Sequence[Shift], settings: Performance) -> str:
     against = "the base, measured in turn with it" if job.compared else "on main's last runs"
-    if job.emulated and not settings.gate_emulated:
+    if job.emulated:
         against += " (emulator timings do not gate)"
     elif not slowdown_fails(job, settings):
         against += " (reported only)"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from npuci.config.retired import replacement_of, without
 from npuci.errors import UsageError, suggest
 from npuci.files import read_user_text
 
@@ -63,9 +65,15 @@ class Document:
         return f"{self.name}:{self.lines.get(path, 1)}"
 
     def validate(self, model: type[Model]) -> Model:
+        """Return the file's content as this model. A key that npuci no longer has is left out, with a warning."""
         try:
             return model.model_validate(self.data)
         except ValidationError as error:
+            for path in (e["loc"] for e in error.errors() if e["type"] == "extra_forbidden"):
+                if replacement := replacement_of(path):
+                    warning = f"{self.where(*path)}: '{path[-1]}' no longer has an effect. {replacement}. Delete it."
+                    logging.getLogger("npuci").warning(warning)
+                    return replace(self, data=without(self.data, path)).validate(model)
             schema = model.model_json_schema()
             lines = [f"{self.where(*e['loc'])}: {_explain(e, schema)}" for e in _root_causes(error.errors())]
             raise UsageError("\n".join(lines[:20])) from None

@@ -82,17 +82,13 @@ class Performance(Section):
 
     min_slowdown: float = Field(default=Sensitivity().min_slowdown, gt=0, lt=5)
     """The smallest slowdown that counts: 0.03 is 3%."""
-    significance: float = Field(default=Sensitivity().significance, gt=0, lt=0.5)
-    """How seldom noise alone may make a job look slower, however many timings it has."""
     rounds: int = Field(default=Sensitivity().rounds, ge=1, le=50)
     """How many processes may measure the base, and how many the head. They stop once the answer is clear."""
     gate: Literal["compare", "history", "never"] = "compare"
     """Which regressions fail a job: those measured beside the base, also those against main's history, or none."""
-    gate_emulated: bool = False
-    """Let the emulator's timings fail a job too."""
     accept: list[AcceptEntry] = []
     """Intended slowdowns, which fail no job."""
 
     @property
     def sensitivity(self) -> Sensitivity:
-        return Sensitivity(self.min_slowdown, self.significance, self.rounds)
+        return Sensitivity(min_slowdown=self.min_slowdown, rounds=self.rounds)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import Field
-
 from npuci.config.base import Section
 
 
@@ -14,8 +12,6 @@ class Nightly(Section):
 
     rebuild: bool = True
     """Whether to build every op anew. Test results are never reused."""
-    max_bisects: int = Field(default=20, ge=0)
-    """The most new failures that one night bisects."""
     webhook_format: Literal["feishu", "wecom", "slack", "json"] | None = None
     """What the address in NPUCI_WEBHOOK expects. Default: by its host, else `json`."""
     notify: Literal["always", "changes"] = "always"

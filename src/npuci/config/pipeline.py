@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, ByteSize, Field
+from pydantic import AfterValidator, Field
 
 from npuci.config.base import Name, Patterns, Section, Words
 from npuci.config.builder import Builder, OpSettings
@@ -45,8 +45,6 @@ class Pipeline(Section):
     """Tests that are known to fail, and do not fail the run."""
     main_branch: str | None = None
     """The branch that changes are compared with. Default: `main`, else `master`, else the remote's default."""
-    cache_size: ByteSize = ByteSize(10 * 10**9)
-    """The cap on cached builds and results, such as `10GB`."""
     precision: Precision = Precision()
     performance: Performance = Performance()
     coverage: CoverageSettings = CoverageSettings()

@@ -88,12 +88,8 @@ class CardSettings(Section):
     """Seconds that a job waits for a card."""
     retries: int = Field(default=2, ge=0, le=8)
     """Further attempts after a fault of the infrastructure."""
-    smi_timeout: Seconds = 15
-    """Seconds that npu-smi may take."""
     probe: str | None = None
     """A command that exits 0 on a sound card, and 77 if it cannot tell. Default: a small sum with torch_npu."""
-    probe_timeout: Seconds = 120
-    """Seconds after which the probe has failed."""
     nodes: Paths | None = None
     """The device nodes that a container gets besides the card's own. Default: by chip."""
     mounts: Paths | None = None

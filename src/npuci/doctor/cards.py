@@ -23,7 +23,7 @@ from npuci.execute.specs import Control
 
 def check_cards(checkup: Checkup, settings: CardSettings) -> bool:
     """List the cards, and return whether the host has any, which it may even if they cannot be listed."""
-    smi = Smi(settings.smi_timeout)
+    smi = Smi()
     with checkup.checking("cards"):
         checkup.cards = survey(settings, smi)
         if not checkup.cards:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npuci.engine.slots import Slots
+from npuci.execute.cache.session import DEFAULT_CAP
 
 if TYPE_CHECKING:
     from npuci.hub.credentials import Credentials
@@ -21,7 +22,7 @@ class Resources:
     """
 
     cache: Path
-    cache_size: int | None = None  # bytes; default: what pipeline.yaml says
+    cache_size: int = DEFAULT_CAP  # bytes
     hub: Credentials | None = None  # default: steps run on this host
     build_slots: int | None = None  # default: one for each CPU core
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # those that steps may ask for

@@ -70,7 +70,7 @@ def effective_pool(pool: Pool) -> Pool:
         return pool
     from npuci.execute.cards.smi import has_cards
 
-    return pool if has_cards(pool.cards.smi_timeout) else pool.stand_in()
+    return pool if has_cards() else pool.stand_in()
 
 
 def has_cann(pool: Pool, image: str) -> bool:

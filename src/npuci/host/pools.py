@@ -11,7 +11,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 from npuci.config.load import PIPELINE, RUNNERS, load_config, load_pool
-from npuci.config.pipeline import Pipeline
 from npuci.config.pool import Pool
 from npuci.errors import InfrastructureError, UsageError, suggest
 from npuci.execute.cache.session import cache_cap
@@ -34,7 +33,7 @@ def serve_pool(credentials: Credentials, pool_name: str, configured: Pool, name:
             raise UsageError(f"{flag} cannot be '{word}'. Use up to 64 letters, digits and . _ + -")
     hide_from_jobs()
     pool = _as_served(pool_name, configured)
-    cache_size = cache_cap(Pipeline.model_fields["cache_size"].default)
+    cache_size = cache_cap()
     if credentials.role == "guest":
         raise UsageError(f"'{credentials.name}' is a guest, and cannot be a runner. Enroll it without --guest.")
     asyncio.run(Runner(Hub.greet(credentials), name or socket.gethostname(), pool_name, pool, cache_size).serve())

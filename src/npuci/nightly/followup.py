@@ -14,6 +14,7 @@ from npuci.results.diagnosis import Cause, Diagnosis
 from npuci.results.model import JobId, JobResult, Place, Status
 from npuci.run.commands import bisect_command
 
+_MAX_BISECTS = 20  # in one night
 _NO_VERDICT = (Status.ERROR, Status.CANCELLED)
 _BLIND_SPOT = (
     "It passes on its own inputs and fails on the whole tree, so `ci` cannot see this failure. "
@@ -79,7 +80,7 @@ class FollowUp:
         return {result.id: result for result in self._trials.run(self._project, jobs, avoid, whole_tree=whole_tree)}
 
     def _bisect(self, confirmed: Sequence[NewFailure], blind_spots: set[JobId]) -> None:
-        limit = 0 if self._trials.info.dirty else self._project.config.pipeline.nightly.max_bisects
+        limit = 0 if self._trials.info.dirty else _MAX_BISECTS
         chosen = [failure for failure in confirmed if failure.last_good][:limit]
         versions = Versions(self._project, [failure.job.id for failure in chosen])
         for failure in confirmed:

@@ -79,9 +79,8 @@ class Batch:
     async def _run_jobs(self) -> None:
         request, options = self.request, self.request.options
         store = self.reader.store
-        cap = request.resources.cache_size or request.config.pipeline.cache_size
         async with (
-            _session(store, cap) as folder,
+            _session(store, request.resources.cache_size) as folder,
             open_engines(
                 {**request.config.pools, THIS_HOST: Pool(device="none")},
                 request.resources,

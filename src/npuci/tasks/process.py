@@ -38,7 +38,7 @@ def new_request(config: Config, context: Context, build_slots: int | None = None
 
 def resources(build_slots: int | None = None) -> Resources:
     """Return the cache and the hub that the variables name."""
-    return Resources(cache_folder(), cache_cap(0) or None, hub_credentials(), build_slots)
+    return Resources(cache_folder(), cache_cap(), hub_credentials(), build_slots)
 
 
 def history_file() -> Path | None:

@@ -50,7 +50,7 @@ def shell(op: str, target: str, command: Sequence[str], *, build: bool) -> int:
     if placement.stand_in:
         _say("This host has no card, so this is the emulator.")
     control = Control(_listen)
-    with session(local_pool.store, cache_cap(config.pipeline.cache_size)) as folder:
+    with session(local_pool.store, cache_cap()) as folder:
         staged = Stager(project, local_pool.store).stage(job, placement)
         if build:
             with _workspace(staged.build, {}, local_pool, folder) as workspace:

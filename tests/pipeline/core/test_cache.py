@@ -120,7 +120,7 @@ def test_simultaneous_runs_share_a_cache(repo, tmp_path):
 
 
 def test_the_cache_stays_under_its_cap_and_keeps_the_newest(repo):
-    repo.configure(cache_size="3MB")
+    repo.env["NPUCI_CACHE_SIZE"] = "3MB"
     repo.set_step("build", run="mkdir out; head -c 900000 /dev/urandom > out/lib{op}.so")
     for _ in range(5):
         repo.append(repo.kernel("mul"))

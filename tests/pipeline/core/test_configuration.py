@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from support.repo import PIPELINE, Repo
 
+from npuci.config.load import load_config
 from npuci.config.schema import pipeline_schema, pool_schema
 from npuci.tasks import namespace
 
@@ -97,6 +98,21 @@ def test_pipeline_as_windows_saves_it_reads_the_same(repo):
     clean = repo.plan()
     repo.write({"pipeline.yaml": ("\ufeff# 流水线\n\n" + PIPELINE + "\n\n").replace("\n", "\r\n").encode()})
     assert repo.plan() == clean
+
+
+def test_a_file_with_an_earlier_releases_keys_opens_and_each_is_named(repo):
+    clean = repo.plan()
+    repo.configure(
+        cache_size="1kB",
+        performance={"significance": 0.01, "gate_emulated": True, "min_slowdown": 0.1},
+        nightly={"max_bisects": 3},
+        pools={"cpu": {"device": "none", "cards": {"smi_timeout": 5, "probe_timeout": 5}}},
+    )
+    outcome = repo.npuci("plan", "--json").expect(0)
+    assert json.loads(outcome.stdout) == clean
+    named = re.findall(r"(?m)^pipeline.yaml:\d+: '(\w+)' no longer has an effect.*Delete it\.$", outcome.stderr)
+    assert " ".join(sorted(named)) == "cache_size gate_emulated max_bisects probe_timeout significance smi_timeout"
+    assert load_config(repo.root).pipeline.performance.min_slowdown == 0.1
 
 
 def test_another_encoding_is_named(repo):

@@ -138,7 +138,6 @@ def accepting(test, up_to=0.25):
         (70, {}, {}, "passed", False),
         (120, {}, {"gate": "never"}, "passed", True),
         (120, {"emulated": True}, {}, "passed", True),
-        (120, {"emulated": True}, {"gate_emulated": True}, "failed", False),
         (120, {"status": "error"}, {}, "error", False),
     ],
 )

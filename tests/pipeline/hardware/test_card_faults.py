@@ -133,7 +133,6 @@ def test_20_a_wedged_card_is_quarantined_and_the_job_passes_on_another(host, mak
         ("error code is 507899", CANNOT_TELL, Status.PASSED, "1", [0]),
         ("error code is 507054", SOUND, Status.PASSED, "1", [0]),
         ("error code is 507018", BROKEN_0, Status.PASSED, "1", [0]),
-        ("error code is 507018", {"probe": f"! {ON_0} || sleep 600", "probe_timeout": 1}, Status.PASSED, "1", [0]),
         ("error code is 507048", BROKEN_0, Status.PASSED, "1", [0]),
         ("error code is 507048", SOUND, Status.FAILED, "0", []),
         ("error code is 361001", BROKEN_0, Status.PASSED, "1", [0]),
@@ -152,6 +151,12 @@ def test_what_follows_from_a_failure_on_the_first_card(host, tmp_path, text, car
     result = Steps.on(tmp_path, cards=cards).test(fails(text, ON_0))
     assert (result.status, result.place.card, quarantined()) == (status, card, taken_out)
     assert result.retried == (status is Status.PASSED)
+
+
+def test_a_probe_that_hangs_has_failed(host, tmp_path, monkeypatch):
+    monkeypatch.setattr("npuci.execute.cards.probe.TIMEOUT", 3)
+    result = Steps.on(tmp_path, cards={"probe": f"! {ON_0} || sleep 600"}).test(fails("error code is 507018", ON_0))
+    assert (result.status, result.place.card, result.retried, quarantined()) == (Status.PASSED, "1", True, [0])
 
 
 def logs(line):

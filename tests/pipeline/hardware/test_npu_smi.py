@@ -39,7 +39,7 @@ def sample(name):
 @pytest.mark.parametrize("name", RIGHT)
 def test_captured_output(host, name):
     host.prints(sample(name))
-    inventory, states = Smi(30).fresh(), survey(CardSettings())
+    inventory, states = Smi().fresh(), survey(CardSettings())
     last = inventory.cards[-1]
     devices, free = {card.id: card.devices for card in states}, [card.id for card in states if card.free]
     assert (inventory.driver, driver.family(last.name).name, devices, free, last.chips[-1].used) == RIGHT[name]
@@ -69,7 +69,7 @@ def test_captured_maps_and_alarms():
 def test_captured_errors_are_not_an_empty_inventory(host, name):
     host.prints(sample(name))
     with pytest.raises(InfrastructureError, match=f"ret is -{name[-4:]}.*docker ps"):
-        Smi(30).fresh()
+        Smi().fresh()
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -90,7 +90,7 @@ def test_the_map_overrides_the_order_of_the_table(host):
         "NPU ID  Chip ID  Chip Logic ID  Chip Name\n0 0 1 Ascend 910B3\n1 0 0 Ascend 910B3\n"
     )
     host.runs(f'if [ "$2" = -m ]; then cat {host.root}/map.txt; else cat {host.root}/info.txt; fi')
-    assert [card.chips[0].logical_id for card in Smi(30).fresh().cards] == [1, 0]
+    assert [card.chips[0].logical_id for card in Smi().fresh().cards] == [1, 0]
 
 
 def test_a_table_cut_inside_a_chip_is_refused(host):
@@ -99,9 +99,10 @@ def test_a_table_cut_inside_a_chip_is_refused(host):
         parse_info(table[: table.rindex("0000:01")])
 
 
-def test_20_an_npu_smi_that_never_returns_is_ended_and_asked_once(host):
+def test_20_an_npu_smi_that_never_returns_is_ended_and_asked_once(host, monkeypatch):
+    monkeypatch.setattr("npuci.execute.cards.smi.TIMEOUT", 1)
     host.runs(f"echo $$ >> {host.root}/pids; exec sleep 600")
-    smi = Smi(1)
+    smi = Smi()
     for _ in range(3):
         with pytest.raises(InfrastructureError, match="did not answer within 1 s"):
             smi.fresh()
@@ -109,13 +110,13 @@ def test_20_an_npu_smi_that_never_returns_is_ended_and_asked_once(host):
     assert not is_running(pid)
 
 
-def test_the_fallback_needs_a_host_with_no_card_at_all(make_host):
+def test_the_fallback_needs_a_host_with_no_card_at_all(make_host, monkeypatch):
     host = make_host(cards=0)
     assert effective_pool(FALLS_BACK).device == "emulator"
     for script in ("echo broken; exit 1", "exec sleep 600"):
         host.runs(script)
-        impatient = FALLS_BACK.model_copy(update={"cards": CardSettings(smi_timeout=0.1)})
-        assert effective_pool(impatient).device == "ascend"
+        monkeypatch.setattr("npuci.execute.cards.smi.TIMEOUT", 0.1)
+        assert effective_pool(FALLS_BACK).device == "ascend"
     host.smi.unlink()
     assert effective_pool(FALLS_BACK).device == "emulator"
     (host.root / "dev/davinci3").touch()

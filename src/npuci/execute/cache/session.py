@@ -17,16 +17,17 @@ from npuci.execute.environments.marks import stop_steps
 from npuci.execute.workspace import clear_named_workspaces, remove_tree
 from npuci.files import ignore_in_git, locked, write_atomic
 
+DEFAULT_CAP = 10 * 10**9  # bytes
 SESSIONS_LOCK = "gate"  # held while a session begins or ends. Every release that shares the cache takes this file
 _CAPPED = ("blobs", "records", "scans")
 _CLOCK_SLACK = 0.05  # file times lag the clock by a tick
 
 
-def cache_cap(configured: int) -> int:
-    """Return the cache's size limit in bytes. NPUCI_CACHE_SIZE overrides pipeline.yaml, as the disk is the host's."""
+def cache_cap() -> int:
+    """Return the cache's size limit in bytes. The disk is the host's, so no repo has a say in it."""
     size = os.environ.get("NPUCI_CACHE_SIZE")
     try:
-        return TypeAdapter(ByteSize).validate_python(size) if size else configured
+        return TypeAdapter(ByteSize).validate_python(size) if size else DEFAULT_CAP
     except ValidationError:
         raise UsageError(f"NPUCI_CACHE_SIZE cannot be '{size}'. Give a size such as 20GB.") from None
 

@@ -39,7 +39,7 @@ class Leases:
     """Hands out a pool's cards."""
 
     def __init__(self, pool: str, settings: CardSettings) -> None:
-        self.smi = Smi(settings.smi_timeout)
+        self.smi = Smi()
         self.ledger = Ledger()
         self._pool = pool
         self._settings = settings

@@ -13,6 +13,7 @@ from npuci.execute.specs import Control
 from npuci.execute.workspace import fresh_workspace
 from npuci.results.events import Phase
 
+TIMEOUT = 300.0  # seconds, after which the probe has failed
 _CANNOT_TELL = (77, 126, 127)  # its own word for that, and the shell's for a command that cannot be run
 _SCRIPT = """
 import sys
@@ -45,12 +46,12 @@ def probe(environment: Environment, session: Path, lease: Lease, settings: CardS
     command = settings.probe or f"python -c {shlex.quote(_SCRIPT)}"
     log = Log()
     with fresh_workspace(session) as workspace:
-        ending = environment.run(CommandRequest(command, workspace, {}, settings.probe_timeout, lease), log, control)
+        ending = environment.run(CommandRequest(command, workspace, {}, TIMEOUT, lease), log, control)
     output = log.text()
     said = output.strip().rpartition("\n")[2][:200]
     if not ending.status and not ending.timed_out:
         return Probe(True, False, "the probe passed", output)
     if ending.status in _CANNOT_TELL:
         return Probe(False, False, f"the probe could not run ({said or 'no output'})", output)
-    how = ending.describe(settings.probe_timeout)
+    how = ending.describe(TIMEOUT)
     return Probe(False, True, f"the probe {how} ({said})" if said else f"the probe {how}", output)

@@ -15,6 +15,7 @@ from npuci.errors import InfrastructureError
 from npuci.execute.cards import driver
 from npuci.execute.cards.inventory import Address, Card, Ids, Inventory, parse_health, parse_info, parse_map
 
+TIMEOUT = 30.0  # seconds
 _FAILURE_STANDS = 10  # seconds, so that jobs do not sit out one timeout each
 _HELD = "Another container probably holds the cards: find it with `docker ps`, and stop it."
 
@@ -22,8 +23,7 @@ _HELD = "Another container probably holds the cards: find it with `docker ps`, a
 class Smi:
     """Runs npu-smi. One caller's answer serves the others that wait for it."""
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._latest: Inventory | None = None
         self._answered = self._asked = -float("inf")
@@ -94,12 +94,11 @@ class Smi:
                 [program, *arguments], stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
             )
             try:
-                status = process.wait(self._timeout)
+                status = process.wait(TIMEOUT)
             except subprocess.TimeoutExpired:
                 raise InfrastructureError(
-                    f"`npu-smi {' '.join(arguments)}` did not answer within {self._timeout:g} s. A card or the driver "
-                    "may be stuck: check `dmesg`, and reset the card or reboot. If the host is only slow, raise the "
-                    "pool's 'cards.smi_timeout'."
+                    f"`npu-smi {' '.join(arguments)}` did not answer within {TIMEOUT:g} s. A card or the driver "
+                    "may be stuck: check `dmesg`, and reset the card or reboot."
                 ) from None
             finally:
                 if process.poll() is None:
@@ -110,11 +109,11 @@ class Smi:
             return status, output.read()
 
 
-def has_cards(timeout: float) -> bool:
+def has_cards() -> bool:
     """Return False only where it is certain. An npu-smi that fails or hangs is a sign of cards in trouble."""
     if driver.has_nodes():
         return True
     try:
-        return bool(driver.find_smi() and Smi(timeout).fresh().cards)
+        return bool(driver.find_smi() and Smi().fresh().cards)
     except InfrastructureError:
         return True

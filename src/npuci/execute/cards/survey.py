@@ -40,7 +40,7 @@ def survey(settings: CardSettings, smi: Smi | None = None) -> list[CardState]:
     if not (driver.has_nodes() or driver.find_smi()):
         return []
     ledger = Ledger()
-    inventory = (smi or Smi(settings.smi_timeout)).recent(1)
+    inventory = (smi or Smi()).recent(1)
     return [_state(card, settings, ledger) for card in driver.pool_cards(inventory, settings)]
 
 

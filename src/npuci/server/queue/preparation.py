@@ -11,7 +11,6 @@ from pathlib import Path
 from npuci.analysis.verdict import TreeVerdict
 from npuci.config import base
 from npuci.config.load import PIPELINE, Config, load_config
-from npuci.config.pipeline import Pipeline
 from npuci.execute.cache.store import Store
 from npuci.execute.workspace import remove_tree
 from npuci.forge.checks import Scope
@@ -29,7 +28,6 @@ from npuci.server.queue.sandbox import require_sandbox, sandbox
 from npuci.server.queue.survey import Survey
 from npuci.server.repos.merging import merge
 
-_CACHE_SIZE = Pipeline.model_fields["cache_size"].default  # a commit must not be able to empty the server's cache
 _EVENTS: dict[Trigger, base.Trigger] = {Trigger.PUSH: "push", Trigger.TAG: "tag"}
 
 
@@ -216,7 +214,7 @@ class Preparation:
         resources = replace(resources, secrets=self._secrets())
         return Request(
             config,
-            resources if home.checkout else replace(resources, cache_size=resources.cache_size or _CACHE_SIZE),
+            resources,
             Selection(changed, run.since, ops=choices.ops, targets=choices.targets, event=event),
             Options(
                 fresh=choices.fresh,
