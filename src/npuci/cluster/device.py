@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from npuci.cluster.environment import PodEnvironment, PodLease
-from npuci.cluster.hosts import on_each_host
+from npuci.cluster.hosts import host_name, on_each_host
 from npuci.cluster.manifest import PodRequest, settings_of
 from npuci.cluster.pod import Pod
 from npuci.cluster.source import PodSource
@@ -23,7 +23,7 @@ from npuci.execute.environments.base import PORTS_PER_CHIP, Access, Grant, Lease
 from npuci.execute.environments.host import version_in
 from npuci.execute.spans import timed
 from npuci.execute.specs import Control, StepResult, StepSpec, TestSpec
-from npuci.results.model import Place
+from npuci.results.model import HostPlace, Place
 
 _REAL_CHIPS = "huawei.com/AscendReal"  # an annotation: Volcano's choice, which overrules the kubelet's
 _ASK = f'echo "$ASCEND_VISIBLE_DEVICES"; while read -r line; do echo "$line"; done 2>/dev/null <{VERSION_FILE}'
@@ -102,4 +102,6 @@ class PodDevice(CardDevice):
         host = "+".join(part.place.host for part in parts)
         card = ",".join(part.place.card for part in parts) if first.card else ""
         place = replace(first.place, runner=f"{host}/{self._source.name}/{card or 0}", host=host, card=card)
+        places = enumerate(part.place for part in parts)
+        place = replace(place, hosts=tuple(HostPlace(host_name(rank), p.host, p.card, p.chip) for rank, p in places))
         return Lease(place, first.card, tuple(parts))

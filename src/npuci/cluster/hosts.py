@@ -15,6 +15,11 @@ from npuci.execute.specs import StepResult
 from npuci.results.model import Status
 
 
+def host_name(rank: int) -> str:
+    """Return the name by which a host's logs go."""
+    return f"host{rank}"
+
+
 @contextmanager
 def on_each_host(prepare: Callable[[], AbstractContextManager[Tests]], hosts: int) -> Iterator[Tests]:
     """Prepare a workspace for each host, and yield what runs the tests in all of them."""
@@ -43,7 +48,7 @@ def _run_together(tests: Sequence[Tests], lease: Lease) -> StepResult:
     for host in hosts:
         host.pod.stop.clear()
     results = [each.result() for each in running]  # a lost pod raises, whatever its peers made of that
-    logs = tuple((f"host{rank}-{name}", log) for rank, result in enumerate(results) for name, log in result.logs)
+    logs = tuple((f"{host_name(rank)}-{name}", log) for rank, one in enumerate(results) for name, log in one.logs)
     # The first host speaks for the job, so the others need report no test.
     bad = [r for r, one in enumerate(results) if one.status is not Status.PASSED and (r == 0 or not _is_silent(one))]
     bad.sort(key=lambda rank: (rank in stopped, results[rank].status is Status.UNTESTED, hosts[rank].pod.ended))

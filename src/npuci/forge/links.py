@@ -6,8 +6,7 @@ import re
 from urllib.parse import quote
 
 from npuci.forge.context import Context
-
-_PULLS = {"github": "pull", "gitlab": "-/merge_requests", "gitea": "pulls", "gitee": "pulls", "gitcode": "pull"}
+from npuci.results.links import Links
 
 
 def site_url(forge: Context) -> str:
@@ -15,9 +14,8 @@ def site_url(forge: Context) -> str:
     return re.sub(r"^https://api\.((?:github|gitcode|atomgit)\.com)$", r"https://\1", api)
 
 
-def pull_url(forge: Context, number: int) -> str:
-    return f"{site_url(forge)}/{quote(forge.repo)}/{_PULLS[forge.forge]}/{number}"
-
-
-def commit_url(forge: Context, commit: str) -> str:
-    return f"{site_url(forge)}/{quote(forge.repo)}/{'-/' if forge.forge == 'gitlab' else ''}commit/{commit}"
+def links_of(forge: Context) -> Links:
+    """Return the links of a run in this context. They are stored and shown, so they hold no password."""
+    site = re.sub(r"//[^/]*@", "//", site_url(forge))
+    head = forge.head if forge.pull_request else ""
+    return Links(forge.forge, f"{site}/{quote(forge.repo)}" if forge.forge and forge.repo else "", head, forge.run_url)

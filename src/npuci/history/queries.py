@@ -65,6 +65,11 @@ class Queries:
         )
         return [StoredRun(self.info(run_id), _ending(ending)) for run_id, ending in found]
 
+    def main_between(self, after: float, before: float) -> list[RunInfo]:
+        """Main's runs that started between two moments, oldest first."""
+        query = "SELECT id FROM runs WHERE started > ? AND started < ? AND json_extract(info, '$.baseline')"
+        return [self.info(run_id) for (run_id,) in self.database.execute(f"{query} ORDER BY started", after, before)]
+
     def load(self, run_id: str) -> RunResult | None:
         """A run with all its results, but not its matrix. One that has not ended counts as interrupted."""
         found = self.database.execute("SELECT ending FROM runs WHERE id = ?", run_id)
@@ -103,6 +108,11 @@ class Queries:
             job_id,
         )
         return StoredResult(self.info(run_id), *read_result(*columns))
+
+    def listed(self, run_id: str, job: JobId) -> ListedResult | None:
+        """A run's result of a job, if it was stored. A resumed job may have changed its device, and has two."""
+        found = self._listings("WHERE run = ? AND op = ? AND target = ? ORDER BY jobs.id DESC LIMIT 1", run_id, *job)
+        return found[0] if found else None
 
     def evidence(self, series: Series, runs: Sequence[str]) -> dict[str, Gathered]:
         """The further evidence of a series' results in these runs, by run."""

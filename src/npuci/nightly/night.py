@@ -75,7 +75,7 @@ def _prepare(request: Request) -> tuple[Project, Plan, RunInfo]:
     info = run_info(
         config.root, "nightly", tree=project.tree, main_branch=main, branch=branch, pull_request=origin.pull_request
     )
-    return project, make_plan(project, Selection(event="nightly")), info
+    return project, make_plan(project, Selection(event="nightly")), replace(info, links=origin.links)
 
 
 class _Night:

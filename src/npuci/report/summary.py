@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from npuci.evidence.coverage import COVERAGE, Line
 from npuci.evidence.precision import worst_error
@@ -135,10 +135,15 @@ class JobSummary:
 
 def summary(run: RunResult) -> dict[str, object]:
     """Give the content of summary.json."""
+    info = plain(run.info, exclude={"parent", "links"})
     return {
         "format": FORMAT,
         "verdict": run.verdict,
-        "run": {**asdict(run.info), "finished": run.finished, "interrupted": run.interrupted},
+        "run": {
+            **plain(run.info, exclude={"parent", "links"}),
+            "finished": run.finished,
+            "interrupted": run.interrupted,
+        },
         "removed": run.removed,
         "notes": run.notes,
         "errors": run.errors,

@@ -12,6 +12,7 @@ from npuci.errors import Exit
 from npuci.results.diagnosis import Diagnosis
 from npuci.results.findings import WARNINGS, AcceptedSlowdown, Drift, Finding, FindingKind, Onset, Shift
 from npuci.results.known_failures import KnownFailure
+from npuci.results.links import Links
 from npuci.results.measurements import Accuracy, Timing, WorstError
 
 INTERRUPTED = "The run was interrupted."
@@ -102,6 +103,16 @@ class Case:
 
 
 @dataclass(frozen=True, slots=True)
+class HostPlace:
+    """One of the hosts on which a step ran at once."""
+
+    name: str  # that the names of its logs have, such as "host0"
+    node: str
+    cards: str = ""
+    chip: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Place:
     """Where a step ran. A field that does not apply is empty."""
 
@@ -113,6 +124,7 @@ class Place:
     cann: str = ""
     image: str = ""  # the container image's id
     toolchain: str = ""  # digest of the environment, as in the cache key
+    hosts: tuple[HostPlace, ...] = ()  # by rank, where there are several
 
 
 @dataclass(frozen=True, slots=True)
@@ -354,6 +366,8 @@ class RunInfo:
     whole_targets: tuple[str, ...] = ()  # those for which it leaves out no job that the change needs
     pull_request: str = ""  # its number, where known
     baseline: bool = False  # counts as main's state; never true of a pull request or a dirty tree
+    parent: str = ""  # HEAD's first
+    links: Links = field(default_factory=Links)
 
 
 @dataclass(frozen=True, slots=True)

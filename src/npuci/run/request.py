@@ -9,6 +9,7 @@ from pathlib import Path
 from npuci.config.load import Config
 from npuci.engine.resources import Resources
 from npuci.plan.select import Selection
+from npuci.results.links import Links
 from npuci.results.model import JobId
 
 HISTORY_FILE = "history.sqlite3"
@@ -55,6 +56,7 @@ class Origin:
     base: str = ""  # the branch or commit that the pull request is to be merged into
     repo: str = ""  # its name
     tag: str = ""
+    links: Links = field(default_factory=Links)
 
 
 @dataclass(frozen=True)

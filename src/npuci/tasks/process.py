@@ -18,6 +18,7 @@ from npuci.engine.resources import Resources
 from npuci.errors import UsageError
 from npuci.execute.cache.session import cache_cap
 from npuci.forge.context import Context
+from npuci.forge.links import links_of
 from npuci.hub.service import hide_from_jobs
 from npuci.report.files import withdraw_latest
 from npuci.run.request import Origin, Request
@@ -28,7 +29,7 @@ T = TypeVar("T")
 
 def new_request(config: Config, context: Context, build_slots: int | None = None) -> Request:
     """Make a request for the full matrix, with this process's cache, history, hub and secrets."""
-    origin = Origin(context.branch, context.pull_request, context.base, context.repo)
+    origin = Origin(context.branch, context.pull_request, context.base, context.repo, links=links_of(context))
     names = {name for step in config.pipeline.steps.values() for name in step.secrets}
     if secrets := {name: os.environ[name] for name in names if name in os.environ}:
         hide_from_jobs()

@@ -17,6 +17,7 @@ from npuci.errors import Exit, UsageError
 from npuci.evidence.imports import import_results
 from npuci.files import ignore_in_git, locked
 from npuci.forge.context import Overrides, detect
+from npuci.forge.links import links_of
 from npuci.history.records import Lane, Series
 from npuci.history.store import History
 from npuci.repo.git import Git
@@ -95,4 +96,4 @@ def _info(root: Path, pipeline: Pipeline | None, *, own_column: bool) -> RunInfo
     main_branch = pipeline.main_branch if pipeline else None
     info = run_info(root, "import", main_branch=main_branch, branch=context.branch, pull_request=context.pull_request)
     on_main = not info.commit or info.branch == Git(root).main_branch(main_branch)
-    return replace(info, baseline=own_column and on_main and not info.pull_request)
+    return replace(info, baseline=own_column and on_main and not info.pull_request, links=links_of(context))

@@ -36,10 +36,11 @@ def run_info(
     run_id, started = new_run_id(), time.time()
     if tree is None and git.commit_of("HEAD"):
         tree = Tree.working(root)
-    commit, subject, dirty = "", "", False
+    commit, parents, subject, dirty = "", "", "", False
     if tree and tree.head:
         commit, dirty = tree.head, tree.is_dirty()
-        subject = git.ask("log", "-1", "--no-show-signature", "--format=%s", commit, "--")
+        described = git.ask("log", "-1", "--no-show-signature", "--format=%P:%s", commit, "--")
+        parents, _, subject = described.partition(":")
         branch = tree.branch or branch
     on_main = bool(commit and branch) and branch == git.main_branch(main_branch)
     return RunInfo(
@@ -52,4 +53,5 @@ def run_info(
         dirty=dirty,
         pull_request=pull_request,
         baseline=kind != "import" and on_main and not dirty and not pull_request,
+        parent=parents.partition(" ")[0],
     )

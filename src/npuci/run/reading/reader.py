@@ -163,6 +163,7 @@ class DirectReader:
         named = tuple(target for name in request.selection.targets for target in pipeline.targets_named(name))
         whole_targets = () if request.selection.ops or request.selection.steps else named or tuple(pipeline.targets)
         info = replace(info, base=plan.base, partial=plan.partial, whole_targets=whole_targets)
+        info = replace(info, links=request.origin.links)
         if request.only_failed or request.options.leaves_out_tests:
             is_baseline = info.baseline and not request.options.leaves_out_tests
             info = replace(info, partial=True, whole_targets=(), baseline=is_baseline)

@@ -14,6 +14,7 @@ from npuci.config.load import PIPELINE, Config, load_config
 from npuci.execute.cache.store import Store
 from npuci.execute.workspace import remove_tree
 from npuci.forge.checks import Scope
+from npuci.forge.links import links_of
 from npuci.plan.requirement import Extent, Requirement
 from npuci.plan.select import Selection
 from npuci.results.model import JobId, Verdict
@@ -212,6 +213,7 @@ class Preparation:
         event: base.Trigger = "pull_request" if run.pr else _EVENTS.get(run.event, "manual")
         changed = bool(run.pr) or not choices.full  # a pull request's full run must still judge its change
         resources = replace(resources, secrets=self._secrets())
+        links = replace(links_of(self._repo.context), head=run.commit if run.pr else "", run_url=home.run_url(run))
         return Request(
             config,
             resources,
@@ -226,7 +228,7 @@ class Preparation:
                 export_shared=home.shared_artifacts(run.repo),
                 cards_withheld=f"It waits for the label '{run.awaits_label}'." if run.awaits_label else "",
             ),
-            Origin(branch=run.branch if on_branch else "", pull_request=str(run.pr or ""), repo=run.repo, tag=run.tag),
+            Origin(run.branch if on_branch else "", str(run.pr or ""), repo=run.repo, tag=run.tag, links=links),
             once_folder=home.begun_steps(run),
             drop_old_runs=bool(home.checkout),
             reports_folder=home.reports(run.repo),

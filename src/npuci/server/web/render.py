@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from npuci.errors import UsageError
-from npuci.forge.links import commit_url, pull_url
+from npuci.forge.links import links_of
 from npuci.report.dashboard.pages import design, templates
 from npuci.server.core import Server
 from npuci.server.queue.actions import ConflictError
@@ -37,7 +37,7 @@ class Renderer:
         self._common = {
             "design": f"{design()}{zlib.crc32(own_assets):08x}",
             "can_sign_in": can_sign_in,
-            **{link.__name__: link for link in (*links, pull_url, commit_url)},
+            **{link.__name__: link for link in (*links, links_of)},
         }
 
     def text(self, request: Request, template: str, **values: object) -> str:
