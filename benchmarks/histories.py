@@ -50,4 +50,5 @@ def main(argv: list[str]) -> bool:
 
 
 def _line(outcome) -> str:
-    return f"Seed {outcome.seed}: {', '.join(sorted({fault.kind for fault in outcome.faults})) or 'no fault'}"
+    faults = ", ".join(sorted({fault.kind for fault in outcome.faults})) or "no fault"
+    return f"Seed {outcome.seed}: {faults} ({outcome.runs} runs, {outcome.merges} merges, {outcome.greens} greens)"

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import socket
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -57,10 +58,11 @@ def serving(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(None,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
+            server.socket.shutdown(socket.SHUT_RDWR)  # which wakes it
             server.shutdown()
 
 

@@ -16,7 +16,9 @@ _NAMES_ARE_DEFINED = r"""
 for name in $(sed -n 's/^USE //p' "out/lib$1.so"); do
     grep -qx "DEFINE $name" "out/lib$1.so" || echo WRONG >> "out/lib$1.so"
 done
+if [ "$WIDE" ] && grep -q NARROW "out/lib$1.so"; then echo WRONG >> "out/lib$1.so"; fi
 """
+_STYLE = "! grep -rq UGLY docs"
 
 
 def begin(repo):
@@ -24,6 +26,15 @@ def begin(repo):
     repo.write({HEADER: "DEFINE first\n", "check.sh": _NAMES_ARE_DEFINED + QUICK_TEST})
     repo.append(repo.kernel(OPS[0]), f"{_INCLUDE}\nUSE first")
     repo.configure(pools={"cpu": {"device": "ascend", "cards": {"wait": 2}}})
+
+
+def begin_with_steps_and_variants(repo):
+    begin(repo)
+    repo.write({"docs/first.md": "words\n"})
+    repo.configure(
+        steps={"style": {"run": _STYLE, "inputs": ["docs/**"]}},
+        ops={"mul": {"variants": {"usual": {}, "wide": {"env": {"WIDE": "1"}}}}},
+    )
 
 
 def _add_source(repo, op, tag, text):
@@ -56,13 +67,23 @@ def spoil_the_build(repo, op, tag):
     _add_source(repo, op, tag, "#error")
 
 
+def spoil_one_variant(repo, op, tag):
+    _add_source(repo, "mul", tag, "NARROW")
+
+
+def spoil_the_style(repo, op, tag):
+    repo.write({f"docs/{tag}.md": "UGLY\n"})
+
+
 def spoil_and_excuse(repo, op, tag):
     spoil(repo, op, tag)
     repo.configure(known_failures=[{"op": op, "test": "*", "reason": tag, "until": "2999-01-01"}])
 
 
 def mend(repo, op, tag):
-    _rewrite_sources(repo, "*", "WRONG|#error", f"// mended by {tag}")
+    _rewrite_sources(repo, "*", "WRONG|NARROW|#error", f"// mended by {tag}")
+    for path in repo.root.glob("docs/*.md"):
+        path.write_text("words\n")
     _rewrite_sources(repo, "*", r"USE \w+", f"USE {_name(repo)}")
 
 
@@ -85,7 +106,7 @@ def add_a_stray_test(repo, op, tag):
 
 
 class Typist:
-    """Types each op's two commands in a full checkout. It asks npuci nothing."""
+    """Types each op's two commands, and the step's, in a full checkout. It asks npuci nothing."""
 
     def __init__(self, origin, folder):
         self._origin = origin
@@ -107,10 +128,11 @@ class Typist:
         return [op for op in self.failing(tree) if self.results(tree)[op] != self.results(base)[op]]
 
     def _results(self, tree):
-        """For each op: whether it passes, and what was built."""
+        """For each op: whether it passes, and what was built. The step counts as an op that builds its files."""
         folder = self._folder / tree
         folder.mkdir(parents=True)
         jobs = "; ".join(f"sh build.sh {op} arch22 && sh check.sh {op} junit.xml && echo {op}" for op in OPS)
+        jobs = f"export WIDE=1; {jobs}; {_STYLE} && echo style; grep -r . docs | sort > out/libstyle.so"
         unpack = f"git -C '{self._origin.root}' archive {tree} | tar -x"
         passed = subprocess.run(f"{unpack}; {jobs}", shell=True, cwd=folder, capture_output=True, text=True).stdout
-        return {op: (op in passed.split(), (folder / f"out/lib{op}.so").read_text()) for op in OPS}
+        return {op: (op in passed.split(), (folder / f"out/lib{op}.so").read_text()) for op in (*OPS, "style")}

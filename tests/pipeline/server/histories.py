@@ -10,6 +10,7 @@ import hmac
 import json
 import random
 import re
+import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ CHANGES = {
     by_hand.edit_the_same_line: 2,
     by_hand.spoil_the_build: 1,
 }
+OF_STEPS_AND_VARIANTS = {by_hand.spoil_one_variant: 2, by_hand.spoil_the_style: 2, by_hand.write_documents: 4}
 OF_PULL_REQUESTS_ONLY = {by_hand.spoil_and_excuse: 1, by_hand.add_a_stray_test: 1}  # neither may ever be green
 STATED_REASON = re.compile("Out of date|approve")
 PATIENCE = 600  # seconds for a server to become quiet
@@ -67,6 +69,14 @@ def live_through(seed, folder, launcher):
             launcher.kill(history.pid)
 
 
+def _bare_path(host):
+    """A PATH with only what the jobs need. Each run would else list the host's programs, and start its Python."""
+    for program in ("cat", "git", "grep", "mkdir", "sed", "sh"):
+        host.smi.with_name(program).symlink_to(shutil.which(program))
+    host.smi.with_name("python").symlink_to(shutil.which("false"))
+    return {"PATH": str(host.smi.parent)}
+
+
 class History:
     def __init__(self, seed, folder, forge, launcher):
         self.seed, self.chance = seed, random.Random(seed)
@@ -76,7 +86,10 @@ class History:
         self.diary, self.faults = [], []
         self.greens = 0
         self.never_green = set()  # pull requests
-        self.pushed = [forge.push(by_hand.begin)]  # every commit that a branch has had as its tip
+        has_steps = seed % 4 == 3 and not launcher.is_earlier
+        self.changes = CHANGES | OF_STEPS_AND_VARIANTS if has_steps else CHANGES
+        begin = by_hand.begin_with_steps_and_variants if has_steps else by_hand.begin
+        self.pushed = [forge.push(begin)]  # every commit that a branch has had as its tip
         self.bases = ["main", "main", "release"] if self.chance.random() < 0.3 else ["main"]
         if "release" in self.bases:
             forge.origin.git("branch", "release", "main")
@@ -85,7 +98,7 @@ class History:
         self.merges = []  # by the queue: the number, and the base's tip before and after
         forge.interfere = self._follow_request
         entry = forge.settings(poll=POLL, branches=["release"], webhook_secret_env="OPS_SECRET")
-        self.server = Server(folder / "server", {"ops": entry}, ENVIRON | self.cards.env)
+        self.server = Server(folder / "server", {"ops": entry}, ENVIRON | self.cards.env | _bare_path(self.cards))
 
     def live(self):
         if self.chance.random() < 0.7:
@@ -123,15 +136,16 @@ class History:
 
     # What people do
 
-    def change(self, choices=CHANGES):
-        make, op, tag = self.pick(choices), self.chance.choice(by_hand.OPS), f"n{self.chance.randrange(10**6)}"
+    def change(self, more=()):
+        make = self.pick(self.changes | dict(more))
+        op, tag = self.chance.choice(by_hand.OPS), f"n{self.chance.randrange(10**6)}"
         return (lambda repo: make(repo, op, tag)), make, f"{make.__name__}({op})"
 
     def any_pull(self, state="open"):
         return self.chance.choice([n for n, pull in self.forge.pulls.items() if pull["state"] == state] or [None])
 
     def open_pull(self):
-        (change, make, what), base = self.change(CHANGES | OF_PULL_REQUESTS_ONLY), self.chance.choice(self.bases)
+        (change, make, what), base = self.change(OF_PULL_REQUESTS_ONLY), self.chance.choice(self.bases)
         number = self.forge.open(change, base)
         if make in OF_PULL_REQUESTS_ONLY:
             self.never_green.add(number)

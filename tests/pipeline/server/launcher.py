@@ -9,10 +9,13 @@ import sys
 import threading
 from contextlib import contextmanager
 
+_STORED = {"Candidate", "JobRecord", "JobResult", "Proof", "Run", "RunEnding", "StepResult", "StoredTests", "Synopsis"}
+
 
 class Launcher:
-    def __init__(self, process):
+    def __init__(self, process, is_earlier):
         self._process = process
+        self.is_earlier = is_earlier  # a release that has neither steps nor variants
         self._lock = threading.Lock()
 
     def start(self, home, environ, log):
@@ -33,14 +36,16 @@ def launcher(source=None):
     """`source` is the src/ of another version of npuci. Servers that are left end with it."""
     environ = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": environ}
-    with subprocess.Popen([sys.executable, "-P", __file__], **options) as process:
-        yield Launcher(process)
+    with subprocess.Popen([sys.executable, "-P", __file__, "cold" if source else "warm"], **options) as process:
+        yield Launcher(process, bool(source))
 
 
 def _obey():
     import npuci.cli
     import npuci.tasks.serve_run
 
+    if sys.argv[1:] == ["warm"]:
+        _warm_up()
     gc.freeze()
     running = set()
     for order in map(json.loads, sys.stdin):
@@ -56,6 +61,27 @@ def _obey():
         print(pid, flush=True)
     for pid in running:
         _kill(pid)
+
+
+def _warm_up():
+    """Load what each server would load for its first run, and spare its steps the stamping of this host's software.
+
+    That would be half of a history's cost, and no history changes it.
+    """
+    import anyio._backends._asyncio  # noqa: F401
+
+    import npuci.execute.cards.ascend
+    import npuci.run.batch
+    from npuci.config.pipeline import Pipeline
+    from npuci.execute.environments.host import Host
+    from npuci.report.files import Reports
+
+    Reports.warm_up()
+    Pipeline.model_rebuild()
+    for module in [module for name, module in sys.modules.items() if name.startswith("npuci.")]:
+        for name in _STORED & vars(module).keys():
+            npuci.serialise._adapter(getattr(module, name))
+    Host._record_reach = lambda *_: None
 
 
 def _become_server(home, environ, log):
