@@ -139,11 +139,7 @@ def summary(run: RunResult) -> dict[str, object]:
     return {
         "format": FORMAT,
         "verdict": run.verdict,
-        "run": {
-            **plain(run.info, exclude={"parent", "links"}),
-            "finished": run.finished,
-            "interrupted": run.interrupted,
-        },
+        "run": {**info, "finished": run.finished, "interrupted": run.interrupted},
         "removed": run.removed,
         "notes": run.notes,
         "errors": run.errors,
