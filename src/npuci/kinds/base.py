@@ -85,9 +85,19 @@ class Kind(ABC):
         """Returns the values of the placeholders that depend on `files`: the op's test files for one target."""
         return {}
 
-    def tests_passed_over(self, op: Op, files: Sequence[str], sources: Sources) -> list[str]:
-        """Returns those of the op's test files that the builder's command is known not to run."""
-        return []
+    def tests_passed_over(self, op: Op, files: Sequence[str], sources: Sources) -> dict[str, str]:
+        """Returns those of the op's test files that the builder's command is known not to run.
+
+        Each has the rest of a sentence that starts with its name, and gives the cause and a remedy.
+        """
+        return {}
+
+    def shared_host_tests(self, builder: Builder, files: Sequence[str]) -> tuple[list[str], str] | None:
+        """Chooses the host tests of shared code among files that no op has, and gives the command that runs them.
+
+        None means that the kind knows no such tests.
+        """
+        return None
 
     def has_host_tests(self, op: Op, arch: str, files: Sequence[str]) -> bool:
         """Tells whether the host test's command would find anything to run among these files of the op's."""

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property, lru_cache
 
 from npuci.config.builder import Build, Builder, HostTest, Test
+from npuci.kinds import cann_unit_tests as unit_tests
 from npuci.kinds.base import Op, Prerequisite, Sources, places_of_tests, script
 from npuci.kinds.cann_loading import card_users_of
 from npuci.kinds.cann_output import read_run
@@ -19,7 +20,7 @@ from npuci.kinds.rooted import RootedKind, folder_of_build_script
 from npuci.lint import Linter, kernel, prototype
 from npuci.placeholders import Values
 from npuci.repo.comments import text_of
-from npuci.repo.references import HEADER_SUFFIXES
+from npuci.repo.references import HEADER_SUFFIXES, is_test_file
 from npuci.results.model import Case
 from npuemu import cmake
 
@@ -31,13 +32,8 @@ _SHARED_NAME = re.compile(r"(?:.*_)?(?:common|utils)|3rd")
 _OF_CATEGORY = ("common", "3rd")  # built with every op of their category
 _BUILD_FILES = ("build.sh", "cmake", "scripts", "version.*", "requirements.txt", "torch_extension")
 _COMMON_SOURCES = ("common/**/*.cpp", "common/**/*.cc", "common/**/CMakeLists.txt")
+_MISNAMED = "example"  # build.sh looks only in examples/
 _GOLDEN = "tests/assets/golden.py"
-_UNIT_TESTS = (
-    *(f"{{path}}/tests/{name}" for name in ("ut", "utest", "utest_aclnn", "comm", "CMakeLists.txt")),
-    *("tests/ut", "tests/requirements.txt"),
-    *("cmake/ut.cmake", "cmake/*_utest.cmake", "cmake/intf_pub_llt*.cmake", "cmake/scripts/utest"),
-)
-_UNIT_TEST_COMMAND = script("marked", "cann_build_sh", "cann_ops_unit")
 _TEST_COMMAND = script("marked", "package", "cann_build_sh", "cann_ops")
 _WITHOUT_EXAMPLE = (
     "The op has no example for this SoC, so nothing ran on a card. "
@@ -61,14 +57,14 @@ class CannOps(RootedKind):
         return Builder(
             kind=self.name,
             ops=_USUAL_PATTERNS,
-            tests=("{path}/tests", "{path}/examples"),
+            tests=("{path}/tests", "{path}/examples", "{path}/test", f"{{path}}/{_MISNAMED}"),
             workspace="tree-on-cards",  # their CMake copies folders that the op never includes, and needs them
             build=Build(
                 run=script("cann_build_sh", "cann_ops_build"),
                 artifacts=("build_out/*.run",),
                 inputs=(*_BUILD_FILES, *_COMMON_SOURCES),
             ),
-            host_test=HostTest(run=_UNIT_TEST_COMMAND, tests=_UNIT_TESTS, timeout=3600),
+            host_test=HostTest(run=unit_tests.OF_ONE_OP, tests=unit_tests.PLACES, timeout=3600),
             test=Test(
                 prepare=script("package", "cann_build_sh", "cann_ops_install"),
                 run=_TEST_COMMAND,
@@ -124,14 +120,23 @@ class CannOps(RootedKind):
         return kit_options(sources, "" if op.builder.root in (None, ".") else str(op.builder.root))
 
     def has_host_tests(self, op: Op, arch: str, files: Sequence[str]) -> bool:
-        if op.builder.host_test.run != _UNIT_TEST_COMMAND:
+        if op.builder.host_test.run != unit_tests.OF_ONE_OP:
             return True
-        gtests = (file.removeprefix(op.path) for file in files if fnmatchcase(file, "*/tests/ut/*test_*.cpp"))
-        named = (path for path in gtests if path.rpartition("/")[2].startswith("test_"))
-        return any(f"/{arch}/" in path or not fnmatchcase(path, "*arch[0-9]*/*") for path in named)
+        gtests = filter(unit_tests.is_unit_test, (file.removeprefix(op.path) for file in files))
+        return any(f"/{arch}/" in path or not fnmatchcase(path, "*arch[0-9]*/*") for path in gtests)
+
+    def shared_host_tests(self, builder: Builder, files: Sequence[str]) -> tuple[list[str], str] | None:
+        if builder.host_test.run != unit_tests.OF_ONE_OP:
+            return None
+        return list(filter(unit_tests.is_unit_test, files)), unit_tests.command_for_shared(files)
+
+    def tests_passed_over(self, op: Op, files: Sequence[str], sources: Sources) -> dict[str, str]:
+        misplaced = (file for file in files if file.startswith(f"{op.path}/{_MISNAMED}/") and is_test_file(file))
+        why = f"lies in {_MISNAMED}/, where build.sh does not look. Move it to examples/"
+        return dict.fromkeys(misplaced, why) if op.builder.test.run == _TEST_COMMAND else {}
 
     def emulates_host_tests(self, op: Op) -> bool:
-        return op.builder.host_test.run != _UNIT_TEST_COMMAND
+        return not unit_tests.calls_build_script(op.builder.host_test.run)
 
     def host_tests_suffice(self, op: Op) -> bool:
         return super().host_tests_suffice(op) or op.builder.test.env.get("NPUCI_EXAMPLE") == "optional"
@@ -228,7 +233,7 @@ class _Modules:
 
     def _compiled(self, path: str, how: str) -> list[str]:
         """Lists what of a module is built for its users. Headers count only where they are included."""
-        parts = ["tests", "examples"] if path in self.ops else []
+        parts = ["tests", "test", "examples", _MISNAMED] if path in self.ops else []
         if how != _WHOLE or path not in self.ops:
             parts.append("op_kernel")
         left_out = tuple(f"{path}/{part}/" for part in parts)

@@ -23,6 +23,9 @@ from npuci.results.model import Case
 BY_ARCH = "/{arch}"  # ends a pattern whose ops run only on the targets of their arch folders
 _NEVER_OPS = re.compile(r"\..*|__(?:init|main|pycache)__|conftest|tests?")
 _ONLY_PYTEST = re.compile(r"(?:\S+ -m )?pytest [^;&|\n]*")
+_PLAIN_SCRIPT = (
+    "is a plain script, in which pytest finds no test. Remove 'test.run', since the default command runs scripts too"
+)
 _TRITON = "The emulator cannot run Triton kernels. Run the op on a card."
 
 
@@ -79,10 +82,10 @@ class Generic(PrintingKind):
             "wheels": [fill(pattern, any_name) for pattern in wheels],
         }
 
-    def tests_passed_over(self, op: Op, files: Sequence[str], sources: Sources) -> list[str]:
+    def tests_passed_over(self, op: Op, files: Sequence[str], sources: Sources) -> dict[str, str]:
         if not _ONLY_PYTEST.fullmatch(op.builder.test.run.strip()):
-            return []
-        return unknown_to_pytest(sort_tests(op.tests, files, sources)[0], sources)
+            return {}
+        return dict.fromkeys(unknown_to_pytest(sort_tests(op.tests, files, sources)[0], sources), _PLAIN_SCRIPT)
 
     def read_output(self, output: str, exit_status: int) -> list[Case]:
         return [] if read_scripts(output) else super().read_output(output, exit_status)

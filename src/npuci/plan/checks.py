@@ -140,7 +140,7 @@ def _idle_test_patterns(project: Project) -> Mistakes:
                     yield ("builders", index, key, number), text
         names = names_in(" ".join((*builder.test.commands, *builder.test.env.values())))
         of_one_op = "op" in names or "path" in names or builder.kind not in ("generic", "torch-extension")
-        if builder.unpaired_tests and of_one_op:
+        if builder.unpaired_tests and of_one_op and KINDS[builder.kind].shared_host_tests(builder, ()) is None:
             text = "this builder's test command is for one op. Move the key to a generic builder that has no 'ops'."
             yield ("builders", index, "unpaired_tests"), text
 

@@ -67,11 +67,11 @@ class Inputs:
         return {place: found for place, found in files.items() if found}
 
     def tests_passed_over(self, job: Job) -> list[str]:
-        """Returns the job's tests that its command would not run, and that `allow_skipped` does not excuse."""
+        """Says why, for each test that the job's command would not run and that `allow_skipped` does not excuse."""
         op, files = job.op, [*chain(*self._tests(job).values())]
         excused = matcher(tuple(fill(pattern, job_values(job)) for pattern in op.builder.test.allow_skipped)).match
         passed_over = KINDS[op.builder.kind].tests_passed_over(op, files, self.project.sources)
-        return [file for file in passed_over if not excused(file)]
+        return [f"{file} {why}" for file, why in passed_over.items() if not excused(file)]
 
     def for_build(self, job: Job) -> set[str]:
         """Returns the inputs of the job's build."""

@@ -1,18 +1,25 @@
-"""Makes the job `other-tests`, which runs the tests that no op has. A change of any op selects it."""
+"""Makes the job `other-tests`, which runs the tests that no op has.
+
+A change of any op selects it, unless the kind knows its tests to be host tests of shared code.
+"""
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from posixpath import basename, dirname, splitext
 
-from npuci.config.builder import Build, Builder
+from npuci.config.builder import Build, Builder, Test
+from npuci.kinds import KINDS
 from npuci.kinds.base import Op, Sources
 from npuci.kinds.generic import is_generic
 from npuci.placeholders import fill, fill_known, names_in
+from npuci.plan.model import Job
 from npuci.repo.naming import is_test, plain, subject_of
-from npuci.repo.patterns import folders_above, holder_of, join
+from npuci.repo.patterns import folders_above, holder_of, is_within, join
 from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, NAMED, scan_python
 
 NAME = "other-tests"
@@ -23,33 +30,67 @@ _HOLDS_TESTS = (  # its own, or those that it imports
 
 
 def other_tests(
-    builders: Sequence[Builder], ops: Sequence[Op], targets: Mapping[str, Sequence[str]], sources: Sources
+    builders: Sequence[Builder], ops: Sequence[Op], jobs: Mapping[str, Sequence[Job]], sources: Sources
 ) -> list[Op]:
     """Make a stand-in op for each builder whose `unpaired_tests` holds tests that none of `ops` has.
 
-    `targets` names those of each op. In a repo with no ops it needs no such test, since `test.run` may be `make test`.
+    `jobs` has those of each op. In a repo with no ops it needs no such test, since `test.run` may be `make test`.
     """
     found: list[Op] = []
-    running = [op for op in ops if targets[op.name]]
+    running = [op for op in ops if jobs[op.name]]
     for builder in (builder for builder in builders if builder.unpaired_tests):
         files = sorted({file for pattern in builder.unpaired_tests for file in sources.tree.glob(pattern)})
         tests = unpaired(files, [*ops, *found], builders, sources, named=builder.unpaired_tests)
+        tests, host_command = KINDS[builder.kind].shared_host_tests(builder, tests) or (tests, "")
         if tests or not (ops or found):
             own = [op for op in running if (op.builder.kind, op.builder.ops) == (builder.kind, builder.ops)]
-            found.append(
-                Op(
-                    f"{NAME}-{len(found) + 1}" if found else NAME,
-                    "",
-                    builder.model_copy(update={"build": _building_all(builder.build, own, targets), "lint": "off"}),
-                    sources=(),
-                    tests=tuple(tests),
-                    needs=tuple(dict.fromkeys(place for op in running for place in (*op.sources, *op.needs))),
-                    archs=sources.claimed_archs,
-                    soc_folders=frozenset().union(*(op.soc_folders for op in running)),
-                    stands_for_all=True,
-                )
+            other = Op(
+                f"{NAME}-{len(found) + 1}" if found else NAME,
+                "",
+                builder.model_copy(update={"lint": "off"}),
+                sources=(),
+                tests=tuple(tests),
+                needs=tuple(dict.fromkeys(place for op in running for place in (*op.sources, *op.needs))),
+                archs=sources.claimed_archs,
+                soc_folders=frozenset().union(*(op.soc_folders for op in running)),
+                stands_for_all=True,
             )
+            if host_command:
+                other = _of_shared_code(other, host_command, [job for op in own for job in jobs[op.name]], sources)
+            else:
+                targets = {op.name: [job.target_name for job in jobs[op.name]] for op in own}
+                build = _building_all(builder.build, own, targets)
+                other = replace(other, builder=other.builder.model_copy(update={"build": build}))
+            found.append(other)
     return found
+
+
+def _of_shared_code(other: Op, command: str, jobs: Sequence[Job], sources: Sources) -> Op:
+    """Narrow a stand-in op to host tests of the shared folders in which they lie.
+
+    It builds no op and takes no card. It runs on the target with the most jobs, and on one for each arch folder of its
+    tests that this one does not read.
+    """
+    builder = other.builder
+    steps = {
+        "build": Build(inputs=builder.build.inputs),
+        "host_test": builder.host_test.model_copy(update={"run": command}),
+        "test": Test(),
+    }
+    counts = Counter(job.target_name for job in jobs if not job.target.build_only)
+    archs = {job.target_name: job.target.archs for job in jobs}
+    ranked = [name for name, _ in counts.most_common()]
+    wanted = {sources.arch_of(test) for test in other.tests}
+    readers = ([name for name in ranked if arch is None or arch in archs[name]] for arch in wanted)
+    folders = {re.split(r"(?:^|/)tests?/", test)[0] for test in other.tests}
+    return replace(
+        other,
+        builder=builder.model_copy(update=steps),
+        host_tests=other.tests,
+        needs=tuple(place for place in other.needs if is_within(place, folders)),
+        targets=frozenset(name for names in readers for name in names[:1]),
+        emulator_obstacle="The emulator cannot run the unit tests of shared code, since they need CANN.",
+    )
 
 
 def unpaired(
@@ -93,6 +134,8 @@ def helpers_among(tests: Collection[str], sources: Sources) -> set[str]:
 
 def advice(other: Op, ops: Sequence[Op], sources: Sources) -> str:
     """Say how much the stand-in op holds, and what would move the most out of it."""
+    if other.host_tests:
+        return f"{len(other.tests)} unit tests of shared code make the job {other.name}, which takes no card."
     paired = {file for op in ops if op is not other for file in sources.files(*op.tests) if is_test(file)}
     share = f"{len(other.tests)} of {len(other.tests) + len(paired)} test files belong to no op."
     start = f"{share} They make the job {other.name}, which a change of any op selects."

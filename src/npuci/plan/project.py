@@ -92,8 +92,8 @@ class Project:
         pipeline = self.config.pipeline
         paired = self.calls.with_needs(with_paired_tests(self.calls, kept=pipeline.ops))
         ops = with_host_tests(with_linked_ops(paired, self.sources, pipeline.include_dirs), self.sources)
-        targets = {op.name: [job.target_name for job in self.jobs_of(op)] for op in ops}
-        others = (overridden(op, pipeline) for op in other_tests(self.builders, ops, targets, self.sources))
+        jobs = {op.name: list(self.jobs_of(op)) for op in ops}
+        others = (overridden(op, pipeline) for op in other_tests(self.builders, ops, jobs, self.sources))
         return {op.name: op for op in (*ops, *others)}
 
     @cached_property

@@ -57,6 +57,17 @@ def commands_for(paths: Collection[str], tests: Sequence[str], sources: Sources,
     )
 
 
+def commands_beside_cann_ops(paths: Collection[str], sources: Sources) -> Commands | None:
+    """Choose the build of the PyTorch ops that CANN's own repos keep in experimental/, and pack into a wheel."""
+    lists = [join(path, "CMakeLists.txt") for path in paths if path.startswith("experimental/")]
+    if len(sources.containing(lists, rb"(?m)^\s*add_sources\s*\(")) < len(paths) or "--pkg" not in script_flags(
+        sources
+    ):
+        return None
+    build = {"run": "bash build.sh --pkg --experimental --soc={soc} --ops={op}", "artifacts": "build_out/*.whl"}
+    return Commands("The build is from the flags of build.sh.", {"build": build}, for_one_op=True)
+
+
 def commands_for_python(paths: Collection[str], sources: Sources) -> Commands:
     """Choose the build of Python files. Without a wheel, tests might import whichever version the host has."""
     for file in ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"):

@@ -46,7 +46,8 @@ class Draft:
         known = [op for one in found for op in one.ops]
         ci = read_ci(sources)
         self._steps = Steps(sources, ci)
-        proposals = [*(propose(one, sources) for one in found), *propose_others(sources, known, ci)]
+        proposals = [propose(one, sources) for one in found]
+        proposals += propose_others(sources, known, [place for one in proposals for place in one.unpaired_tests], ci)
         archs = {arch for op in known for arch in op.archs or ()}.union(*(one.archs for one in proposals))
         self._targets = Targets([socs for one in proposals for socs in one.socs], known, archs, sources)
         self._proposals: list[Proposal] = []

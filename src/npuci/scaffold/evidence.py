@@ -39,8 +39,13 @@ def find_ops(sources: Sources, files: Sequence[str], known: Collection[str]) -> 
     tested = {plain(name.rpartition("/")[2]) for name in subjects}
     code = [file for file in files if file.endswith((*C_SUFFIXES, ".py")) and not is_test_file(file)]
     code = [file for file in code if not _NOT_THE_PRODUCT.search(file) and not _is_shared(file, tested)]
-    found = _with_evidence(sources, [file for file in code if not _EXAMPLE.search(file)], tested, known)
+    found = _with_evidence(sources, [file for file in code if not is_example(file)], tested, known)
     return found or _with_evidence(sources, code, tested, known)
+
+
+def is_example(path: str) -> bool:
+    """Tell whether a file lies in a folder of examples."""
+    return bool(_EXAMPLE.search(path))
 
 
 def _with_evidence(sources: Sources, code: Sequence[str], tested: set[str], known: Collection[str]) -> dict[str, bool]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from npuci.kinds import KINDS
 from npuci.kinds.base import Kind, Op, Sources
+from npuci.plan.other_tests import unpaired
 from npuci.repo.naming import TEST_FOLDERS
 from npuci.repo.patterns import all_above, folders_above
 from npuci.repo.references import C_SUFFIXES
@@ -51,11 +52,23 @@ def propose(found: Found, sources: Sources) -> Proposal:
         )
     elif kind.name == "torch-extension" and all(_holds_only_compiled_code(op, sources) for op in found.ops):
         settings["test"] = {"sources": False}  # so an edit that leaves the library as it was takes no card
+    if misplaced := [f for op in found.ops for f in kind.tests_passed_over(op, sources.files(*op.tests), sources)]:
+        settings["test"] = {"allow_skipped": misplaced}
+        doubts.append("The kind's command does not look where the tests of 'allow_skipped' lie. Move or delete them.")
+    if shared := _shared_host_tests(found, sources):
+        settings["unpaired_tests"] = sorted({"".join(test.partition("/ut/")[:2]).rstrip("/") for test in shared})
     by_pytest = kind.name == "torch-extension"
     socs = tuple(kind.wanted_socs(op, sources) for op in found.ops)
     return Proposal(
         kind.name, _few_patterns(found, sources), settings, socs, doubts=tuple(doubts), runs_any_test=by_pytest
     )
+
+
+def _shared_host_tests(found: Found, sources: Sources) -> list[str]:
+    """List the tests outside the kind's ops that it can run without a card."""
+    builder = found.kind.defaults(sources)
+    files, _ = found.kind.shared_host_tests(builder, sources.files("")) or ([], "")
+    return unpaired(files, found.ops, [builder], sources)
 
 
 def lacking_flags(sources: Sources, flags: tuple[str, ...]) -> str:

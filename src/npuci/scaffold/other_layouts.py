@@ -17,25 +17,44 @@ from npuci.kinds.opdef import ANY_SOC, scan_definition
 from npuci.repo.naming import is_test, plain, subject_of
 from npuci.repo.patterns import all_above, folders_above, join
 from npuci.scaffold.ci_files import CiCommand
-from npuci.scaffold.commands import Commands, commands_for, commands_for_python
-from npuci.scaffold.evidence import PARTS, find_ops
+from npuci.scaffold.commands import Commands, commands_beside_cann_ops, commands_for, commands_for_python
+from npuci.scaffold.evidence import PARTS, find_ops, is_example
 from npuci.scaffold.proposal import Proposal
 
 _CHECK_BUILD = "The build is a guess. Check its command, and that 'artifacts' names what the tests need of it."
 _AFFIXES = re.compile(r"((?:kernel|op)_)?.+?((?:_kernel|_op)?\.\w+)")
 
 
-def propose_others(sources: Sources, known: Sequence[Op], ci: Sequence[CiCommand]) -> Iterator[Proposal]:
-    """Propose builders for the ops that lie outside the known ones."""
-    owned = {file for op in known for place in (*op.sources, *op.tests) for file in sources.tree.under(place)}
+def propose_others(
+    sources: Sources, known: Sequence[Op], taken: Sequence[str], ci: Sequence[CiCommand]
+) -> Iterator[Proposal]:
+    """Propose builders for the ops that lie outside the known ones, and outside the places that are `taken`.
+
+    Beside known ops, an example that is a package of its own gets a builder of its own.
+    """
+    places = [*taken, *(place for op in known for place in (*op.sources, *op.tests))]
+    owned = {file for place in places for file in sources.tree.under(place)}
     free = [file for file in sources.files("") if file not in owned and not sources.tree.submodule_of(file)]
-    ops = find_ops(sources, free, [op.path for op in known])
+    packages = [file.rpartition("/")[0] for file in free if known and file.endswith("/setup.py") and is_example(file)]
+    parts = defaultdict(list)
+    for file in free:
+        parts[next((folder for folder in packages if file.startswith(f"{folder}/")), "")].append(file)
+    for package, files in sorted(parts.items()):
+        yield from _propose_among(files, sources, known, ci, with_examples=bool(package) or not packages)
+
+
+def _propose_among(
+    free: Sequence[str], sources: Sources, known: Sequence[Op], ci: Sequence[CiCommand], *, with_examples: bool
+) -> Iterator[Proposal]:
+    ops = find_ops(sources, [file for file in free if with_examples or not is_example(file)], [op.path for op in known])
     python = {path: certain for path, certain in ops.items() if path.endswith(".py")}
     compiled = {path: certain for path, certain in ops.items() if path not in python}
     tests = [file for file in free if is_test(file) and "{" not in file]
     if compiled:
         commands = commands_for(compiled, _tests_of(compiled, tests), sources, ci)
-        if known and commands.is_guess and isinstance(build := commands.settings.get("build"), dict):
+        if known and (by_name := commands_beside_cann_ops(compiled, sources)):
+            commands = by_name
+        elif known and commands.is_guess and isinstance(build := commands.settings.get("build"), dict):
             build.pop("shared", None)  # the repo's main build is that of the known ops, so these need not be in it
         in_one_package = not commands.for_one_op and "build" in commands.settings
         proposal = _builder(ops if in_one_package else compiled, tests, commands, sources)

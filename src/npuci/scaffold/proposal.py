@@ -27,6 +27,11 @@ class Proposal:
     origin: str = ""  # a sentence that says where its commands came from
     runs_any_test: bool = False  # whether its commands can run tests that no op has
 
+    @property
+    def unpaired_tests(self) -> list[str]:
+        places = self.settings.get("unpaired_tests")
+        return places if isinstance(places, list) else []
+
     def lines(self) -> Iterator[str]:
         """Yield the proposal's entry in `builders`."""
         for index, doubt in enumerate(self.doubts):

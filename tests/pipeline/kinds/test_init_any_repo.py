@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from projects import changed_ops, jobs, make, planned
+from projects import cann_op, changed_ops, jobs, make, planned
 
 from npuci.config.load import load_config
 from npuci.plan.coverage import tests_of as listed_tests
@@ -257,3 +257,23 @@ def test_tests_in_python_are_not_left_to_a_script_that_may_run_only_cpp(root):
 def test_a_host_file_that_registers_its_kernel_is_no_second_op(root):
     files = {"op/add_host.cpp": "OP_ADD(Add);", "op/add_kernel.cpp": KERNEL.format("add"), "tests/test_add.py": PASSES}
     assert by_op(make(root, files)) == {"add": {"tests/test_add.py"}}
+
+
+def test_an_examples_package_and_experimental_torch_ops_each_get_their_own_build_beside_cann_ops(root):
+    files = {
+        "examples/fast/setup.py": "",
+        "examples/fast/csrc/demo/demo.cpp": KERNEL.format("demo"),
+        "examples/fast/tests/demo/test_demo.py": PASSES,
+        "experimental/norm/wide/CMakeLists.txt": "add_sources()",
+        "experimental/norm/wide/wide.cpp": KERNEL.format("wide"),
+        "experimental/norm/wide/tests/test_wide.py": PASSES,
+    }
+    repo = make(root, cann_op("norm/op") | files)
+    assert by_op(repo) == {
+        "op": set(),
+        "demo": {"examples/fast/tests/demo/test_demo.py"},
+        "wide": {"experimental/norm/wide/tests/test_wide.py"},
+    }
+    _, torch_ops, example = (builder.get("build", {}).get("run") for builder in repo.pipeline["builders"])
+    assert torch_ops == "bash build.sh --pkg --experimental --soc={soc} --ops={op}"
+    assert example.endswith("./examples/fast")

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from projects import STAND_INS, cann_op, edit, make
+from projects import STAND_INS, cann_op, changed_ops, edit, jobs, make
 from support.cards import FakeHost
 from support.repo import Repo
 from support.samples import ROOT
@@ -208,3 +208,32 @@ def test_a_wheel_is_tested_as_installed_not_as_the_source_package(root, cann):
     repo = make(root, files)
     assert repo.npuci("ci", "--ops", "add", env=cann).expect(0).job["tests"]["passed"] == 1
     assert not list(Path(sys.prefix).glob("lib/*/site-packages/fused*"))
+
+
+def test_cann_ops_runs_the_unit_tests_of_shared_code_once_with_no_card_and_only_when_that_code_changes(root, cann):
+    shared = {
+        "norm/common/op_host/shapes.cpp": "",
+        "norm/common/tests/ut/op_host/test_shapes.cpp": "TEST(shapes)",
+        "common/src/log.cpp": "",
+    }
+    repo = make(root, cann_op("norm/op", ("ascend910b", "ascend950"), examples__test_aclnn_op_cpp="") | shared)
+    assert jobs(repo) == {("op", "atlas-a2"), ("op", "ascend-950"), ("other-tests", "atlas-a2")}
+    assert repo.npuci("ci", "--ops", "other-tests", env=cann).expect(0).job["status"] == "passed"
+    assert outcomes(repo) == {"shapes": "passed"}  # the stand-in's unit tests fail on a card
+    for path in (*shared, "norm/op/op_kernel/op.cpp"):
+        repo.append(path, "int x;")
+        assert ("other-tests" in changed_ops(repo)) == (path in shared)
+        repo.commit()
+
+
+def test_a_cann_op_has_the_tests_in_its_folder_under_either_spelling(root, cann):
+    files = {"examples__test_aclnn_op_cpp": "", "example__test_aclnn_old_cpp": "", "test__ut__test_x_cpp": "TEST(x)"}
+    repo = make(root, cann_op("norm/op", **files))
+    assert jobs(repo) == {("op", "atlas-a2")}
+    repo.npuci("ci", env=cann).expect(0)
+    assert outcomes(repo) == {"x": "passed", "test_aclnn_op": "passed"}
+
+    repo.configure(builders=[{"kind": "cann-ops"}])  # without the excuse that init wrote
+    job = repo.npuci("ci", env=cann).expect(1).job
+    assert job["status"] == "untested"
+    assert "norm/op/example/test_aclnn_old.cpp lies in example/, where build.sh does not look" in job["message"]

@@ -166,10 +166,7 @@ class Stager:
         if not test.command or (named and not any(named)):
             return f"It has no tests at {' or '.join(job.op.tests) or 'all'}."
         if passed_over := self.inputs.tests_passed_over(job):
-            return (
-                f"{passed_over[0]} is a plain script, in which pytest finds no test. Remove 'test.run', since the "
-                "default command runs scripts too, or name the file in 'test.allow_skipped'."
-            )
+            return f"{passed_over[0]}, or name the file in 'test.allow_skipped'."
         return "" if placement.emulated else self.inputs.lacks_for_card(job)
 
     def _common(self, job: Job, placement: Placement, step: StepSettings) -> dict[str, Any]:

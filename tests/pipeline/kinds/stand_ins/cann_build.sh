@@ -30,6 +30,8 @@ case " $* " in
 *" -u "*)
     [ -z "$ASCEND_RT_VISIBLE_DEVICES" ] || exit 1 # on a card
     case " $* " in *" --opkernel_aicpu "*) set -- "$folder/tests/ut/op_kernel_aicpu" ;; *) set -- --exclude-dir=op_kernel_aicpu "$folder/tests/ut" ;; esac
+    [ -n "$op" ] || set -- */common/tests/ut
+    [ ! -d "$folder/test/ut" ] || set -- "$folder/test/ut"
     names=$(grep -rh '^TEST' "$@" | tr -d '()' | cut -c5-)
     for name in $names; do printf '[ RUN      ] Tiling.%s\n[       OK ] Tiling.%s (2 ms)\n' "$name" "$name"; done
     echo "[==========] $(echo $names | wc -w) tests from 1 test suite ran. (2 ms total)"
