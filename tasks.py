@@ -1,9 +1,7 @@
 """npuci's tasks, plus this repo's own `check`."""
 
-import json
 import shlex
 import sys
-from pathlib import Path
 
 from invoke import task
 
@@ -42,19 +40,11 @@ def bench(context, only=""):
 
 @task
 def schemas(_):
-    """Write the generated files: the JSON Schemas in docs/, and the workflows in examples/."""
-    from npuci.config.schema import pipeline_schema, pool_schema, schema_of
-    from npuci.scaffold.workflows import FILES, Needs, render
-    from npuci.server.settings import ServerSettings
+    """Write the generated files: the schemas and the tables of keys and flags in docs/, and the example workflows."""
+    from docs.generate import generated_files
 
-    found = {"pipeline": pipeline_schema(), "pool": pool_schema(), "server": schema_of(ServerSettings)}
-    for name, schema in found.items():
-        Path(__file__).parent.joinpath("docs", f"{name}.schema.json").write_text(json.dumps(schema, indent=2) + "\n")
-    for forge, templates in FILES.items():
-        folder = Path(__file__).parent / "examples/workflows" / forge
-        folder.mkdir(exist_ok=True)
-        for template in templates:
-            (folder / template).write_text(render(forge, template, Needs()))
+    for path, text in generated_files().items():
+        path.write_text(text)
 
 
 namespace.add_task(check)

@@ -12,7 +12,7 @@ MAX_NAME = 64
 
 
 class Section(BaseModel):
-    """A mapping of known keys. Each field's docstring is its description in the JSON Schema."""
+    """A mapping of known keys. Each field's docstring is its description in the JSON Schema and in the manual."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
 

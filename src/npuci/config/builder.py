@@ -44,7 +44,7 @@ class Build(StepSettings):
     """How one op is built for one target."""
 
     artifacts: Patterns = ()
-    """What the build must make. They are laid at the same paths in the test workspace."""
+    """What the build must make. Each pattern must match. They are laid at the same paths for the tests."""
     shared: bool = False
     """Build once for each target, for all of the builder's ops."""
 
@@ -57,7 +57,7 @@ class JudgedStep(StepSettings):
     max_skipped: float = Field(default=0.5, ge=0, le=1)
     """A job that skips more than this share of its tests is untested."""
     allow_skipped: Words = ()
-    """Test files, folders or ids that may be skipped whole, though that hides how many tests they hold."""
+    """Test files, folders or ids that may be skipped whole, or drop out. `*` is a wildcard."""
     require: Expressions = ()
     """Regular expressions that the output must match."""
     forbid: Expressions = ()
@@ -68,7 +68,7 @@ class HostTest(JudgedStep):
     """How those of an op's tests are run that need no card. They come first, and a failure there takes none."""
 
     tests: Patterns = ()
-    """Where the files are that only the host tests read. `test` does not get them, so a change there takes no card."""
+    """What only the host tests read. `test` does not get it, so a change there takes no card."""
 
 
 class Test(JudgedStep):
@@ -94,7 +94,7 @@ class Builder(Section):
     """One entry of `builders`. Its kind gives the default of every key."""
 
     kind: str
-    """The kind of op project."""
+    """The kind of op project, such as `torch-extension` or `generic`."""
     ops: Patterns = ()
     """Where the ops are; `{op}` stands for an op's name."""
     root: Pattern | None = None
@@ -108,9 +108,9 @@ class Builder(Section):
     unpaired_tests: Patterns = ()
     """The tests here that no op has make the job `other-tests`, which a change of any op selects."""
     workspace: Literal["inputs", "tree", "tree-on-cards"] = "inputs"
-    """What a step's folder holds: the job's inputs, or every file that is not ignored, always or only on cards."""
+    """A step gets the job's `inputs`, or every file that is not ignored: always (`tree`) or `tree-on-cards`."""
     lint: Literal["off", "warn", "error"] = "warn"
-    """Whether lint runs before the builds, and whether its errors block a job."""
+    """Lint is `off`, adds a note (`warn`), or blocks a job that has an error (`error`)."""
     lint_ignore: Words = ()
     """Lint rules that do not apply to these ops."""
     build: Build = Build()
@@ -143,6 +143,6 @@ class OpSettings(Section):
     targets: Words | None = None
     """The only targets that it runs on. The name of a matrix stands for all of its targets."""
     inputs: Patterns = ()
-    """Files that its steps need, beside the builder's `inputs`."""
+    """Files that its steps need, beside the builder's `inputs`. Those of several entries add up."""
     variants: Annotated[dict[Name, Variant], AfterValidator(expand_variants)] | None = None
     """Ways to run its tests, by name. Each is a job, and all use the op's one build."""

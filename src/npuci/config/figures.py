@@ -85,7 +85,7 @@ class Performance(Section):
     rounds: int = Field(default=Sensitivity().rounds, ge=1, le=50)
     """How many processes may measure the base, and how many the head. They stop once the answer is clear."""
     gate: Literal["compare", "history", "never"] = "compare"
-    """Which regressions fail a job: those measured beside the base, also those against main's history, or none."""
+    """What fails a job: a regression beside the base (`compare`), also one against main's `history`, or `never`."""
     accept: list[AcceptEntry] = []
     """Intended slowdowns, which fail no job."""
 

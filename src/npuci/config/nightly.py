@@ -15,4 +15,4 @@ class Nightly(Section):
     webhook_format: Literal["feishu", "wecom", "slack", "json"] | None = None
     """What the address in NPUCI_WEBHOOK expects. Default: by its host, else `json`."""
     notify: Literal["always", "changes"] = "always"
-    """With `changes`, a night that passes and differs in nothing from the last one sends no message."""
+    """A message goes out `always`, or with `changes` not after a night that passed and had no news."""

@@ -26,17 +26,17 @@ class Pipeline(Section):
     version: Literal[1]
     """The format of this file."""
     targets: Annotated[dict[Name, Target], Field(min_length=1), AfterValidator(expand)]
-    """An arch folder goes to every target that names it."""
+    """The chips to build for. An arch folder goes to every target that names it, and must have one."""
     pools: dict[Name, Pool] = {}
     """Pools, beside those in `runners/<pool>.yaml`."""
     builders: tuple[Builder, ...] = Field(min_length=1)
-    """One for each kind of op in the repo."""
+    """One for each kind of op in the repo. The kind gives defaults: `inputs` and `env` add to them, others replace."""
     ops: dict[str, OpSettings] = {}
     """Settings of single ops, by name or wildcard. They override the builder's."""
     steps: Annotated[dict[Name, RepoStep], AfterValidator(in_order)] = {}
     """The repo's own work beside its ops, such as a format check or a wheel."""
     ignore: Patterns = ()
-    """Files that affect no job."""
+    """Files that affect no op's job."""
     include_dirs: Patterns | None = None
     """The folders where `#include` looks after the including file's own. Default: any folder that fits."""
     allow_untested: Words = ()
@@ -44,7 +44,7 @@ class Pipeline(Section):
     known_failures: tuple[KnownFailureEntry, ...] = ()
     """Tests that are known to fail, and do not fail the run."""
     main_branch: str | None = None
-    """The branch that changes are compared with. Default: `main`, else `master`, else the remote's default."""
+    """What changes are compared with, and whose runs are the baseline. Default: `main`, `master` or the remote's."""
     precision: Precision = Precision()
     performance: Performance = Performance()
     coverage: CoverageSettings = CoverageSettings()

@@ -70,7 +70,7 @@ class ContainerSettings(Section):
         "/usr/local/Ascend/ascend-toolkit/set_env.sh",
         "/usr/local/Ascend/cann-*/share/info/ascendnpu-ir/bin/set_env.sh",
     )
-    """Scripts of the image that are sourced before a step, where they exist. The image's entry point is not run."""
+    """Scripts of the image to source, where they exist. For ATB, add `/usr/local/Ascend/nnal/atb/set_env.sh`."""
 
 
 class CardSettings(Section):
@@ -79,11 +79,11 @@ class CardSettings(Section):
     ids: tuple[Annotated[int, Field(ge=0)], ...] = ()
     """The NPU IDs that the pool may use. Default: all."""
     chips: Words = ()
-    """The chips that the pool may use, as npu-smi names them; `*` is a wildcard. Default: by the target's SoC."""
+    """The chips to use, as npu-smi names them (`910B3`; `*` is a wildcard). Default: those known to suit the SoC."""
     health: Words = ("OK",)
     """The states of health in which a card is used."""
     idle_memory: Size = ByteSize(6 << 30)
-    """A chip with more memory in use is taken to be busy, even if npu-smi lists no process on it."""
+    """A chip with more memory in use counts as busy, even with no process on it. Idle chips show 2.9 to 5.3 GB."""
     wait: Seconds = 3600
     """Seconds that a job waits for a card."""
     retries: int = Field(default=2, ge=0, le=8)
@@ -124,9 +124,9 @@ class KubernetesSettings(Section):
     namespace: Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$")] | None = None
     """Where the pods go. Default: the namespace of npuci's credentials."""
     resource: str = Field(default="huawei.com/Ascend910", pattern=r"^[\w.-]+/[\w.-]+$")
-    """The name under which the device plugin offers chips."""
+    """The device plugin's name for a chip. `cards: N` asks for N of it."""
     pod: Annotated[dict[str, JsonValue], AfterValidator(_checked_pod)] = {}
-    """Merged into each pod. The step's container is named `step`."""
+    """Merged into each pod. Lists are joined, and items of one `name` merged. The step's container is `step`."""
     forks: bool = False
     """Whether the server may run forks' code here. It gets all that `pod` mounts, and the namespace's network."""
 
@@ -137,21 +137,21 @@ class Pool(Section):
     device: Literal["none", "emulator", "ascend"]
     """What tests run on."""
     slots: int | None = Field(default=None, ge=1, le=1024)
-    """Jobs at a time. Default: one per CPU core, or one per card."""
+    """Tests at a time; a job of N cards counts as N. Default: one per CPU core, or one per card."""
     fallback: Literal["emulator"] | None = None
-    """Emulate where there is neither a hub nor a card. Such results are marked emulated."""
+    """With `emulator`, jobs are emulated, and without their image, where there is neither a hub nor a card."""
     cpu: Literal["x86_64", "aarch64"] | None = None
     """The CPU architecture of the pool's hosts, which builds must match. Default: this host's."""
     build_pool: str | None = None
-    """With a hub, the pool whose runners build for this one. Default: the client builds."""
+    """With a hub, the pool whose runners build for this one. It may be itself. Default: the client builds."""
     images: Words = ()
-    """On a runner, the images that jobs may ask for; `*` is a wildcard."""
+    """The images that a runner or server allows; `*` is a wildcard. With any, a step without an image is refused."""
     env: dict[str, str] = {}
     """Variables set for every step."""
     pass_env: Words = ()
     """Variables of the host that steps may see; `*` is a wildcard."""
     third_party: Annotated[str, AfterValidator(_folder)] | None = None
-    """The absolute path of a folder with what CANN's repos otherwise download. Default: NPUCI_THIRD_PARTY."""
+    """A folder with what CANN's repos otherwise download, such as `opbase/`. Default: NPUCI_THIRD_PARTY."""
     caches: Variables = ()
     """Variables, such as CCACHE_DIR, that each name a folder which lasts between steps. Only main's runs write."""
     caches_size: Size = ByteSize(5 * 10**9)

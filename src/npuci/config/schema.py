@@ -12,18 +12,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import ModelSchema
 
 from npuci.config.base import Section
-from npuci.config.pipeline import Pipeline
-from npuci.config.pool import Pool
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-
-
-def pipeline_schema() -> dict[str, Any]:
-    return schema_of(Pipeline)
-
-
-def pool_schema() -> dict[str, Any]:
-    return schema_of(Pool)
 
 
 def schema_of(model: type[Section]) -> dict[str, Any]:
@@ -36,11 +26,15 @@ class _WithDescriptions(GenerateJsonSchema):
 
     def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
         generated = super().model_schema(schema)
-        for section in reversed(schema["cls"].__mro__):
-            if issubclass(section, Section):
-                for name, docstring in _field_docstrings(section):
-                    generated["properties"][name]["description"] = docstring
+        for name, description in descriptions(schema["cls"]).items():
+            generated["properties"][name]["description"] = description
         return generated
+
+
+def descriptions(model: type) -> dict[str, str]:
+    """Return the docstring of each key of a section that has one, inherited keys too."""
+    sections = (section for section in reversed(model.__mro__) if issubclass(section, Section))
+    return {name: docstring for section in sections for name, docstring in _field_docstrings(section)}
 
 
 def _field_docstrings(section: type[Section]) -> Iterator[tuple[str, str]]:

@@ -13,7 +13,7 @@ class CoverageSettings(Section):
     """What follows from the lines that a job's tests run."""
 
     changed_lines: Literal["report", "require"] = "report"
-    """With `require`, a changed line of kernel or tiling code that the tests never ran fails the job."""
+    """Changed lines of kernel or tiling code that no test ran are named (`report`), or fail the job (`require`)."""
 
 
 class GeneratedCasesSettings(Section):

@@ -19,15 +19,15 @@ class RepoStep(StepSettings):
     """A command that runs on the whole repo. Its exit status judges it, and so does `{junit}` if it writes that."""
 
     run: str = Field(min_length=1)
-    """A command for `sh`. With `targets`, it may use a target's placeholders, such as `{soc}`."""
+    """A command for `sh`. It may use `{junit}`, `{scratch}` and, with `targets`, a target's placeholders."""
     inputs: Patterns = ()
-    """The only files that it gets, and whose change selects it. Default: every tracked file."""
+    """The only files that it gets, and whose change selects it. Default: every file, ignored ones too."""
     needs: Words = ()
     """The steps that must pass first, and whose artifacts it gets. `ops` stands for every job of the run."""
     when: Triggers = Field(default=TRIGGERS, min_length=1)
-    """The events on which it runs. Default: all, but for a step with secrets not `pull_request`."""
+    """The events on which it runs. With `secrets`, the default leaves out pull requests."""
     targets: Words = ()
-    """It runs once for each of these, with that target's image and pool. Default: once."""
+    """It runs once for each of these, with that target's image, pool and `env`. Default: once."""
     artifacts: Patterns = ()
     """What it must make. They are laid at the same paths for the steps that need it."""
     image: str | None = None
@@ -35,7 +35,7 @@ class RepoStep(StepSettings):
     pool: Name | None = None
     """The pool that runs it. Default: its target's, else the host that makes the run."""
     cards: int = Field(default=0, ge=0, le=64)
-    """How many cards of one host it needs at once."""
+    """How many of its pool's cards it holds. With none, it runs where the pool's builds do."""
     secrets: Variables = ()
     """Variables that only this step gets, and that are masked in its log."""
 

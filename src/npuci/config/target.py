@@ -47,23 +47,23 @@ class Target(Section):
     """A chip that ops are built for, and the pool that tests them."""
 
     arch: Name
-    """The arch folder that this target builds."""
+    """The arch folder that this target builds, such as `arch22`."""
     other_archs: Words = ()
-    """Further arch folders that belong to the same chip, such as a former name."""
+    """Further arch folders that belong to the same chip, such as `arch32`, the former name of `arch22`."""
     soc: Name
-    """The chip, as build scripts name it."""
+    """The chip as build scripts name it, such as `ascend910b`."""
     pool: Annotated[str, Field(pattern=r"^[\w{][\w.+{}-]*$", max_length=MAX_NAME)]
     """The pool that runs the tests."""
     image: str | None = None
     """The container image for builds and tests. Default: they run on the host."""
     npu_arch: Name | None = None
-    """The compiler's `--npu-arch`. Default: by SoC."""
+    """The compiler's `--npu-arch`. Default: by SoC, as `dav-2201` for A2 and A3 and `dav-3510` for the 950."""
     gate: Literal["emulator"] | None = None
-    """Run each job on the emulator first; one that fails there never takes a card."""
+    """With `emulator`, each job first runs there, on the run's host, and one that fails takes no card."""
     matrix: Matrix = {}
     """Makes a target of each combination of values. An axis is a placeholder in `image`, `pool`, `env` and commands."""
     env: dict[str, str] = {}
-    """Variables set for every step of this target."""
+    """Variables set for every step of this target. A step's own `env` wins."""
     build_only: bool = False
     """Its jobs are built and not tested. They need no card, and claim only that the op builds."""
 

@@ -38,7 +38,7 @@ class Variant(Section):
     timeout: Seconds | None = None
     """In place of the op's `timeout`."""
     when: Triggers = Field(default=TRIGGERS, min_length=1)
-    """The events on which it runs."""
+    """The events on which it runs. Where an op is left with no variant, its plain job runs."""
     targets: Words = ()
     """The only targets that it runs on. The name of a matrix stands for all of its targets."""
     matrix: Matrix = {}

@@ -81,9 +81,9 @@ class RepoSettings(Section):
     nightly: Annotated[str, AfterValidator(_schedule)] | None = None
     """When the nightly starts, as for cron, in the server's `timezone`."""
     forge: Literal["github", "gitlab", "gitea", "forgejo", "gitee", "gitcode", "atomgit"] | None = None
-    """With a forge, pull requests are tested too, and results are posted."""
+    """With a forge, pull requests are tested too, and results are posted. It needs `repo` and `token_env`."""
     api_url: WebAddress | None = None
-    """The forge's address. Default: its public service."""
+    """The forge's address; for GitHub Enterprise it ends in `/api/v3`. Default: its public service."""
     repo: Annotated[str, Field(pattern=r"^\w[\w.+-]*(/\.?[\w+-][\w.+-]*)+$")] | None = None
     """The repo's name on the forge, as owner/name."""
     token_env: Variable | None = None
@@ -135,7 +135,7 @@ class Token(Section):
     env: Variable
     """The variable that holds it."""
     may: Literal["read", "act"] = "act"
-    """With `act` it may also start, cancel, rerun and approve."""
+    """It may `read`, or also `act`: start, cancel, rerun, approve and merge."""
     repos: Words = ()
     """The repos that it may act on. Default: all."""
 
@@ -148,7 +148,7 @@ class Keep(Section):
     file_days: float = Field(default=30, gt=0)
     """Their logs and artifacts are deleted after this long."""
     size: ByteSize = ByteSize(20 * 10**9)
-    """The cap on all logs and artifacts. Past it, the oldest are deleted sooner."""
+    """The cap on all logs and artifacts. Past it the oldest go sooner, but never the last run's."""
 
 
 class ServerSettings(Section):
@@ -171,7 +171,7 @@ class ServerSettings(Section):
     fork_hub: str | None = None
     """A guest's credentials file, with which forks' runs use the hub. Relative to the server's folder."""
     read: Literal["public", "login"] | None = None
-    """Who may see the pages and read the API: anyone who can reach them, or only those with a login or a token.
+    """Who may see the pages and read the API: anyone (`public`), or only those with a `login` or a token.
 
     Default: anyone for a repo that is public on its forge, and for a server that has no `url` and listens on loopback.
     """

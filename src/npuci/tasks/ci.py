@@ -28,7 +28,7 @@ from npuci.tasks.selectors import SELECTORS, STEP_SELECTORS, parse_selection, pl
         "failed": "Only the jobs that did not pass when they last ran in this checkout.",
         "fail_fast": "Stop at the first failure.",
         "build_only": "Build, and test nothing. Needs no card.",
-        "export": "Copy each job's artifacts to <target>/<op>/ in this folder.",
+        "export": "Copy each job's artifacts to `<target>/<op>/` in this folder.",
         "verbose": "Print the steps' output as it comes.",
         "watch": "Keep running, and test what each saved edit reaches.",
         "jobs": "Builds at a time on this host. Default: one per CPU core.",

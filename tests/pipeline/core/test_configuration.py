@@ -1,15 +1,11 @@
 import json
 import re
-from pathlib import Path
 
 import pytest
 from support.repo import PIPELINE, Repo
 
 from npuci.config.load import load_config
-from npuci.config.schema import pipeline_schema, pool_schema
 from npuci.tasks import namespace
-
-DOCS = Path(__file__).parents[3] / "docs"
 
 
 @pytest.mark.parametrize(
@@ -135,12 +131,6 @@ def test_a_broken_configuration_withdraws_the_last_pass(repo):
     repo.append("pipeline.yaml", "oops: 1")
     assert repo.npuci("ci").expect(2).summary["verdict"] == "error"
     assert not (repo.root / "reports/latest/junit.xml").exists()
-
-
-@pytest.mark.parametrize(("name", "schema"), [("pipeline", pipeline_schema), ("pool", pool_schema)])
-def test_the_committed_schema_is_current(name, schema):
-    committed = json.loads((DOCS / f"{name}.schema.json").read_text())
-    assert committed == schema(), "run `./inv schemas`"
 
 
 def test_every_task_and_flag_has_help():

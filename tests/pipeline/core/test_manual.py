@@ -1,13 +1,17 @@
-"""Every YAML example of the manual is one that npuci reads."""
+"""The manual's examples load, its links lead somewhere, and its generated parts are current."""
 
 import re
 import textwrap
+from itertools import pairwise
+from urllib.parse import unquote
 
 import pytest
 import yaml
+from markdown_it import MarkdownIt
 from support.repo import PIPELINE
 from support.samples import ROOT
 
+from docs.generate import generated_files
 from npuci.config.builder import Builder
 from npuci.config.document import Document
 from npuci.config.load import load_config, load_pool
@@ -19,12 +23,13 @@ from npuci.plan.checks import check
 from npuci.plan.project import Project
 from npuci.server.settings import ServerSettings
 
+PAGES = sorted((*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")))
 BLOCK = re.compile(r"^( *)```ya?ml\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 NEEDS_OPS = re.compile("matches no op|there is no op")  # the examples come without their repos
 
 
 def examples():
-    for page in sorted((*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md"))):
+    for page in PAGES:
         text = page.read_text()
         for block in BLOCK.finditer(text):
             line = text.count("\n", 0, block.start()) + 1
@@ -93,3 +98,35 @@ def test_an_example_loads(tmp_path, text):
 def test_a_wrong_example_would_be_noticed(tmp_path, text, message):
     with pytest.raises(UsageError, match=message):
         load(tmp_path, text)
+
+
+def test_the_generated_files_are_current():
+    stale = [path.name for path, text in generated_files().items() if path.read_text() != text]
+    assert stale == [], "run ./inv schemas"
+
+
+def links_of(page):
+    html = MarkdownIt().enable("table").render(page.read_text())
+    return [link for link in re.findall(r'(?:href|src)="([^"]+)"', html) if "://" not in link]
+
+
+def anchors_of(page):
+    """The anchors that a forge gives to a page's headings."""
+    tokens = MarkdownIt().parse(page.read_text())
+    headings = (text.content for start, text in pairwise(tokens) if start.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    def is_dead(link):
+        name, _, anchor = unquote(link).partition("#")
+        target = page.parent / name if name else page
+        return not target.exists() or bool(anchor and anchor not in anchors_of(target))
+
+    assert list(filter(is_dead, links_of(page))) == []
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
+def test_each_readme_lists_every_page(readme):
+    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} - set(links_of(ROOT / readme)) == set()

@@ -1,19 +1,16 @@
 """Setting a server up and keeping it: its settings, their check, retention and backups."""
 
-import json
 import random
 from datetime import datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
 from hosted import ENVIRON, holdable, hosted
 from support.server import Server, eventually
 
-from npuci.config.schema import schema_of
 from npuci.errors import UsageError
 from npuci.server.home import ServerHome
-from npuci.server.settings import Keep, RepoSettings, ServerSettings
+from npuci.server.settings import Keep
 from npuci.server.upkeep.draft import Wishes, write_settings
 from npuci.server.upkeep.retention import must_expire
 from npuci.server.watch.schedule import next_due
@@ -71,14 +68,6 @@ def test_wrong_settings_are_refused_with_their_line(tmp_path, entry, words):
     with pytest.raises(UsageError, match=f"server.yaml:3.*{words}") as refusal:
         ServerHome.of_team(tmp_path)
     assert "5ecret" not in str(refusal.value)
-
-
-def test_the_schema_and_the_manual_have_every_key():
-    docs = Path(__file__).parents[3] / "docs"
-    assert json.loads((docs / "server.schema.json").read_text()) == schema_of(ServerSettings), "run ./inv schemas"
-    manual = (docs / "server.md").read_text()
-    keys = [*ServerSettings.model_fields, *RepoSettings.model_fields, *(f"keep.{key}" for key in Keep.model_fields)]
-    assert [key for key in keys if f"`{key}`" not in manual] == ["version", "keep"]
 
 
 def test_check_names_each_thing_to_mend(tmp_path):
