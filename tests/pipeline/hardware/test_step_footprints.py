@@ -1,13 +1,19 @@
 """The finer points of what a step can reach. test_reuse_footprint.py has whole runs."""
 
 import subprocess
+import time
 import tracemalloc
+import uuid
 
 import pytest
 from hardware_steps import Steps
 from support import require
-from support.repo import Repo
+from support.repo import Repo, wait_until
 
+from npuci.execute.cache import stamps
+from npuci.execute.cache.footprint import Footprint, footprint_holds
+from npuci.execute.cache.stamps import Stamps
+from npuci.execute.cache.store import Store
 from npuci.execute.environments.reach import HostReach
 
 
@@ -28,6 +34,7 @@ from npuci.execute.environments.reach import HostReach
         ("cat {host}/数据/table", "mkdir 数据; touch 数据/table"),
         ("echo -I{host}/include", "mkdir include"),
         ("cat $(cat {host}/list)", "echo more >> old"),
+        ("top=/{top}; cat $top/{rest}/old", "echo more >> old"),
         ("tiler", "echo more >> share/tiler.conf"),
         ("{host}/opt/bin/cc", "touch opt/libexec/cc1"),
     ],
@@ -43,7 +50,9 @@ def test_a_change_to_what_a_step_read_or_looked_for_ends_its_reuse(tmp_path, mon
     steps = Steps.on(tmp_path, device="none")
 
     def is_reused():
-        return steps.test(f"{command.format(host=host)} || true", reuse=True).reused
+        return steps.test(
+            f"{command.format(host=host, top=host.parts[1], rest='/'.join(host.parts[2:]))} || true", reuse=True
+        ).reused
 
     assert [is_reused(), is_reused()] == [False, True]
     subprocess.run(change, shell=True, cwd=host, check=True)
@@ -85,6 +94,76 @@ def test_a_library_that_only_the_artifact_names_is_replaced(tmp_path, artifact):
     assert [steps.test(run, artifacts=(built,), reuse=True).reused for _ in range(2)] == [False, True]
     install(1)
     assert steps.test(run, artifacts=(built,), reuse=True).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("code", "change"),
+    [
+        ("open(HOST + '/old').read()", "echo more >> old"),
+        ("open(HOST + '/new').read()", "touch new"),
+        ("os.listdir(HOST)", "touch new"),
+        ("sys.path.append(HOST); import tables", "echo '# more' >> tables.py"),
+        ("subprocess.run([HOST + '/tool'])", "echo '# more' >> tool"),
+    ],
+)
+def test_a_path_that_only_an_installed_package_holds_counts(tmp_path, monkeypatch, code, change):
+    host = Repo(tmp_path / "host")
+    host.write({"old": "", "tables.py": "", "tool": "#!/bin/sh\n"})
+    (host.root / "tool").chmod(0o755)
+    Repo(tmp_path / "site").write({"vendor.py": f"import os, subprocess, sys\nHOST = '{host.root}'\n{code}\n"})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    steps = Steps.on(tmp_path, device="none")
+
+    def is_reused():
+        return steps.test("python -B -m vendor || true", reuse=True).reused
+
+    wait_until(is_reused)  # a file that is only a moment older than the step may have changed under it
+    subprocess.run(change, shell=True, cwd=host.root, check=True)
+    assert not is_reused()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "echo more >> lib/python3/pkg/a.py",
+        "rm lib/python3/pkg/a.py",
+        "rm -r lib/python3",
+        "ln -sfn cann-2 latest",
+        "mv lib lib-1; mv lib-2 lib",
+        "mv cann-1 cann-0; mv cann-2 cann-1",
+    ],
+)
+@pytest.mark.parametrize("found", ["before the step", "after it"])
+def test_what_changes_under_a_step_before_it_is_stamped_is_not_credited(tmp_path, monkeypatch, change, found):
+    host, store = Repo(tmp_path / "host"), Store(tmp_path / "cache")
+    host.write(dict.fromkeys(["lib/python3/pkg/a.py", "lib-2/python3/b.py", "cann-1/cc", "cann-2/cc"], ""))
+    (host.root / "latest").symlink_to("cann-1")
+    (host.root / "lib/python3/cc").symlink_to("../../latest/cc")
+    monkeypatch.setattr("threading.Thread.start", lambda _: None)  # the listing then comes as late as it can
+
+    def holds(during):
+        footprint, began, patterns = Footprint(), time.time_ns(), [f"{host.root}/lib/python3"]
+        footprint.add(patterns if found == "before the step" else (), Stamps())
+        subprocess.run(during, shell=True, cwd=host.root, check=True)
+        footprint.add(patterns, Stamps(), began)
+        return footprint_holds(footprint.save(store), store, tmp_path / uuid.uuid4().hex)
+
+    wait_until(lambda: holds("true"))
+    assert not holds(change)
+
+
+def test_a_command_starts_before_the_installed_software_is_listed(tmp_path, monkeypatch):
+    listed = stamps._listed
+
+    def held_back(folder):
+        if folder == "/etc":
+            wait_until((tmp_path / "ran").exists)
+        return listed(folder)
+
+    monkeypatch.setattr(stamps, "_listed", held_back)
+    monkeypatch.setattr(Stamps, "_newest", None)
+    steps = Steps.on(tmp_path, device="none")
+    assert [steps.test(f"touch {tmp_path}/ran", reuse=True).reused for _ in range(2)] == [False, True]
 
 
 def test_a_space_in_the_path_of_the_cache_does_not_end_reuse(tmp_path):

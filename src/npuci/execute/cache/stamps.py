@@ -1,4 +1,8 @@
-"""Tells whether files of this host have changed, by their inodes and change times. No program can set those back."""
+"""Tells whether files of this host have changed, by their inodes and change times. No program can set those back.
+
+A stamp also says since when it has been true. So one that is taken while a step runs, or after it, still shows what the
+step met, unless something has changed since the step began.
+"""
 
 from __future__ import annotations
 
@@ -10,20 +14,41 @@ import tempfile
 import threading
 import time
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from npuci.execute.cache.store import digest_of, key_of
 from npuci.files import is_output_folder
 
 _MOST_FOLDERS = 25_000  # a larger tree always counts as changed; a Python environment with torch has about 4,000
+_FEW_FOLDERS = 200
 _RECENT = 10  # seconds; a runner has a session for each step, and need not list all its software for each
+_CLOCK_SLACK = 50_000_000  # ns; file times lag the clock by a tick
+_MOST_LINKS = 8  # in a row
 _LIVE = re.compile(r"/(proc|sys|run|dev(?!/shm/))(/|$)")  # the kernel's state, which no two runs share
+_REWRITTEN_IN_ETC = ("hostname", "hosts", "resolv.conf", "mtab", "docker", "cni")  # by the network's daemons
 # These hold a bit of everything, and scripts name them only as the start of a longer path.
-_TOO_BROAD = re.compile(r"/(|etc|home|media|mnt|opt|root|srv|tmp|var|var/\w+|usr|usr/(lib\d*|share))")
+_TOO_BROAD = re.compile(r"/(|home|media|mnt|opt|root|srv|tmp|var|var/\w+|usr|usr/(lib\d*|share))")
+_INSTALLED = re.compile(r"/usr/|/etc$|.*/lib/python[\d.]+(/|$)")  # large, and seldom written to
 _KEPT = (stat.S_IFREG, stat.S_IFLNK)  # the times of a device or a pipe change with every use
 _NOT_CONTENT = ("__pycache__", ".git", ".pytest_cache")
+
+
+class Stamp(NamedTuple):
+    """Sums up the state of some files."""
+
+    digest: str
+    since: int  # the time in ns from which they were so, until the stamp was taken
+
+
+class Matches(NamedTuple):
+    """Holds the paths that a glob matches. The folders among them are yet to be listed."""
+
+    stamp: Stamp
+    folders: list[str]  # their real paths
 
 
 class Stamps:
@@ -33,9 +58,9 @@ class Stamps:
 
     def __init__(self) -> None:
         self._made = time.monotonic()
-        self._folders: dict[str, tuple[str, list[str]]] = {}
-        self._trees: dict[str, str] = {}
-        self._lock = threading.Lock()
+        self._folders: dict[str, tuple[Stamp, list[str]]] = {}
+        self._trees: dict[str, Stamp] = {}
+        self._walking = threading.Lock()
 
     @staticmethod
     @lru_cache(maxsize=16)
@@ -49,57 +74,119 @@ class Stamps:
         newest = Stamps._newest
         return newest if newest and time.monotonic() - newest._made < _RECENT else Stamps.of_session(session)
 
-    def stamp(self, pattern: str) -> str:
-        """Return a digest that changes with anything at or below the paths that match the glob."""
-        with self._lock:
-            paths = glob.glob(pattern)  # noqa: PTH207 - a Path takes no absolute pattern
-            return key_of({path: self._path(Path(path)) for path in paths}) if paths else ""
+    def match(self, pattern: str) -> Matches:
+        """Do the quick part of stamping a glob. One that ends in a slash stands for a folder's own entries only."""
+        found: dict[str, str] = {}
+        folders, changed = [], 0
+        for path in glob.glob(pattern) or [pattern]:  # noqa: PTH207 - a Path takes no absolute pattern
+            if _LIVE.match(path) or _LIVE.match(real := os.path.realpath(path)):
+                continue
+            links, turned = _way_to(path)
+            changed = max(changed, turned)
+            with suppress(OSError):
+                found[path] = links
+                status = Path(path).stat()
+                if not stat.S_ISDIR(status.st_mode):
+                    found[path] += repr(_of_file(status))
+                elif pattern.endswith("/"):
+                    own, _ = self._listing(real)
+                    found[path] += own.digest
+                    changed = max(changed, own.since - _CLOCK_SLACK)
+                else:
+                    folders.append(real)
+        return Matches(Stamp(key_of(found), _since(changed)), sorted(folders))
 
-    def _path(self, path: Path) -> list[str]:
-        """Stamp the path and the links on the way to it, which may be turned elsewhere and back."""
-        stamps = []
-        with suppress(OSError):
-            real = os.path.realpath(path)
-            if _LIVE.match(str(path)) or _LIVE.match(real):
-                return []
-            if real != str(path):
-                stamps = [_stamp(part.lstat()) for part in (path, *path.parents) if part.is_symlink()]
-            stamps.append(self._tree(real) if path.is_dir() else _stamp(path.stat()))
-        return stamps
+    def list_small(self, matches: Matches) -> None:
+        """List the first few folders below the matches. A step may write there, as Python does its bytecode."""
+        self._walk(matches.folders, _FEW_FOLDERS, short_of=_INSTALLED)
 
-    def _tree(self, top: str) -> str:
-        if top not in self._trees:
-            found: dict[str, str] = {}
-            waiting = [top]
-            while waiting and len(found) < _MOST_FOLDERS:
-                if (folder := waiting.pop()) not in found:
-                    if folder not in self._folders:
-                        self._folders[folder] = _listed(folder)
-                    found[folder], below = self._folders[folder]
-                    waiting += below
-            self._trees[top] = uuid.uuid4().hex if waiting else key_of(found)
-        return self._trees[top]
+    def stamp(self, matches: Matches) -> Stamp:
+        """Return a stamp that changes with anything at or below the matches."""
+        for top in matches.folders:
+            with self._walking:
+                if top not in self._trees:
+                    found, is_whole = self._walk([top], _MOST_FOLDERS)
+                    found[""] = Stamp("", _since(_way_to(top)[1]))  # another tree may have been moved here
+                    self._trees[top] = _together(found) if is_whole else Stamp(uuid.uuid4().hex, 0)
+        return _together({"": matches.stamp} | {top: self._trees[top] for top in matches.folders})
+
+    def _walk(
+        self, tops: Iterable[str], most: int, short_of: re.Pattern[str] | None = None
+    ) -> tuple[dict[str, Stamp], bool]:
+        """Return the stamps of these folders and those below them, and whether that is all of them."""
+        found: dict[str, Stamp] = {}
+        waiting = list(tops)
+        while waiting and len(found) < most:
+            if (folder := waiting.pop()) not in found and not (short_of and short_of.match(folder)):
+                found[folder], below = self._listing(folder)
+                waiting += below
+        return found, not waiting
+
+    def _listing(self, folder: str) -> tuple[Stamp, list[str]]:
+        return self._folders.get(folder) or self._folders.setdefault(folder, _listed(folder))
 
 
-def _listed(folder: str) -> tuple[str, list[str]]:
-    """Return a digest of the folder's own entries, and the real paths of the folders in it."""
-    entries, below = {}, []
-    if _LIVE.match(folder) or _TOO_BROAD.fullmatch(folder) or folder in (tempfile.gettempdir(), os.environ.get("HOME")):
-        return "", []
+def is_too_broad(folder: str) -> bool:
+    """Tell whether the folder holds so much that no step is taken to use all of it."""
+    return bool(_TOO_BROAD.fullmatch(folder)) or folder in (tempfile.gettempdir(), os.environ.get("HOME"))
+
+
+def _listed(folder: str) -> tuple[Stamp, list[str]]:
+    """Return a stamp of the folder's own entries, and the real paths of the folders in it."""
+    if _LIVE.match(folder) or is_too_broad(folder):
+        return Stamp("", 0), []
+    files, folders, changed = {}, {}, 0
     with suppress(OSError), os.scandir(folder) as listing:
-        for entry in listing:
-            with suppress(OSError):  # a link that leads nowhere, or a file that has just gone
+        for entry in [each for each in listing if each.name not in _REWRITTEN_IN_ETC] if folder == "/etc" else listing:
+            try:  # `suppress` would cost as much as the rest
+                if entry.is_symlink():
+                    changed = max(changed, _way_to(entry.path)[1] if "/" in os.readlink(entry) else 0)  # noqa: PTH115
                 if not entry.is_dir():
-                    entries[entry.name] = _stamp(entry.stat())
+                    files[entry.name] = _of_file(entry.stat())
                 elif entry.name not in _NOT_CONTENT:
-                    below.append(os.path.realpath(entry) if entry.is_symlink() else entry.path)
-                    entries[entry.name] = below[-1]
-    if ".gitignore" in entries and is_output_folder(Path(folder)):
-        return "", []
-    if "os.py" in entries:  # Python's own library; an environment that uses these packages has them on its path
-        below = [path for path in below if not path.endswith("/site-packages")]
-    return digest_of(repr(sorted(entries.items())).encode()), below
+                    folders[entry.name] = os.path.realpath(entry) if entry.is_symlink() else entry.path
+            except OSError:  # a link that leads nowhere, or a file that has just gone
+                continue
+    if ".gitignore" in files and is_output_folder(Path(folder)):
+        return Stamp("", 0), []
+    if "os.py" in files:  # Python's own library; an environment that uses these packages has them on its path
+        folders.pop("site-packages", None)
+    with suppress(OSError):  # only the folder's own time tells of an entry that has gone
+        changed = max(changed, Path(folder).stat().st_ctime_ns)
+    changed = max([changed, *(file[2] for file in files.values())])
+    digest = digest_of(repr((sorted(files.items()), sorted(folders.items()))).encode())
+    return Stamp(digest, _since(changed)), list(folders.values())
 
 
-def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}" if stat.S_IFMT(status.st_mode) in _KEPT else ""
+def _way_to(path: str, depth: int = _MOST_LINKS) -> tuple[str, int]:
+    """Return a stamp of the links that lead to a path, and the last time at which it can have meant something else."""
+    links, changed, is_missing = "", 0, False
+    for part in (Path(path), *Path(path).parents):
+        try:
+            status = part.lstat()
+        except OSError:
+            is_missing = True  # it may have been deleted, which only the folder above can tell
+            continue
+        was_renamed = status.st_ctime_ns != status.st_mtime_ns
+        if is_missing or was_renamed or stat.S_IFMT(status.st_mode) in _KEPT:
+            changed = max(changed, status.st_ctime_ns)
+        is_missing = False
+        if stat.S_ISLNK(status.st_mode) and depth:
+            with suppress(OSError):
+                further, turned = _way_to(str(part.parent / part.readlink()), depth - 1)
+                links, changed = f"{links}{_of_file(status)}{further}", max(changed, turned)
+    return links, changed
+
+
+def _of_file(status: os.stat_result) -> tuple[int, int, int]:
+    return (status.st_ino, status.st_size, status.st_ctime_ns) if stat.S_IFMT(status.st_mode) in _KEPT else (0, 0, 0)
+
+
+def _since(changed: int) -> int:
+    """Return the time from which a stamp that has just been taken is true, given its files' last change."""
+    return min(time.time_ns(), changed + _CLOCK_SLACK)
+
+
+def _together(stamps: dict[str, Stamp]) -> Stamp:
+    digests = {path: stamp.digest for path, stamp in stamps.items()}
+    return Stamp(key_of(digests), max(stamp.since for stamp in stamps.values()))

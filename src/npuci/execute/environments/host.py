@@ -22,7 +22,7 @@ from npuci.execute.environments import third_party
 from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, CommandRequest, Identity, excluding, matching
 from npuci.execute.environments.marks import MARK, kill_marked
 from npuci.execute.environments.process import Ending, run_process, start_supervisors
-from npuci.execute.environments.python import HostPython, programs_in
+from npuci.execute.environments.python import HostPython, opened_from, programs_in
 from npuci.execute.environments.reach import SYSTEM, HostReach
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control
@@ -41,6 +41,7 @@ _WRITTEN_TO = ("*CACHE*", "ASCEND_PROCESS_LOG_PATH", "ASCEND_WORK_PATH", "NPUEMU
 _NEVER = ("*TOKEN*", "*SECRET*", "*PASSWORD*", "NPUCI_HUB", "NPUCI_WEBHOOK*", *DEVICE_VARIABLES)
 _VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
 _OWN_FOLDERS = ("ASCEND_CACHE_PATH", "ASCEND_WORK_PATH")  # CANN keeps compiled kernels there, if they are set
+_VENV = "venv"  # in the workspace
 _IDENTITY_LIFE = 60  # seconds; a runner outlives upgrades of its host
 CANN_VERSION_FILES = ("version.cfg", "version.info", "*-linux/ascend_toolkit_install.info", "compiler/version.info")
 
@@ -86,7 +87,11 @@ class Host:
             self._record_reach(request, request.footprint, env.get("HOME", ""))
         if request.card:
             request.card.occupy(request.workspace.mark, "")
-        return run_process(request.command, request.workspace.work, env, request.timeout, log, control)
+        began = time.time_ns()
+        ending = run_process(request.command, request.workspace.work, env, request.timeout, log, control)
+        if request.footprint:
+            self._record_opened(request.workspace, request.footprint, env, began)
+        return ending
 
     def interact(self, request: CommandRequest, control: Control) -> int:
         workspace = request.workspace
@@ -111,7 +116,7 @@ class Host:
             with suppress(OSError):
                 (workspace.home / cann.name).symlink_to(cann.resolve(strict=True))
         if self._python and not self._shares("VIRTUAL_ENV"):
-            self._python.extend(folder := workspace.root / "venv")
+            self._python.extend(folder := workspace.root / _VENV)
             own |= {"VIRTUAL_ENV": str(folder), "PATH": f"{folder}/bin{os.pathsep}{env['PATH']}"}
         return own
 
@@ -132,6 +137,13 @@ class Host:
             reach.search_files(workspace.work)
         reach.search_command(request.command)
         footprint.add(reach.patterns, Stamps.of_session(workspace.session))
+
+    def _record_opened(self, workspace: Workspace, footprint: Footprint, env: Mapping[str, str], began: int) -> None:
+        """Add what the command's Python has read by a path that no text shows, apart from its caches."""
+        caches = tuple(f"{folder.rstrip('/')}/" for folder in matching(env, _WRITTEN_TO).values() if folder)
+        paths = (path for path in opened_from(workspace.root / _VENV) if not path.startswith(caches))
+        outside = filter(footprint.reaches[workspace.root].is_outside, paths)
+        footprint.add(map(glob.escape, outside), Stamps.of_session(workspace.session), began)
 
     @property
     def _settings(self) -> dict[str, str]:

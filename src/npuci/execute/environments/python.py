@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from npuci.execute.environments import opened
+
 _ASK = """
 import json, os, site, sys, sysconfig
 user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
@@ -26,6 +28,8 @@ print(json.dumps(dict(
     has_user_site=bool(user), scripts=sysconfig.get_path("scripts"),
 )))
 """
+_OPENED = "opened"  # in the environment's folder
+_MOST_OPENED = 16 << 20  # bytes of that list
 _SHEBANG = re.compile(rb"#!.*(\n'''exec' .*)?")  # for a long path, pip names the interpreter in a second line
 _LARGEST_SCRIPT = 16 << 10  # bytes; those that pip writes have a few hundred
 
@@ -66,7 +70,11 @@ class HostPython:
             f"home = {Path(self.base).parent}\nversion = {self.version}\n"
             f"include-system-site-packages = {str(self.has_user_site).lower()}\n"  # which lets `pip --user` work
         )
-        (packages / "_host.pth").write_text("".join(f"import site; site.addsitedir({s!a})\n" for s in self.sites))
+        shutil.copyfile(opened.__file__, packages / "_npuci_opened.py")
+        known = tuple(f"{known}/" for known in (folder.parent, *self.path))
+        start = f"import _npuci_opened; _npuci_opened.note_in({str(folder / _OPENED)!a}, {known!a})\n"
+        sites = "".join(f"import site; site.addsitedir({site!a})\n" for site in self.sites)
+        (packages / "_host.pth").write_text(start + sites)
         for alias in ("python", "python3", name):
             if shutil.which(alias, path=self.search_path) in (None, str(Path(self.found).with_name(alias))):
                 (programs / alias).symlink_to(self.base)
@@ -83,6 +91,15 @@ class HostPython:
             folders.insert(folders.index(home), self.scripts)  # where the shims lead
         interpreter = os.fsencode(Path(self.executable).with_name("python"))
         return [Path(program) for program in programs_in(folders).values() if interpreter in _shebang(program)]
+
+
+def opened_from(folder: Path) -> set[str]:
+    """Return the paths that the Python of an extended environment has read. Those of listed folders end in a slash."""
+    with suppress(OSError):
+        if (notes := folder / _OPENED).is_file():
+            with notes.open("rb") as stream:
+                return set(filter(os.path.isabs, os.fsdecode(stream.read(_MOST_OPENED)).split("\0")))
+    return set()
 
 
 def programs_in(folders: list[str]) -> dict[str, os.DirEntry[str]]:

@@ -16,11 +16,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-# The system's headers and libraries. The package manager's own list speaks for all else that it installs.
+from npuci.execute.cache.stamps import is_too_broad
+
+# The system's headers, libraries and settings. The package manager's own list speaks for all else that it installs.
 SYSTEM = (
     *("/usr/include", "/usr/local/include", "/usr/local/lib*", "/usr/lib*/*.so*", "/usr/lib/*-linux-gnu"),
     "/usr/lib/gcc",
-    *("/etc/ld.so.cache", "/etc/localtime", "/var/lib/dpkg/status", "/lib/apk/db/installed", "/var/lib/pacman/local"),
+    *("/etc", "/var/lib/dpkg/status", "/lib/apk/db/installed", "/var/lib/pacman/local"),
     *("/var/lib/rpm/Packages*", "/var/lib/rpm/rpmdb.sqlite"),
 )
 _OF_THE_SYSTEM = re.compile(r"/usr/(?!local/)|/(s?bin|proc|sys|run|dev(?!/shm/))/")  # such files are never read
@@ -35,6 +37,7 @@ _ONLY_WRITTEN = re.compile(  # a mention that cannot read: after `>`, `touch` or
 )
 _HOME = re.compile(r"(~|\$HOME|\$\{HOME\})(?=/)")
 _ABSOLUTE = re.compile(r"(?:-\w*|//)?(/\w[\w.-]*)(/.*)?")  # also as -I/opt/include, or after file:
+_BELOW_A_VARIABLE = re.compile(r"(?:\$?\{\w+\}|\$\w+)/(\w.*)")
 _COMPUTED = re.compile(r"\$?\{[^}]*\}?|\$\w*|%\w|[*?]+")
 
 
@@ -56,6 +59,10 @@ class HostReach:
             with suppress(OSError):
                 self._programs |= dict.fromkeys(os.listdir(os.fsencode(folder)), folder)  # noqa: PTH208
         self.search_files(Path("/etc/ld.so.conf.d"))
+
+    def is_outside(self, path: str) -> bool:
+        """Tell whether the path lies neither in the workspace nor in what the key speaks for."""
+        return not f"{path}/".startswith(self._left_out)
 
     def search_files(self, top: Path) -> None:
         for folder, _, names in os.walk(top):
@@ -80,6 +87,9 @@ class HostReach:
         named = [pattern for path in paths if (pattern := self._pattern_of(path))]
         climbing = [path for path in paths if path.startswith("..")]
         self._add([*named, *(f"{base}/{path}" for base in named for path in climbing if Path(base, path).exists())])
+        if tops := [base for base in named if is_too_broad(base)]:  # as in `top=/opt; cat $top/cann/version`
+            rests = [found[1] for path in paths if (found := _BELOW_A_VARIABLE.fullmatch(path))]
+            self._add(filter(None, (self._pattern_of(f"{top}/{rest}") for top in tops for rest in rests)))
         self._add(glob.escape(f"{self._programs[w]}/{os.fsdecode(w)}") for w in words & self._programs.keys())
         if folder:
             tails = {_COMPUTED.split(path)[-1].strip("/") for path in paths} - {"", "."}
@@ -100,7 +110,7 @@ class HostReach:
     def _add(self, patterns: Iterable[str]) -> None:
         for named in patterns:
             pattern = os.path.realpath(named) if named.startswith(self._own) else named  # a link there may lead out
-            if pattern not in self.patterns and not f"{pattern}/".startswith(self._left_out):
+            if pattern not in self.patterns and self.is_outside(pattern):
                 self.patterns.add(pattern)
                 for path in map(Path, glob.glob(pattern)):  # noqa: PTH207 - a Path takes no absolute pattern
                     if os.path.isfile(path) and not _OF_THE_SYSTEM.match(real := os.path.realpath(path)):  # noqa: PTH113
