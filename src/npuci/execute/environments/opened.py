@@ -35,4 +35,4 @@ def note_in(notes: str, known: "tuple[str, ...]") -> None:
             return
 
     if hasattr(sys, "addaudithook"):
-        sys.addaudithook(note)  # type: ignore[arg-type]
+        sys.addaudithook(note)
