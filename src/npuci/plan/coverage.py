@@ -7,9 +7,9 @@ from collections.abc import Container, Iterable, Iterator
 
 from npuci.errors import some
 from npuci.plan.diff import TreeDiff
-from npuci.plan.model import Job
+from npuci.plan.model import CONFIGURATION, Job
 from npuci.plan.other_tests import advice, helpers_among
-from npuci.plan.project import CONFIGURATION, Project
+from npuci.plan.project import Project
 from npuci.plan.roots import Roots
 from npuci.plan.sharing import Sharing
 from npuci.repo.comments import c_code, text_of

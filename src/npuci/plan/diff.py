@@ -19,7 +19,7 @@ from npuci.repo.references import C_SUFFIXES
 MAX_FILELIST_BYTES = 16 << 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TreeDiff:
     """The project before and after a change, and the paths that differ."""
 

@@ -13,8 +13,7 @@ from npuci.kinds import KINDS
 from npuci.placeholders import Values, fill, names_in
 from npuci.plan.model import Job
 from npuci.plan.project import Project
-from npuci.plan.roots import Roots, job_values
-from npuci.plan.sharing import Sharing
+from npuci.plan.roots import job_values
 from npuci.repo.patterns import all_above, matcher
 
 _VARIABLE = re.compile(
@@ -32,8 +31,8 @@ class Inputs:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.roots = Roots(project)
-        self.sharing = Sharing(project, self.roots)
+        self.roots = project.roots
+        self.sharing = project.sharing
         self._recent = lru_cache(8)(lambda closure, roots: closure(roots))  # a job's steps ask for the same few
         self._shared: dict[tuple[str, str], set[str]] = {}  # by target and build
         self._closure_of_matches = cache(lambda closure, patterns: closure(chain(*map(self.roots.matching, patterns))))

@@ -11,12 +11,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
+from npuci.plan.model import CONFIGURATION
 from npuci.plan.paths_in_code import HERE, OWN_OP, SOMEWHERE, scan_python_paths, scan_shell_paths
-from npuci.plan.project import CONFIGURATION, Project
 from npuci.repo.patterns import fixed_part, is_literal, translate
 from npuci.repo.references import HEADER_SUFFIXES
 from npuci.repo.searches import Haystack
+
+if TYPE_CHECKING:
+    from npuci.plan.project import Project
 
 _SHELL = (".sh", ".bash")
 
@@ -92,10 +96,11 @@ class Lookups:
     def _files_fitting(self, pattern: str) -> list[str]:
         if pattern.startswith(SOMEWHERE):
             search = re.sub(r"(?:\*+/?|\?)+", "*", pattern.removeprefix(SOMEWHERE)).rstrip("/*")
-            candidates: Iterable[str] = self._everything.matching([search])
+            candidates: Collection[str] = self._everything.matching([search])
         else:
             candidates = self._tree.ids([pattern]) if is_literal(pattern) else self._tree.under(fixed_part(pattern))
-        return [path for path in candidates if _expression(pattern).fullmatch(path) and not CONFIGURATION.match(path)]
+        fitting = filter(_expression(pattern).fullmatch, candidates) if candidates else ()
+        return [path for path in fitting if not CONFIGURATION.match(path)]
 
     def _shared_fitting(self, pattern: str) -> Iterable[str]:
         return filter(_expression(pattern).fullmatch, self._shared_headers)

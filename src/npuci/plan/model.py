@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from npuci.config.load import PIPELINE, RUNNERS
 from npuci.config.pipeline import Target
 from npuci.config.steps import RepoStep
 from npuci.config.variants import SEPARATOR, Variant
 from npuci.kinds.base import Op
 from npuci.placeholders import Values, fill
+from npuci.repo.patterns import matcher
 from npuci.results.model import NO_TARGET, Cell, JobId
 
+CONFIGURATION = matcher((PIPELINE, f"{RUNNERS}/*.yaml"))
 SHARED_BUILD = "all"  # the op that a shared build is said to be of
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from npuci.config.builder import Builder
-from npuci.config.load import PIPELINE, RUNNERS, Config, cache_folder
+from npuci.config.load import Config, cache_folder
 from npuci.config.variants import SEPARATOR
 from npuci.errors import UsageError, suggest
 from npuci.kinds import KINDS
@@ -16,17 +16,17 @@ from npuci.kinds.generic import is_generic
 from npuci.plan.calls import Calls
 from npuci.plan.host_tests import host_only_files, with_host_tests
 from npuci.plan.linking import with_linked_ops
-from npuci.plan.model import Job
+from npuci.plan.model import CONFIGURATION, Job
 from npuci.plan.other_tests import other_tests
 from npuci.plan.overrides import overridden, variants_on, written_variants
 from npuci.plan.pairing import with_paired_tests
+from npuci.plan.roots import Roots
+from npuci.plan.sharing import Sharing
 from npuci.plan.wildcards import with_tests_found
 from npuci.repo.graph import Graph, Layout
 from npuci.repo.patterns import holder_of, matcher
 from npuci.repo.scans import Scans
 from npuci.repo.tree import Tree
-
-CONFIGURATION = matcher((PIPELINE, f"{RUNNERS}/*.yaml"))
 
 
 class Project:
@@ -39,10 +39,12 @@ class Project:
         self._ignore = matcher(config.pipeline.ignore)
         claimed = frozenset(arch for target in config.pipeline.targets.values() for arch in target.archs)
         self.sources = Sources(self.tree, self.scans, self.ignored, claimed)
+        self.at = lru_cache(maxsize=1)(self._at)  # the plan and then the run ask for the base
 
-    def at(self, commit: str) -> Project:
+    def _at(self, commit: str) -> Project:
         """Read another commit's files under today's configuration. The checkout is not touched."""
-        return Project(self.config, Tree.at(self.config.root, commit), self.scans)
+        tree = self.tree.committed if commit == self.tree.head else Tree.at(self.config.root, commit)
+        return Project(self.config, tree, self.scans)
 
     def ignored(self, path: str) -> bool:
         """Tell whether `ignore` names the path. The configuration itself cannot be ignored."""
@@ -147,6 +149,14 @@ class Project:
     def graph(self) -> Graph:
         layout = Layout(self.owner, self.sources.arch_of, self.ignored, self.config.pipeline.include_dirs, self._needed)
         return Graph(self.tree, layout, self.scans)
+
+    @cached_property
+    def roots(self) -> Roots:
+        return Roots(self)
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        return Sharing(self)
 
     def _needed(self, path: str) -> bool:
         return path in self._known_needs

@@ -13,8 +13,8 @@ from npuci.config.load import PIPELINE, RUNNERS
 from npuci.plan.checks import check
 from npuci.plan.diff import TreeDiff
 from npuci.plan.inputs import Inputs
-from npuci.plan.model import Job, Plan, StepJob
-from npuci.plan.project import CONFIGURATION, Project
+from npuci.plan.model import CONFIGURATION, Job, Plan, StepJob
+from npuci.plan.project import Project
 from npuci.plan.select import select
 from npuci.plan.steps import files_of, reached_steps, with_needs
 from npuci.results.model import JobId

@@ -7,19 +7,23 @@ import shlex
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache, partial
 from itertools import chain
-from typing import NamedTuple
+from posixpath import basename
+from typing import TYPE_CHECKING, NamedTuple
 
 from npuci.config.builder import StepSettings
 from npuci.kinds.base import Op
 from npuci.placeholders import Values, fill, names_in
 from npuci.plan.model import Job
-from npuci.plan.project import Project
 from npuci.repo.patterns import all_above, fixed_part, is_literal, is_within, join
 from npuci.repo.references import scan_script
 from npuci.repo.tree import Tree
 
+if TYPE_CHECKING:
+    from npuci.plan.project import Project
+
 _ABOVE_SOURCES = ("CMakeLists.txt",)
 _ABOVE_TESTS = ("conftest.py", "__init__.py", "pytest.ini")
+_ANY_VALUE = "ANY_VALUE"
 
 
 def job_values(job: Job) -> Values:
@@ -31,7 +35,7 @@ def job_values(job: Job) -> Values:
         "npu_arch": [job.target.compiler_arch],
         "target": [job.target_name],
         "path": [job.op.path or "."],
-        "args": shlex.split(job.variant.args),
+        "args": shlex.split(job.variant.args) if job.variant.args else [],
         **job.target.matrix,
         **job.op.values,
     }
@@ -174,7 +178,14 @@ def _split(tree: Tree, commands: tuple[str, ...], inputs: tuple[str, ...]) -> _T
     own = [word for word in text.split() if names_in(word) and ("." in word or "/" in word)]
     named = _named_files(re.sub(r"\S+", lambda word: "" if word[0] in own else word[0], text), tree)
     common = (*(pattern for pattern in inputs if "{" not in pattern), *named)
-    return _Templates(common, [pattern for pattern in inputs if "{" in pattern], " ".join(own))
+    fruitful = [word for word in dict.fromkeys(own) if _may_name_a_file(word, tree)]
+    return _Templates(common, [pattern for pattern in inputs if "{" in pattern], " ".join(fruitful))
+
+
+def _may_name_a_file(word: str, tree: Tree) -> bool:
+    """Tells whether some values of the word's placeholders would make it the path of a file."""
+    paths = _path_words(fill(word, dict.fromkeys(names_in(word), (_ANY_VALUE,))))
+    return any(_ANY_VALUE in name or name in tree.by_name for name in map(basename, paths))
 
 
 def _named_files(command: str, tree: Tree) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from npuci.config.base import Trigger
@@ -14,8 +15,8 @@ from npuci.plan.checks import check
 from npuci.plan.coverage import coverage_notes, uncovered
 from npuci.plan.diff import TreeDiff
 from npuci.plan.inputs import Inputs
-from npuci.plan.model import Job, Plan, StepJob
-from npuci.plan.project import CONFIGURATION, Project
+from npuci.plan.model import CONFIGURATION, Job, Plan, StepJob
+from npuci.plan.project import Project
 from npuci.plan.roots import Roots
 from npuci.plan.shared_builds import with_shared_builds
 from npuci.plan.sharing import Sharing
@@ -70,7 +71,7 @@ def make_plan(project: Project, selection: Selection) -> Plan:
     notes = []
     if diff and not diff.paths:
         notes.append(_NO_CHANGE.format(base[:10]) if base else _NONE_LISTED.format(selection.filelist))
-    notes += coverage_notes(project, Sharing(project, Roots(project)))
+    notes += coverage_notes(project, project.sharing)
     project.scans.save()
     steps, left_out = _steps(project, selection, diff)
     with_jobs = not selection.steps or selection.ops or any(ALL_JOBS in step.settings.needs for step in steps)
@@ -107,7 +108,8 @@ def select(diff: TreeDiff) -> Plan:
     views = {kind: diff.as_seen_by(kind) for kind in dict.fromkeys(builder.kind for builder in diff.after.builders)}
     if all(view is diff for view in views.values()):
         return _select(diff)
-    plans = {kind: _select(view) for kind, view in views.items()}
+    of_view = cache(_select)
+    plans = {kind: of_view(view) for kind, view in views.items()}
     jobs = {job.id: job for kind, plan in plans.items() for job in plan.jobs if job.op.builder.kind == kind}
     first, *others = plans.values()
     return replace(
@@ -119,7 +121,7 @@ def select(diff: TreeDiff) -> Plan:
 
 def _select(diff: TreeDiff) -> Plan:
     before, after = diff.before, diff.after
-    sharing_before, sharing = Sharing(before, Roots(before)), Sharing(after, Roots(after))
+    sharing_before, sharing = before.sharing, after.sharing
     deleted = {path for path in diff.paths if path not in after.tree}
 
     def sharing_of(path: str) -> Sharing:
@@ -186,8 +188,8 @@ def _reached_roots(
     """The roots among the reached files, for each job that has any."""
     if not reached:
         return {}
-    tree = diff.after.tree.with_unknown(deleted) if deleted else None
-    among = Roots(diff.after, tree).among(reached, of_host_tests=of_host_tests)
+    with_deleted = Roots(diff.after, diff.after.tree.with_unknown(deleted)) if deleted else diff.after.roots
+    among = with_deleted.among(reached, of_host_tests=of_host_tests)
     has_lost = deleted or any(may_have_left_a_registry(diff.before, diff.after, path) for path in diff.paths)
     roots = {}
     for job in diff.after.matrix:
@@ -203,7 +205,7 @@ def _reached_roots(
 def _with_nothing_to_build(diff: TreeDiff, roots: Mapping[JobId, set[str]]) -> set[JobId]:
     """The jobs of `build_only` targets of which the change reaches only the tests."""
     jobs = [job for job in diff.after.matrix if job.target.build_only and job.id in roots]
-    before, after = Roots(diff.before), Roots(diff.after)
+    before, after = diff.before.roots, diff.after.roots
     return {
         job.id
         for job in jobs
@@ -215,7 +217,7 @@ def _merely_loading(
     diff: TreeDiff, reached: Collection[JobId], reach_of: Callable[[Collection[str]], Reach]
 ) -> set[JobId]:
     """The jobs that the change reaches only through Python ops which they load and do not use."""
-    users = Users(diff.after, Roots(diff.after), diff.before)
+    users = Users(diff.after, diff.after.roots, diff.before)
     modules = sorted(filter(users.can_tell, diff.paths))
     if not modules:
         return set()

@@ -9,14 +9,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING
 
 from npuci.placeholders import names_in
 from npuci.plan.lookups import Lookups
-from npuci.plan.project import CONFIGURATION, Project
-from npuci.plan.roots import Roots
+from npuci.plan.model import CONFIGURATION
 from npuci.repo.patterns import folders_above, join, matcher
 from npuci.repo.references import HEADER_SUFFIXES, is_test_file
 from npuci.repo.searches import Haystack, scan_script_searches
+
+if TYPE_CHECKING:
+    from npuci.plan.project import Project
 
 Uses = Callable[[str], Iterable[str]]  # gives the files that a file uses
 _BUILD_FILES = matcher(("**/CMakeLists.txt", "**/*.cmake", "**/Makefile", "setup.py"))
@@ -25,9 +28,9 @@ _BUILD_FILES = matcher(("**/CMakeLists.txt", "**/*.cmake", "**/Makefile", "setup
 class Sharing:
     """Shares out the loose files of one project."""
 
-    def __init__(self, project: Project, roots: Roots) -> None:
+    def __init__(self, project: Project) -> None:
         self._project = project
-        self._roots = roots
+        self._roots = project.roots
         self._tree = project.tree
         self._graph = project.graph
         self.lookups = Lookups(project, self._is_of_build)
@@ -75,7 +78,7 @@ class Sharing:
 
     def _may_be_used(self, path: str) -> bool:
         """Tells whether an ignored file is CMake's, or any file includes or imports one of its name."""
-        return path.endswith("CMakeLists.txt") or path.rpartition("/")[2] in self._graph.names_included_or_imported
+        return path.endswith("CMakeLists.txt") or self._graph.is_included_or_imported(path)
 
     def closure(self, roots: Iterable[str]) -> set[str]:
         """Returns the roots and all that they use or may find, however indirectly."""
@@ -108,13 +111,13 @@ class Sharing:
         if submodule := self._tree.submodule_of(path):
             yield submodule
         if not path.endswith(HEADER_SUFFIXES):
-            for scripts in self._finders.get(path, ()):
+            for scripts in self._finders.get(path, ()) if path in self._findable else ():
                 yield from scripts
         elif (cmake_file := self._cmake_file_of_some_ops(path)) and path in self._idle_headers.get(cmake_file, ()):
             yield cmake_file
 
     def _uses(self, path: str) -> Iterable[str]:
-        searches = self._graph.searches.get(path, ())
+        searches = (self._shared_searches if path in self._unowned else self._ops_searches).get(path, ())
         return *self._named_uses(path), *self._findable.matching(searches), *self._idle_headers.get(path, ())
 
     def _unowned_uses(self, path: str) -> Iterable[str]:
@@ -127,6 +130,15 @@ class Sharing:
         whole = filter(self.is_loose, self._tree.under(path)) if path in self._tree.submodules else ()
         submodule = self._tree.submodule_of(path)
         return *self._graph.uses(path), *whole, *([submodule] if submodule else [])
+
+    @cached_property
+    def _shared_searches(self) -> dict[str, list[str]]:
+        return self._graph.searches(self._unowned)
+
+    @cached_property
+    def _ops_searches(self) -> dict[str, list[str]]:
+        """Returns the searches of the ops' own files, which are many, and which most plans do without."""
+        return self._graph.searches(self._tree.entries.keys() - self._unowned)
 
     @cached_property
     def _findable(self) -> Haystack:
@@ -151,7 +163,7 @@ class Sharing:
     def _finders(self) -> Mapping[str, list[list[str]]]:
         """Returns for each findable file the scripts whose searches fit it, in a list for each search."""
         scripts_by_search = defaultdict(list)
-        for script, searches in sorted(self._graph.searches.items()):
+        for script, searches in sorted((self._shared_searches | self._ops_searches).items()):
             for search in searches:
                 scripts_by_search[search].append(script)
         finders = defaultdict(list)
@@ -163,12 +175,15 @@ class Sharing:
     @cached_property
     def _traced(self) -> set[str]:
         """Returns the unowned files that some job's roots lead to by name."""
-        owned = [path for path in self._tree.paths if path not in self._unowned and not self._project.ignored(path)]
-        used_by_ops = self._graph.used_among(owned, self._unowned)
+
+        def is_owned(path: str) -> bool:
+            return path not in self._unowned and not self._project.ignored(path)
+
+        used_by_ops = self._graph.used_among(is_owned, self._unowned)
         roots = used_by_ops | self._roots.assigned | self._roots.common() | self._roots.above_ops
         traced = self._graph.closure(roots, lambda path: filter(self._unowned.__contains__, self._named_uses(path)))
         # A link is traced if a path through it is, and so is the file that the path leads to.
-        through_links = traced.union(owned).intersection(self._tree.aliases)
+        through_links = [alias for alias in self._tree.aliases if alias in traced or is_owned(alias)]
         links = {folder for alias in through_links for folder in folders_above(alias) if folder in self._tree}
         return traced | links | {self._tree.aliases[alias] for alias in through_links}
 

@@ -11,8 +11,8 @@ from npuci.config.steps import ALL_JOBS
 from npuci.errors import UsageError, suggest
 from npuci.placeholders import OF_STEP, fill, names_in
 from npuci.plan.diff import TreeDiff
-from npuci.plan.model import StepJob
-from npuci.plan.project import CONFIGURATION, Project
+from npuci.plan.model import CONFIGURATION, StepJob
+from npuci.plan.project import Project
 from npuci.repo.patterns import matcher
 from npuci.results.model import NO_TARGET, JobId
 

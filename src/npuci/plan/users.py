@@ -64,7 +64,7 @@ class Users:
     @cached_property
     def _earlier(self) -> Users:
         assert self._before
-        return Users(self._before, Roots(self._before))
+        return Users(self._before, self._before.roots)
 
     def _jobs_loading_any(self, loaders: frozenset[str]) -> list[JobId]:
         """List the jobs that use a module of an op which computes the name of another."""

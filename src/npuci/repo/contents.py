@@ -86,7 +86,7 @@ def _from_checkout(tree: Tree, paths: Iterable[str]) -> Iterator[Opened]:
         elif stream := _open(tree, path):
             with stream:
                 version = _version(stream)
-                if not (yield from _if_identical(path, stream, blob)):
+                if not (yield from _if_identical(path, stream, version, blob)):
                     doubtful[path] = version
     # Git converts some files as it stores them, for their line endings or for LFS. Only it can tell their ids.
     for repository, group in _by_repository(tree, doubtful).items():
@@ -100,9 +100,10 @@ def _from_checkout(tree: Tree, paths: Iterable[str]) -> Iterator[Opened]:
                         yield from _while_unchanged(path, stream, doubtful[path])
 
 
-def _if_identical(path: str, stream: io.BufferedReader, blob: str) -> Generator[Opened, None, bool]:
+def _if_identical(
+    path: str, stream: io.BufferedReader, version: tuple[int, ...], blob: str
+) -> Generator[Opened, None, bool]:
     """Yield the file if its bytes have this id, and return whether they do."""
-    version = _version(stream)
     size = version[0]
     if size <= SMALL:
         content = stream.read(size + 1)
@@ -128,7 +129,7 @@ def _version(stream: io.BufferedReader) -> tuple[int, ...]:
 
 def _open(tree: Tree, path: str) -> io.BufferedReader | None:
     try:
-        return (tree.root / tree.aliases.get(path, path)).open("rb")
+        return open(f"{tree.root}/{tree.aliases.get(path, path)}", "rb")  # noqa: PTH123 - speed
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return None
     except OSError as error:

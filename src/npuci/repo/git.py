@@ -62,10 +62,10 @@ class Git:
         """Return the output of a command that was given -z."""
         return os.fsdecode(self.run(*args)).split("\0")[:-1]
 
-    def ask(self, *args: str) -> str:
-        """Return one line of output, or "" where git has no answer."""
+    def ask(self, *args: str, stdin: bytes = b"") -> str:
+        """Return the output as text, or "" where git has no answer."""
         try:
-            return self.run(*args).decode(errors="replace").strip()
+            return self.run(*args, stdin=stdin).decode(errors="replace").strip()
         except GitError:
             return ""
 
@@ -121,21 +121,26 @@ class Git:
 
     def main_branch(self, configured: str | None = None) -> str:
         """Return the name of the branch that changes are merged into, or ""."""
-        name = configured or next((name for name in ("main", "master") if self.branch_ref(name)), "")
+        name = configured or self._first_existing("origin/main", "main", "origin/master", "master").rpartition("/")[2]
         # Last, because in a clone of a checkout origin/HEAD is whichever branch that checkout was on.
         return name or self.ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD").partition("/")[2]
 
     def branch_ref(self, name: str) -> str:
         """Return the remote's copy of a branch, else the local one, else ""."""
-        return next((ref for ref in (f"origin/{name}", name) if name and self.commit_of(ref)), "")
+        return self._first_existing(f"origin/{name}", name) if name and name.isprintable() else ""
+
+    def _first_existing(self, *refs: str) -> str:
+        """Return the first of the refs that names a commit, or ""."""
+        asked = os.fsencode("".join(f"{ref}^{{commit}}\n" for ref in refs))
+        answers = self.ask("cat-file", "--batch-check=%(objecttype)", stdin=asked).split("\n")
+        return next((ref for ref, answer in zip(refs, answers, strict=False) if answer == "commit"), "")
 
     def merge_base(self, base: str) -> str:
         """Return the last commit that `base` and HEAD share."""
+        if found := self.ask("merge-base", "--end-of-options", base, "HEAD"):
+            return found
         if not self.is_repository():
             raise UsageError(f"--changed needs git history, and {self.root} has none. Use --filelist or --ops.")
-        found = self.commit_of(base) and self.ask("merge-base", "--end-of-options", base, "HEAD")
-        if found:
-            return found
         if self.is_shallow():
             raise UsageError(
                 f"This is a shallow clone with no merge base between '{base}' and HEAD, so what changed is unknown. "

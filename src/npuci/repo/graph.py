@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
@@ -13,8 +13,22 @@ from itertools import chain
 from npuci.repo import references as ref
 from npuci.repo.patterns import folders_above, join, matcher
 from npuci.repo.scans import Scanner, Scans
-from npuci.repo.searches import scan_script_searches, search_scanner_for
+from npuci.repo.searches import search_scanner_in
 from npuci.repo.tree import Tree
+
+Namers = Mapping[str, Mapping[str, list[str]]]  # a file's name -> each reference that ends in it -> the files with that
+
+
+def namers_of(references: Mapping[str, list[str]]) -> Namers:
+    """Turn the references of each file around, so that they can be looked up by the name that they end in."""
+    sources = defaultdict(list)
+    for source, listed in references.items():
+        for reference in listed:
+            sources[reference].append(source)
+    namers: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for reference, listed in sources.items():
+        namers[reference[1:].rpartition("/")[2]][reference] = listed
+    return namers
 
 
 @dataclass(frozen=True)
@@ -54,42 +68,40 @@ class Graph:
         self._scan_odd_includes(groups[ref.scan_c])
         return self._references
 
-    @cached_property
-    def searches(self) -> Mapping[str, list[str]]:
-        """Return the searches of each file in the tree that can have any."""
+    def searches(self, paths: Iterable[str]) -> dict[str, list[str]]:
+        """Return the searches of those of the files that have any."""
         groups: dict[Scanner, list[str]] = defaultdict(list)
-        for name, paths in self.tree.by_name.items():
-            if scanner := search_scanner_for(name):
-                groups[scanner] += paths
-            elif "." not in name:
-                groups[scan_script_searches] += filter(self.tree.is_program, paths)
+        for path in paths:
+            if scanner := search_scanner_in(self.tree, path):
+                groups[scanner].append(path)
         scanned = (self.scans.scan(self.tree, paths, scanner) for scanner, paths in groups.items())
         return {path: searches for found in scanned for path, searches in found.items() if searches}
 
     @cached_property
-    def names_included_or_imported(self) -> set[str]:
-        """Return the file names in the tree's includes and imports. No other reference can lead to an ignored file."""
-        references = set(chain.from_iterable(self.references(self.tree.paths).values()))
-        return {
-            reference[1:].rpartition("/")[2]
-            for reference in references
-            if reference[0] not in (ref.MENTIONED, ref.NAMED)
-        }
+    def namers(self) -> Namers:
+        """Index the references of the whole tree."""
+        return namers_of(self.references(self.tree.paths))
+
+    def is_included_or_imported(self, path: str) -> bool:
+        """Tell whether an include or an import has the file's name. No other reference can lead to an ignored file."""
+        references = self.namers.get(path.rpartition("/")[2], ())
+        return any(reference[0] not in (ref.MENTIONED, ref.NAMED) for reference in references)
 
     def _named_by(self, path: str) -> frozenset[str]:
         """Return the files that this one names."""
-        return frozenset(found for name in self.references([path])[path] for found in self.resolve(path, name))
+        references = self._references if path in self._references else self.references([path])
+        return frozenset(found for name in references[path] for found in self.resolve(path, name))
 
-    def used_among(self, users: Sequence[str], wanted: Collection[str]) -> set[str]:
-        """Return those of `wanted` that any of `users` names. A name is looked up only while it could add one."""
+    def used_among(self, is_user: Callable[[str], bool], wanted: Collection[str]) -> set[str]:
+        """Return those of `wanted` that one of the users names. A name is looked up only while it could add one."""
         unfound: dict[str, set[str]] = defaultdict(set)  # by file name
         for path in wanted:
             unfound[path.rpartition("/")[2]].add(path)
-        references = self.references(users)
-        for user in users:
-            for reference in references[user]:
-                if namesakes := unfound.get(reference[1:].rpartition("/")[2]):
-                    namesakes.difference_update(self.resolve(user, reference))
+        for name, namesakes in unfound.items():
+            for reference, sources in self.namers.get(name, {}).items():
+                for source in sources:
+                    if namesakes and is_user(source):
+                        namesakes.difference_update(self.resolve(source, reference))
         return set(wanted).difference(*unfound.values())
 
     def closure(self, roots: Iterable[str], uses: Callable[[str], Iterable[str]] | None = None) -> set[str]:

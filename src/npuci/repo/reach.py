@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Container, Iterable
 
-from npuci.repo.graph import Graph
+from npuci.repo.graph import Graph, namers_of
 from npuci.repo.walks import closure
 
 
@@ -29,14 +29,7 @@ class Reach:
         self._used: dict[str, list[str]] = defaultdict(list)
         if not changed:
             return
-        users: dict[str, list[str]] = defaultdict(list)
-        for references in (after.references(after.tree.paths), before.references(changed)):
-            for source, names in references.items():
-                for name in names:
-                    users[name].append(source)
-        naming: dict[str, list[str]] = defaultdict(list)  # a file's name -> the references that end in it
-        for name in users:
-            naming[name[1:].rpartition("/")[2]].append(name)
+        indexes = after.namers, namers_of({p: names for p, names in before.references(changed).items() if p in changed})
         graphs = [after] if before.tree.entries.keys() == after.tree.entries.keys() else [after, before]
         meanings: dict[str, dict[str, list[str]]] = {}
         queue = deque(self._cause)
@@ -44,7 +37,8 @@ class Reach:
             path = queue.popleft()
             name = path.rpartition("/")[2]
             if name not in meanings:
-                made = ((source, reference) for reference in naming.get(name, ()) for source in users[reference])
+                by_reference = (each for namers in indexes for each in namers.get(name, {}).items())
+                made = {(source, reference) for reference, sources in by_reference for source in sources}
                 meanings[name] = _users_by_file(made, graphs)
             for user in (*meanings[name].get(path, ()), *unnamed_users(path)):
                 self._used[user].append(path)

@@ -13,10 +13,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType, ModuleType
 
+from npuci import __version__
 from npuci.files import write_atomic
 from npuci.repo.contents import is_lfs_pointer, read_all
 from npuci.repo.tree import Tree
+from npuci.repo.walks import closure
 
 Scanner = Callable[[bytes], Sequence[str]]
 PROGRESS = logging.getLogger("npuci.progress")
@@ -27,20 +30,17 @@ class Scans:
     """Scans files, and remembers each scanner's findings between runs."""
 
     def __init__(self, folder: Path, root: Path) -> None:
-        self._path = folder / hashlib.sha256(os.fsencode(root)).hexdigest()
-        self._known: dict[str, dict[str, str]] = {}  # scanner -> git id -> its findings, one a line
-        self._used: dict[str, set[str]] = {}
-        self._grown = False
+        self._folder, self._root = folder, root
+        self._known = cache(self._load)
+        self._grown: dict[str, Tree] = {}  # by scanner: the last tree of which it read a file
         self._read = 0
-        with suppress(OSError, zlib.error):
-            self._known = json.loads(zlib.decompress(self._path.read_bytes()))
 
     def scan(self, tree: Tree, paths: Iterable[str], scanner: Scanner, name: str = "") -> dict[str, list[str]]:
         """Apply a scanner, which returns lines of text, to each file. One that is no module's function needs a name."""
+        if not (ids := tree.ids(paths)):
+            return {}
         name = name or _identity(scanner)
-        known = self._known.setdefault(name, {})
-        ids = tree.ids(paths)
-        self._used.setdefault(name, set()).update(ids.values())
+        known = self._known(name)
         found = {path: known[blob] for path, blob in ids.items() if blob in known}
         for path, content in read_all(tree, [path for path in ids if path not in found]):
             found[path] = "\n".join(scanner(content))
@@ -49,7 +49,7 @@ class Scans:
                 PROGRESS.info(f"Reading the repo's files, which is quick from the second time on: {self._read} scans.")
             if not is_lfs_pointer(content):  # which has the same id as the content that it stands for
                 known[ids[path]] = found[path]
-                self._grown = True
+                self._grown[name] = tree
         return {path: lines.split("\n") if lines else [] for path, lines in found.items()}
 
     def containing(self, tree: Tree, paths: Iterable[str], expression: bytes) -> set[str]:
@@ -58,21 +58,40 @@ class Scans:
         return set(filter(found.get, found))
 
     def save(self) -> None:
-        if not self._grown:
-            return
-        kept = self._known
-        mostly_stale = sum(map(len, kept.values())) > 3 * sum(map(len, self._used.values()))
-        if mostly_stale:
-            kept = {
-                name: {blob: lines for blob, lines in self._known[name].items() if blob in used}
-                for name, used in self._used.items()
-            }
-        with suppress(OSError):  # only speed depends on it
-            write_atomic(self._path, zlib.compress(json.dumps(kept).encode(), 1))
-        self._grown = False
+        """Keep the findings of each scanner that has new ones. Those of files that are long gone are dropped."""
+        while self._grown:
+            name, tree = self._grown.popitem()
+            kept = self._known(name)
+            if len(kept) > 3 * len(tree.entries):
+                kept = {blob: kept[blob] for blob in tree.ids(tree.entries).values() if blob in kept}
+            with suppress(OSError):  # only speed depends on it
+                write_atomic(self._file(name), zlib.compress(json.dumps(kept).encode(), 0))  # only for the checksum
+
+    def _load(self, name: str) -> dict[str, str]:
+        """Return one scanner's findings, one a line, by the git id of the file."""
+        known = {}
+        with suppress(OSError, zlib.error):
+            known = json.loads(zlib.decompress(self._file(name).read_bytes()))
+        return known
+
+    def _file(self, name: str) -> Path:
+        return self._folder / hashlib.sha256(os.fsencode(f"{self._root}\0{name}")).hexdigest()
 
 
 @cache
 def _identity(scanner: Scanner) -> str:
-    source = Path(str(sys.modules[scanner.__module__].__file__)).read_bytes()
-    return f"{scanner.__module__}.{scanner.__name__}.{zlib.crc32(source)}"
+    """Name a scanner by its code: that of its module, and of npuci's modules whose functions that one imports."""
+    modules = closure([scanner.__module__], _imported)
+    return f"{scanner.__module__}.{scanner.__name__}.{__version__}.{sum(map(_checksum, modules))}"
+
+
+@cache
+def _imported(module: str) -> list[str]:
+    values = (value for value in vars(sys.modules[module]).values() if isinstance(value, ModuleType | FunctionType))
+    names = {value.__name__ if isinstance(value, ModuleType) else str(value.__module__) for value in values}
+    return [name for name in names if name.startswith(("npuci.", "npuemu.")) and not name.startswith(f"{module}.")]
+
+
+@cache
+def _checksum(module: str) -> int:
+    return zlib.crc32(Path(str(sys.modules[module].__file__)).read_bytes())

@@ -6,10 +6,10 @@ A search is a pattern in which `*` stands for any text. It fits a path that ends
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
-from npuci.repo.references import COMMENT, is_test_file, scan_script, scanner_for
+from npuci.repo.references import COMMENT, is_test_file, scan_script, scanner_in
 from npuci.repo.scans import Scanner, Scans
 from npuci.repo.tree import Tree
 
@@ -18,7 +18,7 @@ ANYTHING = "*"
 _DATA_SUFFIXES = (".cfg", ".csv", ".ini", ".json", ".toml", ".txt", ".yaml", ".yml")
 _LISTS_A_FOLDER = re.compile(r"glob\b|\b(?:listdir|scandir|iterdir|walk|copytree|iter_modules|walk_packages)\b")
 _COMPUTED_IMPORT = re.compile(r"""(?:import_module|importorskip|__import__|run_module)\((?!\s*["'][\w.]+["']\s*[,)])""")
-_STRING = re.compile(r"""(?=["']([^"'\s]{1,255})["'])""")
+_STRING = re.compile(r"""["']([^"'\s]{1,255})(?=["'])""")
 _FIELD = re.compile(r"\{[^{}]*\}|%\w|\?")
 _VARIABLE = re.compile(r"\$(?:\{[^}\n]{0,80}\}|\([^)\n]{0,80}\)|\w+)|\?")
 _SUBSTITUTION = re.compile(r"\$\(([^)\n]* [^)\n]*)")
@@ -31,15 +31,15 @@ _INCLUDE_LINE = re.compile(r"#[ \t]*include.*")
 _MAX_DATA = 1 << 20  # bytes of a data file that are searched
 
 
-def search_scanner_for(name: str) -> Scanner | None:
-    """Return the scanner that finds a file's searches, if its name tells its language."""
-    if name.endswith(".py"):
+def search_scanner_in(tree: Tree, path: str) -> Scanner | None:
+    """Return the scanner that finds the searches of one of a tree's files, if its language is known."""
+    if path.endswith(".py"):
         return scan_python_searches
-    if scanner_for(name) is scan_script:
+    if scanner_in(tree, path) is scan_script:
         return scan_script_searches
-    if is_test_file(name):
-        return scan_c_searches
-    return scan_data_searches if name.endswith(_DATA_SUFFIXES) else None
+    if path.endswith(_DATA_SUFFIXES):
+        return scan_data_searches
+    return scan_c_searches if is_test_file(path) else None
 
 
 def scan_python_searches(source: bytes) -> list[str]:
@@ -63,15 +63,14 @@ def scan_script_searches(source: bytes) -> list[str]:
 def scan_data_searches(source: bytes) -> list[str]:
     """Find the files that settings or a list of cases name, which whoever reads them may open."""
     text = source[:_MAX_DATA].decode(errors="replace")
-    dotted = " ".join(word for word in dict.fromkeys(text.split()) if "." in word)  # a small part of a list of cases
+    dotted = " ".join(line for line in dict.fromkeys(text.split("\n")) if "." in line)  # few, in a list of cases
     return _searches([*filter(_FILE_NAME.fullmatch, dict.fromkeys(_PATTERN.findall(dotted))), *_modules(text)])
 
 
 def scan_c_searches(source: bytes) -> list[str]:
     """Return the searches of a test in C or C++: its strings that are the names of files, or the ends of such names."""
-    strings = (
-        _FIELD.sub("*", text) for text in _STRING.findall(_INCLUDE_LINE.sub("", source.decode(errors="replace")))
-    )
+    written = dict.fromkeys(_STRING.findall(_INCLUDE_LINE.sub("", source.decode(errors="replace"))))
+    strings = (_FIELD.sub("*", text) for text in written if "." in text)
     return _searches(filter(_FILE_NAME.fullmatch, (f"*{text}" if text.startswith(".") else text for text in strings)))
 
 
@@ -100,18 +99,29 @@ class Haystack:
     """Tries searches on a set of paths."""
 
     def __init__(self, paths: Sequence[str]) -> None:
-        self._paths = paths
-        self._text = "".join(f"/{path}/\n" for path in paths)
+        self._paths = frozenset(paths)
+        self._text = "".join(f"/{path}/\0" for path in paths)
+        self._parts = frozenset(self._text.split("/"))
         self._fitting = cache(self._paths_fitting)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._paths
 
     def matching(self, searches: Iterable[str]) -> set[str]:
         """Return the paths that fit any of the searches."""
         return set().union(*map(self._fitting, searches))
 
     def _paths_fitting(self, search: str) -> list[str]:
+        if any("*" not in part and part not in self._parts for part in search.split("/") if part):
+            return []
         pieces = f"/{search}/".split("*")
-        possible = all(piece in self._text for piece in pieces)
-        return [path for path in self._paths if _fits(pieces, f"/{path}/")] if possible else []
+        return [line[1:-1] for line in self._lines_with(max(pieces, key=len)) if _fits(pieces, line)]
+
+    def _lines_with(self, piece: str) -> Iterator[str]:
+        text, end = self._text, 0
+        while (found := text.find(piece, end)) >= 0:
+            end = text.index("\0", found)
+            yield text[text.rfind("\0", 0, found) + 1 : end]
 
 
 def _fits(pieces: Sequence[str], text: str) -> bool:

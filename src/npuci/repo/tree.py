@@ -18,7 +18,7 @@ from npuci.config.load import REPORTS, cache_folder, own_places
 from npuci.errors import UsageError
 from npuci.repo.entries import FILE, PROGRAM, SUBMODULE, Listing, list_checkout, list_commit
 from npuci.repo.git import Git
-from npuci.repo.patterns import all_above, fixed_part, folders_above, is_literal, matcher
+from npuci.repo.patterns import all_above, fixed_part, folders_above, is_literal, is_within, matcher
 
 UNKNOWN = f"{FILE} unknown"  # a file of which only the name is known
 _LINK_DEPTH = 4
@@ -42,8 +42,8 @@ class Tree:
         if cache_folder() == root.resolve():
             raise UsageError("NPUCI_CACHE is the repo's root. Give the cache a folder of its own.")
         git, left_out = Git(root), [*own_places(), root.resolve() / REPORTS]
-        if git.is_repository():
-            head, branch = git.commit_of("HEAD"), git.ask("branch", "--show-current")
+        if (head := git.commit_of("HEAD")) or git.is_repository():
+            branch = git.ask("branch", "--show-current")
             return replace(cls._of(root, list_checkout(git, left_out)), head=head, branch=branch)
         with tempfile.TemporaryDirectory() as empty:
             Git(Path(empty)).run("init", "--quiet", "--bare")
@@ -56,14 +56,19 @@ class Tree:
 
     @classmethod
     def _of(cls, root: Path, listing: Listing, commit: str = "") -> Tree:
-        for path in cls(root, listing.entries, listing).under(REPORTS):
+        for path in [path for path in listing.entries if path.startswith(REPORTS) and is_within(path, [REPORTS])]:
             del listing.entries[path]
             listing.links.pop(path, None)
         return cls(root, listing.entries, listing, commit)._following_links()
 
+    @cached_property
+    def committed(self) -> Tree:
+        """Return the files of the commit that was checked out when this working tree was listed."""
+        return Tree.at(self.root, self.head)
+
     def is_dirty(self) -> bool:
         """Tell whether this working tree differs from the commit that was checked out."""
-        return not self.head or self.listing.entries != Tree.at(self.root, self.head).listing.entries
+        return not self.head or self.listing.entries != self.committed.listing.entries
 
     @cached_property
     def paths(self) -> list[str]:

@@ -143,11 +143,10 @@ def plan(
 ) -> None:
     """Print the jobs that `ci` would run, and the chain of files that selected each."""
     from npuci.plan.coverage import tests_of
-    from npuci.plan.roots import Roots
     from npuci.report.text import plan_lines, printable
 
     project, made = plan_here(with_steps(parse_selection(changed, base, filelist, ops, targets), steps, event))
     if json:
-        print(jsonlib.dumps(made.as_json(partial(tests_of, Roots(project))), ensure_ascii=False, indent=1))
+        print(jsonlib.dumps(made.as_json(partial(tests_of, project.roots)), ensure_ascii=False, indent=1))
     else:
         print("\n".join(map(printable, plan_lines(made))))
