@@ -10,6 +10,7 @@ from functools import cache, cached_property, partial
 from npuci.kinds.base import Op, Sources
 from npuci.kinds.generic import is_generic
 from npuci.repo.bindings import Bindings, scan_bindings
+from npuci.repo.finders import IMPORTS_BY_PATH_OR_NAME
 from npuci.repo.graph import Graph, Layout
 from npuci.repo.modules import WHOLE, Modules, Use
 from npuci.repo.naming import plain
@@ -17,8 +18,6 @@ from npuci.repo.patterns import all_above, holder_of, join
 from npuci.repo.references import C_SUFFIXES
 from npuci.repo.searches import may_load_any_module
 from npuci.repo.usage import CodeInUse, Rule
-
-_IMPORTS_BY_PATH_OR_NAME = rb"""\b(?:import_module|__import__|run_path|spec_from_file_location)\((?!["'][\w.]+["']\))"""
 
 
 class Calls:
@@ -90,7 +89,7 @@ class Calls:
 
     def _unnamed_called(self, usage: CodeInUse[str], ops: Iterable[Op]) -> Iterator[tuple[str, list[str]]]:
         """Yield each op that is loaded by listing a folder, so that no import names it, with those that may run it."""
-        importing = self.sources.containing(self.sources.named("conftest.py"), _IMPORTS_BY_PATH_OR_NAME)
+        importing = self.sources.containing(self.sources.named("conftest.py"), IMPORTS_BY_PATH_OR_NAME)
         for op in ops:
             packages = (join(folder, "__init__.py") for folder in all_above([op.path]))
             conftests = (join(folder, "conftest.py") for folder in all_above(op.tests))

@@ -52,7 +52,7 @@ class Users:
         op = self._op_of(path)
         assert op
         loaders = self._loaders_of(op)
-        running = self._usage(loaders).running(path, op.bare_name)
+        running = self._usage(loaders).calling(path, op.bare_name)
         return {*running, *self._loading_any(loaders), *self._jobs_that_lost_an_entry(path)}
 
     def _jobs_that_lost_an_entry(self, path: str) -> set[JobId]:

@@ -37,6 +37,7 @@ class Modules:
         self.after: Callable[[Use], Collection[Use]] = cache(lambda use: set(self._after(*use)))
         self._lines = cache(self._outline_of)
         self._folder_names = {folder.rpartition("/")[2] for folder in graph.tree.folders}
+        self._top_names = self._folder_names.union(name.removesuffix(".py") for name in graph.tree.by_name)
         self._uses_of_name = cache(self._uses_from)
 
     def loaded_by(self, paths: Iterable[str]) -> set[str]:
@@ -182,6 +183,8 @@ class Modules:
 
     def _imported(self, source: str, name: str, of_module: str) -> list[Use]:
         """List the uses of other modules that a dotted name makes. `of_module` is its use of one at which it ends."""
+        if name[:1] != "." and name.partition(".")[0] not in self._top_names:  # as most are a library's
+            return []
         folder = source.rpartition("/")[0]
         uses = self._uses_of_name(folder, source.endswith("__init__.py"), name, of_module)
         return [use for use in uses if use[0] != source]

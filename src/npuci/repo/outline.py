@@ -22,6 +22,7 @@ DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 _NAME = re.compile(r"\.*[^\W\d]\w*(?:\.\w+)*")
 _WORD = re.compile(r"[\w./+-]{1,255}")
+_WITHOUT_TORCH = ("math", "cmath", "builtins", "os", "random", "numpy", "triton")
 _IMPORTERS = ("import_module", "importorskip", "__import__")
 _BLOCKS = (ast.If, ast.Try, ast.With, ast.ExceptHandler)
 _REGISTRATION = re.compile(
@@ -91,7 +92,7 @@ def scan_outline(source: bytes) -> list[str]:
         if isinstance(target, ast.Name)
     }
     overrides = list(_take_overrides(module)) if re.search(OVERRIDES_TORCH, source) else []
-    parts = [*_parts(module.body, aliases), *overrides]
+    parts = [*_parts(module.body, aliases, _not_of_torch(module)), *overrides]
     return [json.dumps(part, separators=(",", ":")) for part in (_summary(parts), *parts)]
 
 
@@ -123,6 +124,13 @@ def _summary(parts: Sequence[Part]) -> Part:
     )
 
 
+def _not_of_torch(module: ast.Module) -> set[str]:
+    """Return the names that the module imports from libraries in which `sqrt`, say, is never torch's op."""
+    imports = (node for node in module.body if isinstance(node, ast.Import))
+    bindings = (binding for node in imports for binding in _bindings(node))
+    return {name for name, loads, _ in bindings if loads.partition(".")[0] in _WITHOUT_TORCH}
+
+
 def _take_overrides(module: ast.Module) -> Iterator[Part]:
     """Cut each `("abs", my_abs)` and `impl("abs", my_abs)` out of the module, and yield it as a part of its own.
 
@@ -138,28 +146,28 @@ def _take_overrides(module: ast.Module) -> Iterator[Part]:
             del items[:2]
 
 
-def _parts(nodes: Sequence[ast.AST], aliases: Mapping[str, str]) -> Iterator[Part]:
+def _parts(nodes: Sequence[ast.AST], aliases: Mapping[str, str], foreign: set[str]) -> Iterator[Part]:
     for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             yield from (Part("import", [name], (), [loads], [means]) for name, loads, means in _bindings(node))
         elif isinstance(node, ast.If) and dotted(node.test).endswith("TYPE_CHECKING"):
-            yield from _parts(node.orelse, aliases)
+            yield from _parts(node.orelse, aliases, foreign)
         elif isinstance(node, _BLOCKS):
-            yield from _parts(list(ast.iter_child_nodes(node)), aliases)
+            yield from _parts(list(ast.iter_child_nodes(node)), aliases, foreign)
         elif isinstance(node, DEFINITIONS):
             options = {word.arg for call in node.decorator_list if isinstance(call, ast.Call) for word in call.keywords}
             automatic = node.name.startswith("pytest_") or not options.isdisjoint(("autouse", "name"))
             role: Role = "class" if isinstance(node, ast.ClassDef) else "function"
-            part = _part(role, [node.name, AUTOMATIC] if automatic else [node.name], node, aliases)
+            part = _part(role, [node.name, AUTOMATIC] if automatic else [node.name], node, aliases, foreign)
             is_kernel = any(dotted(getattr(each, "func", each)).endswith("triton.jit") for each in node.decorator_list)
             yield part._replace(methods="") if is_kernel else part
         else:
             stored = [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
             is_constant = stored and isinstance(getattr(node, "value", None), ast.Constant)
-            yield _part("constant" if is_constant else "statement", stored, node, aliases)
+            yield _part("constant" if is_constant else "statement", stored, node, aliases, foreign)
 
 
-def _part(role: Role, defines: Sequence[str], top: ast.AST, aliases: Mapping[str, str]) -> Part:
+def _part(role: Role, defines: Sequence[str], top: ast.AST, aliases: Mapping[str, str], foreign: set[str]) -> Part:
     names: set[str] = set()
     strings: set[str] = set()
     bindings: list[tuple[str, str, str]] = []
@@ -172,7 +180,7 @@ def _part(role: Role, defines: Sequence[str], top: ast.AST, aliases: Mapping[str
         if name := dotted(node):
             head, dot, rest = name.partition(".")
             names.update((name, aliases.get(head, head) + dot + rest))
-            methods.update(rest.split("."))
+            methods.update(() if head in foreign else rest.split("."))
             continue
         waiting += ast.iter_child_nodes(node)
         if isinstance(node, ast.Import | ast.ImportFrom):

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from posixpath import dirname
 from typing import Generic, TypeVar
 
+from npuci.repo.finders import finders_of
 from npuci.repo.modules import LOADED, WHOLE, Modules, Use
+from npuci.repo.naming import TEST_FOLDERS, is_test
 from npuci.repo.outline import AUTOMATIC, Part, torch_ops_of
 from npuci.repo.registries import entries_of, scan_open_words
 from npuci.repo.walks import closure, spread
@@ -71,6 +74,26 @@ class CodeInUse(Generic[Group]):
     def running(self, path: str, name: str) -> list[Group]:
         """List the groups that may run a module's code: by using it, by its `name` in a string, or from a registry."""
         return self._in(self._by_file.get(path, 0) | self._by_string.get(name, 0) | self._through_registry(path))
+
+    def calling(self, path: str, name: str) -> list[Group]:
+        """List the groups that are `running` a module, less those that only have its name in shared code.
+
+        A string there counts only for a group that also uses code which can find a module by its name.
+        """
+        graph = self._modules.graph
+        naming = ((file, mark) for file, part, mark in self._parts if name in part.strings)
+        of_tests = {dirname(file) for file in self._by_file if is_test(file) or file.endswith("conftest.py")}
+        sure = self._by_file.get(path, 0) | self._through_registry(path)
+        for file, mark in naming:
+            if (
+                graph.layout.owner(file)
+                or dirname(file) in of_tests
+                or not set(TEST_FOLDERS).isdisjoint(file.split("/"))
+            ):
+                sure |= mark
+        if unsure := self._by_string.get(name, 0) & ~sure:
+            sure |= unsure & _union(self._by_file[file] for file in finders_of(path, self._by_file, graph))
+        return self._in(sure)
 
     def files(self) -> Collection[str]:
         """Return the files of which any group uses anything."""

@@ -58,7 +58,28 @@ USES = {
     },
     "a helper that does not parse": {"test": "import helper", "tests/helper.py": "import kernels\ndef ("},
 }
+SHARED = {"test": "import kernels, lib.run\ndef test(): lib.run.run()", "lib/names.py": "NAMES = ['relu']"}
+RUNS = "from lib.names import NAMES\ndef run():\n    for name in NAMES: "
+USES |= {
+    f"a name in shared code, and {lookup}": SHARED | {"lib/run.py": RUNS + lookup}
+    for lookup in (
+        "import_module(f'kernels.{name}')",
+        "import_module('kernels.' + name)",
+        "import_module(f'{HOME}.{name}')",
+        "import_module('.' + name, HOME)",
+        "run_path(HOME / 'kernels' / name)",
+        "getattr(torch.ops.acme, name)(1)",
+        "getattr(torch, name)(1)",
+        "Op.__subclasses__()",
+    )
+}
+USES["a name in shared code, and the package's own names"] = SHARED | {
+    "lib/run.py": f"import kernels\n{RUNS}kernels.get(name)",
+    "init": "def get(name): return globals()[name]",
+}
 NO_USES = {
+    "a name in shared code that nothing looks up": SHARED
+    | {"lib/run.py": RUNS + "tune(name, getattr(torch, dtype), import_module(f'vendors.{chip}'))"},
     "another package that the op's own tests load too": {
         "tests/conftest.py": "import layers",
         "test": "import layers",

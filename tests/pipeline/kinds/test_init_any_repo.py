@@ -116,7 +116,7 @@ def test_a_library_that_replaces_torchs_ops_selects_an_op_and_those_that_call_it
         "src/lib/vendors/__init__.py": "def load(name): return import_module(name)",
         "src/lib/vendors/ascend/erf.py": TRITON.format("erf"),
         **{f"tests/test_{name}.py": enabled.format(f"torch.{name}(x)") for name in names},
-        "tests/test_erf.py": enabled.format("torch.erf(x + 1)"),
+        "tests/test_erf.py": "import math\n" + enabled.format("torch.erf(x + math.hypot(1, 2))"),
     }
     repo = make(root, files)
     assert by_op(repo) == {name: {f"tests/test_{name}.py"} for name in names}
