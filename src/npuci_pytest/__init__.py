@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         journal = Journal.of_new_session(Path(folder))
         early_config.add_cleanup(journal.close)
         early_config.pluginmanager.register(ProgressWriter(journal), "npuci-progress")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop() -> None:
+    if preload := sys.modules.get("_npuci_preload"):  # npuci started this process during the build
+        preload.give_up_if_unused()
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from npuci.execute.specs import AnySpec, DeviceKind, StepResult
 from npuci.results.events import StepEvent
+
+if TYPE_CHECKING:
+    from npuci.execute.testing.head_start import HeadStart
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Ticket:
     placement: Placement
     rank: int  # the job's place in its run; lower goes first
     listen: Callable[[StepEvent], None]  # may be called from any thread
+    head_start: HeadStart | None = None  # a build and the tests after it have the same; only this host can use it
 
     @property
     def pool(self) -> str:

@@ -69,13 +69,14 @@ class LocalEngine:
             secrets = {name: self._resources.secrets[name] for name in spec.secrets}
 
             def without_card(control: Control) -> StepResult:
-                return run_step(*step, replace(control, secrets=secrets))
+                return run_step(*step, replace(control, secrets=secrets), head_start=ticket.head_start)
 
             return await self._in_slot(self._builds, ticket, recall, without_card)
         count = await self._slot_count(pool)
         slots = self._resources.slots(f"tests of {pool.name}", count)
         if pool.pool.device != "ascend":
-            return await self._in_slot(slots, ticket, recall, partial(run_step, *step), places=spec.cards)
+            on_cpu = partial(run_step, *step, head_start=ticket.head_start)
+            return await self._in_slot(slots, ticket, recall, on_cpu, places=spec.cards)
         loop = asyncio.get_running_loop()
 
         def run(control: Control) -> StepResult:

@@ -20,6 +20,7 @@ from npuci.execute.environments.base import Identity
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.spans import timed
 from npuci.execute.specs import AnySpec, Control, NotPreparedError, StepResult, TestSpec
+from npuci.execute.testing.head_start import HeadStart
 from npuci.execute.testing.step import TestWork
 from npuci.results.model import Place
 
@@ -31,7 +32,14 @@ _NOT_REPRODUCIBLE = (
 )
 
 
-def run_step(spec: AnySpec, pool: LocalPool, session: Path, control: Control, turn: Turn = nullcontext) -> StepResult:
+def run_step(
+    spec: AnySpec,
+    pool: LocalPool,
+    session: Path,
+    control: Control,
+    turn: Turn = nullcontext,
+    head_start: HeadStart | None = None,
+) -> StepResult:
     """Run the step, on the pool's device if it asks for cards. `turn` is taken once all is ready for those.
 
     A step that fails is a result. What is not the change's fault is one with status `error`, or raises.
@@ -41,8 +49,10 @@ def run_step(spec: AnySpec, pool: LocalPool, session: Path, control: Control, tu
     identity, footprint = _identify(spec, pool, control), Footprint()
     key = _key(spec, pool, identity)
     if isinstance(spec, TestSpec):
-        prepare = TestWork(spec, pool, session, control, footprint).prepare
+        prepare = TestWork(spec, pool, session, control, footprint, head_start).prepare
     else:
+        if head_start:
+            head_start.begin(pool, session, control)
         prepare = CommandWork(spec, pool, session, control, footprint).prepare
     try:
         if spec.cards:

@@ -14,9 +14,11 @@ from npuci.engine.choose import Engines
 from npuci.errors import CancelledError, NpuciError, describe
 from npuci.execute.cache.store import Store
 from npuci.execute.specs import AnySpec, StepResult
+from npuci.execute.testing.head_start import HeadStart
 from npuci.results.model import INTERRUPTED, Status
 from npuci.run.follower import StepFollower
 from npuci.run.graph.step import Step, StepId
+from npuci.run.head_starts import head_starts
 from npuci.serialise import dump
 
 _Work = tuple[bytes, Placement]
@@ -38,21 +40,26 @@ class StepScheduler:
 
     async def run(self, steps: Sequence[Step], rank: int, follower: StepFollower) -> None:
         """Run the steps, and put each one's result in `results`. Those of a lower `rank` get a slot first."""
-        async with asyncio.TaskGroup() as group:
+        async with head_starts(steps) as starts, asyncio.TaskGroup() as group:
             for step in steps:
-                group.create_task(self._run(step, rank, follower))
+                group.create_task(self._run(step, rank, follower, starts.get(step.id)))
 
     def settle(self, step: StepId, result: StepResult) -> None:
         """Take a step's result, and wake the steps that wait for it."""
         self.results[step] = result
         self._ended[step].set()
 
-    async def _run(self, step: Step, rank: int, follower: StepFollower) -> None:
+    async def _run(self, step: Step, rank: int, follower: StepFollower, head_start: HeadStart | None) -> None:
         for need in step.needs:
             await self._ended[need.step].wait()
         try:
             work = step.given([self.results[need.step] for need in step.needs])
-            result = work if isinstance(work, StepResult) else await self._hand_over(step, work, rank, follower)
+            if isinstance(work, StepResult):
+                result = work
+            else:
+                assert step.placement
+                ticket = Ticket(step.placement, rank, follower.listener(step), head_start)
+                result = await self._hand_over(step, work, ticket)
             follower.keep(step, result)
         except Exception as error:  # a fault here must not cost the other steps their results
             result = result_of_fault(error, self._store)
@@ -60,14 +67,13 @@ class StepScheduler:
                 follower.keep(step, result)
         self.settle(step.id, result)
 
-    async def _hand_over(self, step: Step, spec: AnySpec, rank: int, follower: StepFollower) -> StepResult:
+    async def _hand_over(self, step: Step, spec: AnySpec, ticket: Ticket) -> StepResult:
         """Give the step to its engine. A shared one runs once, whether it passes or fails, with or without a cache."""
-        assert step.placement
         step.on_start()
-        engine, ticket = self._engine(step.placement), Ticket(step.placement, rank, follower.listener(step))
+        engine = self._engine(ticket.placement)
         if not step.shared:
             return await engine.run_step(spec, ticket)
-        work = dump(spec), replace(step.placement, gate=None)
+        work = dump(spec), replace(ticket.placement, gate=None)
         async with self._turns[work]:
             if work in self._shared:
                 return replace(self._shared[work], reused=True)

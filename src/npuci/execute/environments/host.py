@@ -21,7 +21,7 @@ from npuci.execute.cache.store import key_of
 from npuci.execute.environments import third_party
 from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, CommandRequest, Identity, excluding, matching
 from npuci.execute.environments.marks import MARK, kill_marked
-from npuci.execute.environments.process import Ending, run_process, start_supervisors
+from npuci.execute.environments.process import Ending, RunProcess, run_process, start_supervisors
 from npuci.execute.environments.python import HostPython, opened_from, programs_in
 from npuci.execute.environments.reach import SYSTEM, HostReach
 from npuci.execute.logs import Log
@@ -81,14 +81,14 @@ class Host:
     def with_toolchain(self, variables: dict[str, str], request: CommandRequest, control: Control) -> dict[str, str]:
         return variables
 
-    def run(self, request: CommandRequest, log: Log, control: Control) -> Ending:
+    def run(self, request: CommandRequest, log: Log, control: Control, by: RunProcess = run_process) -> Ending:
         env = self.environ(request, control)
         if request.footprint:
             self._record_reach(request, request.footprint, env.get("HOME", ""))
         if request.card:
             request.card.occupy(request.workspace.mark, "")
         began = time.time_ns()
-        ending = run_process(request.command, request.workspace.work, env, request.timeout, log, control)
+        ending = by(request.command, request.workspace.work, env, request.timeout, log, control)
         if request.footprint:
             self._record_opened(request.workspace, request.footprint, env, began)
         return ending

@@ -42,27 +42,14 @@ class Ending:
         return f"exited with status {self.status}"
 
 
+RunProcess = Callable[[str, Path, Mapping[str, str], float, Log, Control], Ending]
+
+
 def run_process(command: str, cwd: Path, env: Mapping[str, str], timeout: float, log: Log, control: Control) -> Ending:
     """Run a command with `sh`. Its variables must include the step's mark."""
     control.check()
-    order = {"command": command, "cwd": str(cwd), "env": env}
-    with _Supervised(log) as process:
-        process.line.sendall(json.dumps(order).encode() + b"\n")
-        try:
-            timed_out = not process.wait(timeout, control.check)
-        finally:
-            process.line.shutdown(socket.SHUT_WR)
-            ended = process.wait(KILL_WAIT, lambda: None)
-            if not process.answer:
-                kill_marked(f"{env[MARK]}\0")
-            if not ended:
-                raise InfrastructureError("A process of a step survives SIGKILL. Check the host and its driver.")
-        process.drain()
-    if not process.answer:
-        raise InfrastructureError(
-            "The process that supervises the step was killed. Look for a lack of memory, or a `kill` in the step."
-        )
-    return Ending(int(process.answer), timed_out)
+    with Supervised(command, cwd, env) as process:
+        return process.finish(timeout, log, control)
 
 
 def start_supervisors() -> None:
@@ -70,14 +57,17 @@ def start_supervisors() -> None:
     _SERVER.start()
 
 
-class _Supervised:
-    """Holds the line to a new supervisor, and the pipe on which its command's output arrives."""
+class Supervised:
+    """Starts a command, and holds the line to its supervisor and the pipe on which its output arrives."""
 
-    def __init__(self, log: Log) -> None:
-        self.answer = bytearray()
-        self._log = log
-        self._ended = False
-        self.line, far_end = socket.socketpair()
+    def __init__(self, command: str, cwd: Path, env: Mapping[str, str]) -> None:
+        self.command = command
+        self.env = env
+        self.has_ended = False  # it was told to stop, and waited for
+        self._answer = bytearray()
+        self._log = Log()
+        self._gone = False
+        self._line, far_end = socket.socketpair()
         self._output, write_end = os.pipe()
         try:
             _SERVER.send([far_end.fileno(), write_end])
@@ -86,27 +76,52 @@ class _Supervised:
             os.close(write_end)
         self._poll = select.poll()
         self._poll.register(self._output, select.POLLIN)
-        self._poll.register(self.line, select.POLLIN)
+        self._poll.register(self._line, select.POLLIN)
+        self._line.sendall(json.dumps({"command": command, "cwd": str(cwd), "env": env}).encode() + b"\n")
 
-    def __enter__(self) -> _Supervised:
+    def __enter__(self) -> Supervised:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.line.close()
-        os.close(self._output)
+        try:
+            self._end()
+        finally:
+            self._line.close()
+            os.close(self._output)
 
-    def wait(self, seconds: float, check: Callable[[], None]) -> bool:
-        """Copy the output until the supervisor has gone. Returns False if the time is up first."""
-        deadline = time.monotonic() + seconds
-        while not self._ended and time.monotonic() < deadline:
-            check()
-            self._read(_TICK)
-        return self._ended
-
-    def drain(self) -> None:
+    def finish(self, timeout: float, log: Log, control: Control) -> Ending:
+        """Copy the output to the log until the command ends. Its time counts from now."""
+        self._log = log
+        timed_out = not self._wait(timeout, control.check)
+        self._end()
         deadline = time.monotonic() + _DRAIN
         while self._read(0) and time.monotonic() < deadline:
             pass
+        if not self._answer:
+            raise InfrastructureError(
+                "The process that supervises the step was killed. Look for a lack of memory, or a `kill` in the step."
+            )
+        return Ending(int(self._answer), timed_out)
+
+    def _end(self) -> None:
+        """Kill whatever is left of the command."""
+        if self.has_ended:
+            return
+        self.has_ended = True
+        self._line.shutdown(socket.SHUT_WR)
+        is_gone = self._wait(KILL_WAIT, lambda: None)
+        if not self._answer:
+            kill_marked(f"{self.env[MARK]}\0")
+        if not is_gone:
+            raise InfrastructureError("A process of a step survives SIGKILL. Check the host and its driver.")
+
+    def _wait(self, seconds: float, check: Callable[[], None]) -> bool:
+        """Copy the output until the supervisor has gone. Returns False if the time is up first."""
+        deadline = time.monotonic() + seconds
+        while not self._gone and time.monotonic() < deadline:
+            check()
+            self._read(_TICK)
+        return self._gone
 
     def _read(self, seconds: float) -> bool:
         ready = self._poll.poll(seconds * 1000)
@@ -117,8 +132,8 @@ class _Supervised:
             if descriptor == self._output:
                 self._log.write(data)
             else:
-                self.answer += data
-                self._ended = not data
+                self._answer += data
+                self._gone = not data
         return bool(ready)
 
 

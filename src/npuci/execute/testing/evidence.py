@@ -27,6 +27,7 @@ from npuci.results.measurements import Timing
 from npuci.results.model import Case, Outcome
 
 PLUGIN = ".npuci-pytest.zip"  # in the workspace; one file is quicker to lay out and remove than a package
+FIRST_OUTPUT = "out"  # in the workspace, for the first run of the command, which may be started ahead
 MAX_PROCESSES = 100
 MAX_FAILED_PROCESSES = 10
 MAX_HANGS = 3  # each holds the card for a whole timeout
@@ -75,7 +76,7 @@ class TestRunner:
         hangs = failures = 0
         for number in range(1, MAX_PROCESSES + 1):
             folder = self._write_orders(tally, only_benchmarks)
-            evidence.ending = self._run(folder, log)
+            evidence.ending = self.environment.run(self.request_of_tests(folder), log, self.control)
             record = self._read(folder, evidence)
             how = evidence.ending.describe(self.spec.timeout)
             unreported = self._unreported_output(folder, log)
@@ -110,7 +111,8 @@ class TestRunner:
 
     def _write_orders(self, tally: Tally, only_benchmarks: bool) -> Path:
         """Make the folder for one run of the command, with the plugin's orders in it."""
-        folder = self.workspace.root / f"out-{uuid.uuid4().hex[:6]}"
+        if os.path.lexists(folder := self.workspace.root / FIRST_OUTPUT):
+            folder = self.workspace.root / f"out-{uuid.uuid4().hex[:6]}"
         folder.mkdir()
         orders = {
             "earlier": tally.lists,
@@ -137,9 +139,9 @@ class TestRunner:
         request = CommandRequest.of(self.spec, self.workspace, folder, {**env, **for_pytest})
         return replace(request, lease=self.lease, python_path=(work / PLUGIN,), footprint=self.footprint)
 
-    def _run(self, folder: Path, log: Log) -> Ending:
-        env = {"NPUCI_PROGRESS": str(folder), "NPUCI_CAPTURE": str(folder)}
-        return self.environment.run(self.request(folder, env), log, self.control)
+    def request_of_tests(self, folder: Path) -> CommandRequest:
+        """Describe a run in which the plugin records the tests' progress and output."""
+        return self.request(folder, {"NPUCI_PROGRESS": str(folder), "NPUCI_CAPTURE": str(folder)})
 
     def _read(self, folder: Path, evidence: Evidence) -> PytestRecord:
         """Add the run's JUnit and profiler files to the evidence, and return what the plugin recorded."""

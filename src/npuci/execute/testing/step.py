@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from npuci.execute.logs import Log
 from npuci.execute.specs import Control, NotPreparedError, StepResult, TestSpec
 from npuci.execute.testing.evidence import TestRunner
 from npuci.execute.testing.generated import explore
+from npuci.execute.testing.head_start import FalseStartError, HeadStart, WaitingTests
 from npuci.execute.testing.libraries import SHARED_LIBRARY, built_libraries, built_packages
 from npuci.execute.testing.preparation import Logs, run_preparation
 from npuci.execute.testing.turns import in_turns
@@ -37,12 +38,15 @@ class TestWork:
     session: Path
     control: Control
     footprint: Footprint
+    head_start: HeadStart | None = None
 
     @contextmanager
     def prepare(self) -> Iterator[Callable[[Lease | None], StepResult]]:
         """Do all that needs no card, and yield what then runs the tests. Raises NotPreparedError."""
         with ExitStack() as workspaces:
-            head, logs = workspaces.enter_context(self._runner(self.spec.files, self.spec.artifacts))
+            own = partial(self._runner, self.spec.files, self.spec.artifacts)
+            waiting = workspaces.enter_context(closing(self.head_start)).take() if self.head_start else None
+            head, logs = workspaces.enter_context(own(waiting))
             base: TestRunner | StepResult | None = None
             if comparison := self.spec.comparison:
                 try:
@@ -52,7 +56,12 @@ class TestWork:
             results: list[StepResult] = []
 
             def run(lease: Lease | None) -> StepResult:
-                results.append(self._run(head, base, logs, lease))
+                nonlocal head
+                try:
+                    results.append(self._run(head, base, logs, lease))
+                except FalseStartError:
+                    head, _ = workspaces.enter_context(own())
+                    results.append(self._run(head, base, logs, lease))
                 return results[-1]
 
             yield run
@@ -74,15 +83,18 @@ class TestWork:
         return replace(result, place=lease.place if lease else result.place, logs=(*logs, *result.logs))
 
     @contextmanager
-    def _runner(self, files: str, artifacts: tuple[str, ...]) -> Iterator[tuple[TestRunner, Logs]]:
+    def _runner(
+        self, files: str, artifacts: tuple[str, ...], waiting: WaitingTests | None = None
+    ) -> Iterator[tuple[TestRunner, Logs]]:
         """Lays and prepares a workspace, and yields its runner with the log of that."""
         spec, store = self.spec, self.pool.store
         built = laid_together(artifacts, store)
-        with fresh_workspace(self.session) as workspace:
+        with nullcontext(waiting.workspace) if waiting else fresh_workspace(self.session) as workspace:
             workspace.lay(store.manifest(files) | built, store)
-            lend_caches(spec, self.pool.pool, store, workspace)
+            if not waiting:
+                lend_caches(spec, self.pool.pool, store, workspace)
             logs = run_preparation(spec, self.pool, workspace, self.footprint, self.control)
-            environment = self.pool.environment(spec)
+            environment = waiting or self.pool.environment(spec)
             libraries, packages = built_libraries(built, store), built_packages(built)
             runner = TestRunner(spec, workspace, environment, None, libraries, packages, self.footprint, self.control)
             yield runner, logs
