@@ -16,7 +16,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from benchmarks.replay import git, initial_config
-from npuci.analysis.verdict import Proof, judge
+from npuci.analysis.verdict import judge
 from npuci.config.load import cache_folder
 from npuci.plan.inputs import Inputs
 from npuci.plan.project import Project
@@ -24,6 +24,7 @@ from npuci.plan.requirement import requirement_of
 from npuci.repo.scans import Scans
 from npuci.repo.tree import Tree
 from npuci.results.model import Verdict
+from npuci.results.proof import Proof
 
 GOAL = 0.5
 EVENT = "pull_request"

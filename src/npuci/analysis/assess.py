@@ -106,6 +106,8 @@ def _onset_of_tests(job: JobResult, baseline: Baseline) -> Onset | None:
 
 def _onset(job: JobResult, baseline: Baseline, *, too_slow: bool) -> Onset | None:
     """Where main's failure of the job began, which may be with this very result."""
+    if outweighing := baseline.outweighed_by:
+        return outweighing.assessment.failing_since
     if job.status is Status.ERROR and baseline.run.baseline:
         return baseline.onset  # which a run with no verdict does not end
     if not job.at_fault or is_own_failure(job, baseline):
@@ -115,8 +117,6 @@ def _onset(job: JobResult, baseline: Baseline, *, too_slow: bool) -> Onset | Non
         onset = None
     if not baseline.run.baseline:
         return onset
-    if last and baseline.run.kind == "nightly":
-        onset = onset or last.job.assessed.failing_since  # a failure that only nightlies can see
     onset = onset or Onset(baseline.run.commit, baseline.run.started)
     if job.diagnosis and job.diagnosis.commits:
         return replace(onset, culprits=job.diagnosis.commits)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npuci.analysis.assess import assess
 from npuci.analysis.baseline import read_baseline
 from npuci.analysis.savings import time_saved
+from npuci.analysis.standing import Standing
+from npuci.analysis.verdict import proofs_from
 from npuci.config.figures import Performance
 from npuci.history.excerpts import excerpts_of
 from npuci.history.points import Points
 from npuci.history.records import Series
 from npuci.history.store import History
-from npuci.results.model import JobResult, RunInfo, RunResult
+from npuci.plan.requirement import NeededJob
+from npuci.results.model import JobId, JobResult, RunInfo, RunResult
+from npuci.results.proof import Proof
 
 
 @dataclass(frozen=True)
@@ -23,10 +28,12 @@ class Assessor:
     history: History
     settings: Performance
     reports: Path  # the folder that jobs' logs are below
+    needs: Mapping[JobId, Sequence[NeededJob]] = field(default_factory=dict)  # of a run on main
+    whole_tree: bool = False  # its steps get every file
 
     def assess(self, job: JobResult, info: RunInfo) -> JobResult:
         """The job with its assessment. Nothing is stored."""
-        return assess(job, read_baseline(job, info, self.history), self.settings)
+        return self._weighed(job, info, Points.of(job))[0]
 
     def record_job(self, job: JobResult, info: RunInfo) -> JobResult:
         """The job with its assessment, stored in place of any earlier result of it in this run.
@@ -35,12 +42,26 @@ class Assessor:
         goes for such a failure, if there is a whole result for the same files.
         """
         points = Points.of(job)
-        job = assess(job, read_baseline(job, info, self.history), self.settings, points)
+        job, proof = self._weighed(job, info, points)
         if job.narrowed and (job.ok or self._has_whole_result(job, info)):
             self.history.record_trials(info, [job])
         else:
-            self.history.record_job(info, job, points, excerpts_of(job, self.reports))
+            self.history.record_job(info, job, points, excerpts_of(job, self.reports), proof)
         return job
+
+    def _weighed(self, job: JobResult, info: RunInfo, points: Points) -> tuple[JobResult, Proof | None]:
+        """The job with its assessment and, if it is main's, the proof that now decides there."""
+        standing = Standing.before(info.started, Series.of(job), self.history)
+        baseline = read_baseline(job, info, self.history, standing)
+        job = assess(job, baseline, self.settings, points)
+        needs = sorted(self.needs.get(job.id, ()), key=lambda need: need.host_only)
+        own = proofs_from(job, needs, whole_tree=self.whole_tree, had_base=bool(info.base) or job.compared)
+        if not (own and info.baseline):
+            return job, None
+        proof = standing.after(own[0])  # only now, since a slowdown may have failed the job
+        if other := standing.source_of(proof):
+            job = assess(job, replace(baseline, outweighed_by=other), self.settings, points)
+        return job, proof
 
     def _has_whole_result(self, job: JobResult, info: RunInfo) -> bool:
         if not (whole := self.history.last_whole(Series.of(job), info.started)):

@@ -8,10 +8,12 @@ from npuci.analysis.baseline import Baseline, is_own_failure
 from npuci.analysis.known_failures import is_now_known, of_known_failures, was_known
 from npuci.evidence.coverage import COVERAGE
 from npuci.evidence.generated import GENERATED
+from npuci.history.records import ListedResult
 from npuci.results.findings import Finding, FindingKind
 from npuci.results.model import Assessment, JobResult, Outcome, Status
 
 MAX_LINE = 300
+_LONGEST_WORD = 40
 OFTEN_FLAKY = 2  # of main's last runs
 
 Found = Iterator[tuple[FindingKind, str]]
@@ -23,12 +25,26 @@ def find(job: JobResult, assessment: Assessment, baseline: Baseline, crept: Sequ
     found = [*_of_figures(assessment), *_of_scrutiny(job)]
     found += [(FindingKind.CREEPING, _first(crept))] if crept else []
     found += [(kind, _first(lines)) for kind, lines in of_known_failures(job, last).items() if lines]
-    if job.status is not Status.PASSED:
+    other = baseline.outweighed_by
+    if other and other.ok != job.ok and job.status is not Status.ERROR:
+        found.append(_of_outweighed(job, other))
+    elif job.status is not Status.PASSED:
         found += _of_failure(job, assessment, baseline)
     elif not job.narrowed:
         found += [*_of_pass(job, assessment, baseline), *_of_test_count(job, last)]
-    findings = (Finding(kind, " ".join(text[: 4 * MAX_LINE].split())[:MAX_LINE]) for kind, text in found)
+    findings = (Finding(kind, _shortened(text, MAX_LINE)) for kind, text in found)
     return tuple(sorted(findings, key=lambda finding: finding.kind.rank))
+
+
+def _of_outweighed(job: JobResult, other: ListedResult) -> tuple[FindingKind, str]:
+    """Says why main stands otherwise than this result does."""
+    earlier = f"with the same inputs at {other.info.commit[:10]}"
+    if other.ok:
+        return FindingKind.ONLY_EMULATED, f"It passed on its own device {earlier}. Here: {_cause(job)}"
+    if job.emulated and not other.series.emulated:
+        return FindingKind.STILL_FAILING, f"It failed on its own device {earlier}, and the emulator cannot clear that."
+    remedy = "--compare" if other.assessment.too_slow else "--fresh --whole-tree"
+    return FindingKind.STILL_FAILING, f"It failed {earlier}, and this pass proves less. `ci {remedy}` can clear that."
 
 
 def _of_failure(job: JobResult, assessment: Assessment, baseline: Baseline) -> Found:
@@ -118,4 +134,13 @@ def _cause(job: JobResult) -> str:
 
 
 def _first(items: Sequence[str]) -> str:
-    return items[0] if len(items) == 1 else f"{items[0][: MAX_LINE - 80]}, and {len(items) - 1} more"
+    return items[0] if len(items) == 1 else f"{_shortened(items[0], MAX_LINE - 80)}, and {len(items) - 1} more"
+
+
+def _shortened(text: str, length: int) -> str:
+    """The text on one line, cut at a word unless the word is long, as a path or Chinese is."""
+    line = " ".join(text[: 4 * length].split())
+    if len(line) <= length:
+        return line
+    space = line.rfind(" ", length - _LONGEST_WORD, length)
+    return line[: space if space > 0 else length - 1] + "…"

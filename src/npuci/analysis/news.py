@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from npuci.history.records import ListedResult
 from npuci.results.findings import Finding, FindingKind
-from npuci.results.model import Status
 
 # Where a later result of main has the second, the night's first is out of date.
 _UNDONE_BY = {FindingKind.SLOWER: FindingKind.FASTER, FindingKind.FASTER: FindingKind.SLOWER}
@@ -18,7 +17,7 @@ _OF_FIGURES_AND_TESTS = (
 
 
 def current_findings(main: ListedResult, night: ListedResult | None) -> list[tuple[Finding, ListedResult]]:
-    """The findings of main's newest result and those of the last night that still hold, each with its result."""
+    """The findings of main's deciding result and those of the last night that still hold, each with its result."""
     found = {finding.kind: (finding, main) for finding in main.assessment.findings}
     if night and night.id != main.id:
         for finding in night.assessment.findings:
@@ -27,13 +26,6 @@ def current_findings(main: ListedResult, night: ListedResult | None) -> list[tup
     if FindingKind.NEWLY_FAILING in found:
         found.pop(FindingKind.STILL_FAILING, None)
     return [found[kind] for kind in sorted(found, key=lambda kind: kind.rank)]
-
-
-def is_outranked(result: ListedResult, on_own_device: ListedResult | None) -> bool:
-    """Whether the result is an emulated one, and the job has had a verdict on its own device since."""
-    if not (result.series.emulated and on_own_device) or on_own_device.status is Status.ERROR:
-        return False
-    return on_own_device.info.started > result.info.started
 
 
 def _still_holds(kind: FindingKind, main: ListedResult) -> bool:

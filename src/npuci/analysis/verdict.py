@@ -2,55 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from npuci.plan.requirement import NeededJob, Requirement
 from npuci.results.model import NO_TARGET, JobId, JobResult, RunResult, Status, Verdict
+from npuci.results.proof import Proof
 
-_NAMES_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class Proof:
-    """What a result says of one job with one digest of its inputs."""
-
-    job: JobId
-    inputs: str
-    verdict: Verdict
-    word: str  # for people: its status, or what qualifies a pass
-    emulated: bool = False
-    reused: bool = False
-    whole_tree: bool = False  # its steps had every file, as in a nightly
-    passed_before: bool = False  # an earlier result with these inputs passed, and so may be in the cache
-    too_slow: bool = False  # its tests passed, and it failed as slower than its base
-    had_base: bool = False  # its run had a base, without which no run can find that
-
-    @classmethod
-    def of(cls, result: JobResult, inputs: str = "", *, whole_tree: bool = False) -> Proof:
-        verdict = Verdict.PASSED if result.ok else Verdict.FAILED if result.at_fault else Verdict.ERROR
-        too_slow = result.assessed.too_slow and result.compared
-        return cls(
-            result.id, inputs, verdict, _word_for(result), result.emulated, result.reused, whole_tree, too_slow=too_slow
-        )
-
-    @property
-    def strength(self) -> int:
-        """A result on the job's own device outranks an emulated one, and either outranks an error."""
-        return 0 if self.verdict is Verdict.ERROR else 1 if self.emulated else 2
-
-    @property
-    def is_contested(self) -> bool:
-        """Whether it is a failure that a pass from the cache must not overturn."""
-        return self.verdict is Verdict.FAILED and (self.whole_tree or self.passed_before)
+_NAMES_SHOWN = 5
 
 
 def proofs_from(result: JobResult, needs: Iterable[NeededJob], *, whole_tree: bool, had_base: bool) -> list[Proof]:
     """What a result proves of its job's needs. One that left tests out counts only where host tests suffice."""
     met = (need for need in needs if need.host_only or not result.narrowed)
     return [
-        replace(Proof.of(result, need.inputs, whole_tree=whole_tree), had_base=had_base)
+        Proof.of(result, need.inputs, whole_tree=whole_tree, had_base=had_base)
         for need in met
         if result.status is not Status.CANCELLED
     ]
@@ -71,7 +38,7 @@ def prevailing(old: Proof | None, new: Proof) -> Proof:
 
 @dataclass(frozen=True)
 class TreeVerdict:
-    """How a tree stands. Checks, badge and comment only render this."""
+    """How a tree stands. Checks, badge, comment and index only render this."""
 
     proofs: tuple[Proof, ...] = ()  # the one that decides each job that has any
     missing: tuple[JobId, ...] = ()  # the jobs that are needed and have no result
@@ -106,23 +73,38 @@ class TreeVerdict:
     @property
     def counts(self) -> str:
         """The number of jobs by outcome, such as "1 failed, 3 passed"."""
-        ordered = sorted(self.proofs, key=lambda proof: proof.verdict is Verdict.PASSED)
-        counts = Counter([*(proof.word for proof in ordered), *["not run"] * len(self.missing)])
-        return ", ".join(f"{count} {word}" for word, count in counts.items())
+        return ", ".join(f"{len(jobs)} {word}" for (word, _), jobs in self._by_outcome().items())
 
     @property
     def summary(self) -> str:
-        """The verdict and its cause, in a line."""
-        unproved = [*(proof.job for proof in self.proofs if proof.verdict is not Verdict.PASSED), *self.missing]
+        """The verdict and its cause, in a line such as "1 failed (softmax), 3 passed"."""
+        outcomes = self._by_outcome()
         if self.conflicts:
-            return f"Conflicts with its base in {', '.join(self.conflicts[:_NAMES_SHOWN])}"
+            return f"Conflicts with its base in {_listed(self.conflicts)}"
         if self.errors and self.verdict is Verdict.ERROR:
             return f"No verdict: {self.errors[0]}"
-        if self.uncovered and not unproved:
+        if self.uncovered and all(ok for _, ok in outcomes):
             more = f" (and {len(self.uncovered) - 1} more)" if len(self.uncovered) > 1 else ""
             return f"Not covered by any job{more}: {self.uncovered[0]}"
-        names = ", ".join(list(dict.fromkeys(job.op for job in unproved))[:_NAMES_SHOWN])
-        return f"{self.counts}: {names}" if names else self.counts or "Nothing to test: the change affects no op"
+        parts = (
+            f"{len(jobs)} {word}" + ("" if ok else f" ({_listed(job.op for job in jobs)})")
+            for (word, ok), jobs in outcomes.items()
+        )
+        return ", ".join(parts) or "Nothing to test: the change affects no op"
+
+    def _by_outcome(self) -> dict[tuple[str, bool], list[JobId]]:
+        """The jobs by the word for their outcome and whether that is a pass. Passes come last."""
+        outcomes = defaultdict(list)
+        for proof in self.proofs:
+            outcomes[proof.word, proof.verdict is Verdict.PASSED].append(proof.job)
+        if self.missing:
+            outcomes["not run", False] = list(self.missing)
+        return dict(sorted(outcomes.items(), key=lambda item: item[0][1]))
+
+
+def _listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:_NAMES_SHOWN] + ["..."] * (len(distinct) > _NAMES_SHOWN))
 
 
 def judge(requirement: Requirement, evidence: Iterable[Proof]) -> TreeVerdict:
@@ -145,11 +127,3 @@ def judge(requirement: Requirement, evidence: Iterable[Proof]) -> TreeVerdict:
 
 def _badness(proof: Proof) -> tuple[bool, int]:
     return proof.verdict is Verdict.FAILED, -proof.strength
-
-
-def _word_for(result: JobResult) -> str:
-    if result.ok and result.build_only:
-        return "only built"
-    if result.status is Status.PASSED and result.known:
-        return "passed with known failures"
-    return "excused" if result.ok and result.excused else result.status.value

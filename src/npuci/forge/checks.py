@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from npuci.analysis.verdict import Proof, TreeVerdict
+from npuci.analysis.verdict import TreeVerdict
 from npuci.config.load import Config
 from npuci.results.events import RunStarted
 from npuci.results.model import JobResult, RunResult
+from npuci.results.proof import Proof
 
 MAX_DESCRIPTION = 140  # GitHub's limit, the lowest
 HIGHEST_RANK = 2  # that of a whole run on cards

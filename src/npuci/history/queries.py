@@ -33,6 +33,7 @@ _LISTING = (
 _EARLIER = f"{SERIES} AND jobs.started < ? AND lane >= ?"
 _HAS_VERDICT = "status NOT IN ('error', 'cancelled')"
 _RAN_TESTS = "status IN ('passed', 'failed')"
+_UPHELD = "json_extract(synopsis, '$.proof.source') IS NULL"  # no earlier result outweighs it
 _NEWEST_FIRST = "ORDER BY jobs.started DESC"
 _PAGE = 50  # rows at a time, where a search ends at an unknown depth
 _TIMED_RESULTS = 3
@@ -114,6 +115,10 @@ class Queries:
         found = self._listings("WHERE run = ? AND op = ? AND target = ? ORDER BY jobs.id DESC LIMIT 1", run_id, *job)
         return found[0] if found else None
 
+    def listed_by_id(self, job_id: int) -> ListedResult:
+        (result,) = self._listings("WHERE jobs.id = ?", job_id)
+        return result
+
     def evidence(self, series: Series, runs: Sequence[str]) -> dict[str, Gathered]:
         """The further evidence of a series' results in these runs, by run."""
         rows = self.database.execute(
@@ -156,7 +161,7 @@ class Queries:
 
     def last_pass(self, series: Series, before: float = math.inf) -> ListedResult | None:
         """The last time that main passed the job."""
-        return self._last("status = 'passed'", series, Lane.MAIN, before)
+        return self._last(f"status = 'passed' AND {_UPHELD}", series, Lane.MAIN, before)
 
     def last_whole(self, series: Series, before: float) -> StoredResult | None:
         """The job's last verdict on any branch, unless that left tests out."""
@@ -262,7 +267,7 @@ class Queries:
         """Main's runs of the job, the newest first, each with the tests that failed in it as a JSON list."""
         query = (
             "SELECT run, failed_tests, jobs.started FROM jobs JOIN results ON job = jobs.id "
-            f"WHERE {_EARLIER} AND {_RAN_TESTS} {_NEWEST_FIRST} LIMIT {_PAGE}"
+            f"WHERE {_EARLIER} AND {_RAN_TESTS} AND {_UPHELD} {_NEWEST_FIRST} LIMIT {_PAGE}"
         )
         while page := self.database.execute(query, *series, before, Lane.MAIN):
             yield from ((run_id, failed) for run_id, failed, _ in page)

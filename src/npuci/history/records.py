@@ -10,6 +10,7 @@ from npuci.evidence.precision import worst_error
 from npuci.results.inputs import readable
 from npuci.results.measurements import Timing, WorstError
 from npuci.results.model import Assessment, Case, JobId, JobResult, RunInfo, Status, Verdict
+from npuci.results.proof import Proof
 
 
 class Lane(IntEnum):
@@ -52,13 +53,12 @@ class Synopsis:
     stopped_by_gate: bool = False
     without_card: bool = False
     build_only: bool = False
+    proof: Proof | None = None  # the one that decided its job on main once it was in: its own, or one that outweighs it
 
     @classmethod
-    def of(cls, job: JobResult) -> Synopsis:
-        assessment = job.assessment or Assessment()
-        return cls(
-            job.arch, assessment, worst_error(job.cases), job.stopped_by_gate, job.ran_without_card, job.build_only
-        )
+    def of(cls, job: JobResult, proof: Proof | None) -> Synopsis:
+        error = worst_error(job.cases)
+        return cls(job.arch, job.assessed, error, job.stopped_by_gate, job.ran_without_card, job.build_only, proof)
 
 
 @dataclass(frozen=True, slots=True)

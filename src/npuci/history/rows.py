@@ -13,6 +13,7 @@ from npuci import serialise
 from npuci.history.records import Lane, Series, StoredTests, Synopsis
 from npuci.results.inputs import readable
 from npuci.results.model import Gathered, JobResult, Status
+from npuci.results.proof import Proof
 from npuci.sqlite import Database
 
 SERIES = "op = ? AND target = ? AND emulated = ?"
@@ -38,7 +39,9 @@ def to_text(value: object) -> str:
     return serialise.dump(value).decode()
 
 
-def write_result(database: Database, job_id: int, job: JobResult, excerpts: Mapping[str, str]) -> None:
+def write_result(
+    database: Database, job_id: int, job: JobResult, excerpts: Mapping[str, str], proof: Proof | None = None
+) -> None:
     """Store a result for a row of `jobs`, in place of any that it had."""
     replaced = database.execute("SELECT outcomes, measured FROM results WHERE job = ?", job_id)
     tests = StoredTests(job.cases, job.base_cases, job.profile, job.base_profile)
@@ -49,7 +52,7 @@ def write_result(database: Database, job_id: int, job: JobResult, excerpts: Mapp
         job_id,
         _write_tests(database, outcomes),
         _write_tests(database, whole) if whole != outcomes else None,
-        serialise.dump(Synopsis.of(job), compact=True).decode(),
+        serialise.dump(Synopsis.of(job, proof), compact=True).decode(),
         json.dumps([case.id for case in job.cases if case.failed]),
         zlib.compress(serialise.dump(_Body(rest, dict(excerpts)), compact=True)),
     )

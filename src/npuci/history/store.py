@@ -17,6 +17,7 @@ from npuci.history.rows import SERIES
 from npuci.history.schema import APPLICATION_ID, MIGRATIONS
 from npuci.results.inputs import readable
 from npuci.results.model import JobResult, Role, RunInfo, RunResult, Status
+from npuci.results.proof import Proof
 from npuci.sqlite import Database
 
 KEEP_MEASUREMENTS = 5  # results of each series in each lane; older ones keep their outcomes and points
@@ -37,7 +38,9 @@ class History(Queries):
             database.migrate(MIGRATIONS, APPLICATION_ID)
             yield cls(database, readable(checkout.resolve()) if checkout else "")
 
-    def record_job(self, info: RunInfo, job: JobResult, points: Points, excerpts: Mapping[str, str]) -> None:
+    def record_job(
+        self, info: RunInfo, job: JobResult, points: Points, excerpts: Mapping[str, str], proof: Proof | None
+    ) -> None:
         """Store an assessed result in place of any earlier one of this run. A cancelled job replaces nothing."""
         series = Series.of(job)
         with self.database.transaction():
@@ -46,7 +49,7 @@ class History(Queries):
             if job.status is Status.CANCELLED and self._id_of(info, series):
                 return
             job_id = self._write_job(info, job, points)
-            rows.write_result(self.database, job_id, job, excerpts)
+            rows.write_result(self.database, job_id, job, excerpts, proof)
             if job.status is not Status.CANCELLED:
                 rows.update_head(self.database, series)
                 self._expire_measurements(series, Lane.of(info))

@@ -17,6 +17,7 @@ from npuci.nightly.summary import NightlySummary
 from npuci.nightly.trials import Trials, nested
 from npuci.plan.model import AnyJob, Plan
 from npuci.plan.project import Project
+from npuci.plan.requirement import requirement_of_plan
 from npuci.plan.select import Selection, make_plan
 from npuci.plan.steps import with_needs
 from npuci.repo.git import Git
@@ -57,6 +58,7 @@ async def run_nightly(
         (request.reports / "latest" / _SUMMARY_FILE).unlink(missing_ok=True)
         async with Recorder.open(request) as recorder:
             project, plan, info = await asyncio.to_thread(_prepare, request)
+            recorder.expect(request.requirement or await asyncio.to_thread(requirement_of_plan, project, plan))
             night = _Night(request, project, info, recorder, to_all(reporters), stop or asyncio.Event())
             summary = await night.run(plan, resume, run_url)
         text = json.dumps(summary.as_json(), ensure_ascii=False, indent=1) + "\n"
@@ -68,7 +70,7 @@ async def run_nightly(
 def _prepare(request: Request) -> tuple[Project, Plan, RunInfo]:
     """Plan the full matrix. A detached checkout of main's tip, as scripts make it, counts as main."""
     config, origin = request.config, request.origin
-    project, git = Project(config), Git(config.root)
+    project, git = request.project or Project(config), Git(config.root)
     main = git.main_branch(config.pipeline.main_branch)
     at_tip = main and project.tree.head in (git.commit_of(main), git.commit_of(f"origin/{main}"))
     branch = origin.branch or (main if at_tip else "")

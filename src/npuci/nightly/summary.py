@@ -15,6 +15,7 @@ _TITLES = {
     "newly_failing": "Newly failing",
     "card_faults": "Card faults",
     "no_verdict": "No verdict",
+    "emulator_only": "Fails on the emulator only",
     "expired": "No longer excused",
     "flaky": "Flaky",
     "slower": "Slower",
@@ -28,6 +29,7 @@ _TITLES = {
 }
 # The groups whose line is a finding's own text.
 _GROUP_OF = {
+    FindingKind.ONLY_EMULATED: "emulator_only",
     FindingKind.EXPIRED: "expired",
     FindingKind.FEWER_TESTS: "fewer_tests",
     FindingKind.GENERATED: "generated",
@@ -77,6 +79,8 @@ class NightlySummary:
         if emulated := sum(job.emulated for job in run.jobs):
             counts += f" ({emulated} emulated)"
         yield f"The nightly of {repo} {verdict} at {run.info.commit[:10] or 'no commit'}: {counts}."
+        if run.verdict is not Verdict.FAILED and self.groups["still_failing"]:
+            yield "Main is still failing."
         if self.url:
             yield self.url
         yield from run.errors
@@ -117,7 +121,7 @@ def _entries_of(job: JobResult) -> Iterator[tuple[str, SummaryLine]]:
     gist = job.message.partition("\n")[0]
     if assessment.newly_failing:
         yield "newly_failing", explained(gist)
-    elif (onset := assessment.failing_since) or job.at_fault:
+    elif (onset := assessment.failing_since) or (job.at_fault and not assessment.has(FindingKind.ONLY_EMULATED)):
         why = gist if job.at_fault else assessment.text_of(FindingKind.STILL_FAILING)
         yield "still_failing", entry(f"{why} Since {onset}." if onset else why)
     if assessment.has(FindingKind.NO_VERDICT):

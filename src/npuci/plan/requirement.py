@@ -89,6 +89,11 @@ def requirement_of(
     return Requirement(commit, tuple(needs), tuple(others), plan.uncovered, extent=tree.extent(since), of_pull=True)
 
 
+def requirement_of_plan(project: Project, plan: Plan) -> Requirement:
+    """The jobs of a plan for main, where nothing is known of earlier trees."""
+    return Requirement(project.tree.head, tuple(_Tree(project).needs(plan.jobs, plan.steps, (), of_pull=False)))
+
+
 def extent_of(project: Project, since: str) -> Extent:
     """How far the change from the commit `since` reaches. The two commits need not be related."""
     return _Tree(project).extent(since)

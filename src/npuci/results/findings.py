@@ -18,6 +18,7 @@ class FindingKind(StrEnum):
     STILL_FAILING = "failing"
     NO_VERDICT = "error"
     UNTESTED = "untested"
+    ONLY_EMULATED = "emulator-only"  # it fails there, and main has a pass from its own device for the same inputs
     EXPIRED = "expired"  # a test fails whose entry in `known_failures` has run out
     SLOWER = "slower"
     CREEPING = "creeping"  # slowdowns that were too small to count have added up
@@ -61,6 +62,7 @@ _LABELS = {
     FindingKind.STILL_FAILING: "Failing",
     FindingKind.NO_VERDICT: "No verdict",
     FindingKind.UNTESTED: "Untested",
+    FindingKind.ONLY_EMULATED: "Fails on the emulator only",
     FindingKind.EXPIRED: "No longer excused",
     FindingKind.SLOWER: "Slower",
     FindingKind.CREEPING: "Slower in small steps",

@@ -16,6 +16,7 @@ from npuci.history.points import Points
 from npuci.history.records import Lane, Series
 from npuci.history.store import History
 from npuci.plan.model import AnyJob, Job, Plan
+from npuci.plan.requirement import Requirement
 from npuci.plan.steps import with_needs
 from npuci.report.files import Reports
 from npuci.results.model import INTERRUPTED, Case, JobResult, RunInfo, RunResult, Status
@@ -55,7 +56,9 @@ class Recorder:
 
     def __init__(self, request: Request, reports: Reports, history: History) -> None:
         self.history = history
-        self._assessor = Assessor(history, request.config.pipeline.performance, request.reports)
+        self._assessor = Assessor(
+            history, request.config.pipeline.performance, request.reports, whole_tree=request.options.whole_tree
+        )
         self._pipeline = request.config.pipeline
         self._reports = reports
         self._turn = asyncio.Lock()
@@ -69,6 +72,11 @@ class Recorder:
             opening = History.open(request.history, checkout=request.config.root)
             history = await to_the_end(asyncio.to_thread(stack.enter_context, opening))
             yield cls(request, reports, history)
+
+    def expect(self, requirement: Requirement | None) -> None:
+        """Take note of the inputs for which main's results will count as evidence."""
+        if requirement:
+            self._assessor = replace(self._assessor, needs=requirement.needs_of())
 
     async def in_turn(self, work: Callable[[], T]) -> T:
         """Call `work`, which may use `history`, in a worker thread."""

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from npuci.config.load import Config
 from npuci.engine.resources import Resources
+from npuci.plan.project import Project
+from npuci.plan.requirement import Requirement
 from npuci.plan.select import Selection
 from npuci.results.links import Links
 from npuci.results.model import JobId
@@ -70,6 +72,8 @@ class Request:
     origin: Origin = field(default_factory=Origin)
     also: Mapping[JobId, str] = field(default_factory=dict)  # jobs to run besides those selected, each with why
     proven: frozenset[JobId] = frozenset()  # selected jobs that need not run, as there is evidence for them
+    project: Project | None = None  # the checkout, where the caller has read it already
+    requirement: Requirement | None = None  # what that must pass, where the caller has worked it out
     only_failed: bool = False  # of the selected jobs, only those whose last result in this checkout is no pass
     drop_old_runs: bool = True  # whether the reports folder keeps only the latest runs
     reports_folder: Path | None = None  # default: reports/ in the repo

@@ -34,6 +34,7 @@ async def run(request: Request, reporters: Sequence[Reporter] = (), stop: asynci
         from npuci.run.batch import Batch  # the engines load while the planner waits for git
 
         planned = await planning
+        recorder.expect(planned.requirement)
         if request.options.export:
             await asyncio.to_thread(prepare_export, request.options.export)
         plan = await recorder.only_failed(planned.plan) if request.only_failed else planned.plan

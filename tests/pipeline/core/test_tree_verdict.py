@@ -7,13 +7,14 @@ from dataclasses import replace
 import pytest
 from support.repo import Repo
 
-from npuci.analysis.verdict import Proof, judge, prevailing
+from npuci.analysis.verdict import judge, prevailing
 from npuci.config.load import load_config
 from npuci.forge.checks import Scope
 from npuci.plan.project import Project
 from npuci.plan.requirement import NeededJob, Requirement, extent_of, requirement_of
 from npuci.plan.weakening import weakenings
 from npuci.results.model import JobId, Verdict
+from npuci.results.proof import Proof
 from npuci.server.database import open_database
 from npuci.server.queue.ledger import TRUSTED, Candidate, EvidenceLedger
 

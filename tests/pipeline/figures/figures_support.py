@@ -10,6 +10,7 @@ from npuci.analysis.status import EndedStep, conclude
 from npuci.config.figures import Performance
 from npuci.execute.specs import StepResult
 from npuci.history.store import History
+from npuci.plan.requirement import NeededJob
 from npuci.results.measurements import Accuracy, Timing
 from npuci.results.model import Built, Case, Cell, JobResult, Outcome, Place, Role, RunInfo, RunResult, Span, Status
 
@@ -33,7 +34,14 @@ def open_history(reports, checkout=None):
 
 def record(history, result, **settings):
     """Stores a run, and returns it assessed. Its logs are beside the history file."""
-    return Assessor(history, Performance(**settings), history.database.path.parent).record_run(result)
+    return assessor_of(history, result, **settings).record_run(result)
+
+
+def assessor_of(history, result, *, whole_tree=False, **settings):
+    """Each job that names its inputs is needed with those."""
+    needs = {each.id: [NeededJob(each.id, each.inputs)] for each in result.jobs if each.inputs}
+    whole_tree |= result.info.kind == "nightly"
+    return Assessor(history, Performance(**settings), history.database.path.parent, needs, whole_tree)
 
 
 def timed(level, *, name="test_speed", rounds=1, seed=0, clock="device"):

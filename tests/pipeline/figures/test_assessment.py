@@ -1,19 +1,21 @@
 """What `assess` finds in a result, given the runs before it."""
 
+import random
 from dataclasses import replace
 
 import pytest
-from figures_support import accurate, job, record, run, timed
+from figures_support import accurate, assessor_of, job, record, run, timed
 
-from npuci.analysis.assessor import Assessor
 from npuci.analysis.news import current_findings
-from npuci.config.figures import Performance
+from npuci.analysis.verdict import judge
 from npuci.nightly.summary import NightlySummary
+from npuci.plan.requirement import NeededJob, Requirement
 from npuci.report.dashboard.grid import read_grid
 from npuci.results.diagnosis import Cause, Commit, Diagnosis
 from npuci.results.findings import FindingKind
 from npuci.results.known_failures import KnownFailure
 from npuci.results.model import Case, Outcome, Status
+from npuci.results.proof import Proof
 
 CULPRIT = Commit("b" * 40, "", "Unroll")
 BLAMED = Diagnosis(Cause.COMMIT, "Broken by it.", (CULPRIT,))
@@ -22,9 +24,7 @@ BLAMED = Diagnosis(Cause.COMMIT, "Broken by it.", (CULPRIT,))
 def assessed(history, result, **settings):
     """The run's one job. Assessing it again, now that it is stored, must change nothing."""
     (judged,) = record(history, result, **settings).jobs
-    assert (
-        Assessor(history, Performance(**settings), history.database.path.parent).assess(judged, result.info) == judged
-    )
+    assert assessor_of(history, result, **settings).assess(judged, result.info) == judged
     return judged
 
 
@@ -170,16 +170,84 @@ def test_the_culprit_stays_with_the_failure(history):
     assert assessed(history, run(7, job(status="failed"))).assessment.failing_since.blamed == "c000007"
 
 
-@pytest.mark.parametrize(
-    ("cause", "kind", "since"), [(Cause.COMMIT, "newly-failing", "c000004"), (Cause.BLIND_SPOT, "failing", "c000001")]
-)
-def test_a_pass_by_day_ends_a_nights_failure_unless_only_a_night_can_see_that(history, cause, kind, since):
-    record(history, run(0, job(), kind="nightly"))
-    record(history, run(1, job(status="failed", diagnosis=Diagnosis(cause, "")), kind="nightly"))
-    record(history, run(2, job(status="failed"), kind="nightly"))
-    record(history, run(3, job(reused=True)))
-    found = assessed(history, run(4, job(status="failed"), kind="nightly")).assessment
-    assert ([finding.kind for finding in found.findings], found.failing_since.commit) == ([kind], since)
+def test_a_pass_by_day_with_other_inputs_ends_a_nights_failure(history):
+    record(history, run(0, job(inputs="a"), kind="nightly"))
+    record(history, run(1, job(status="failed", inputs="b"), kind="nightly"))
+    assert kinds(history, run(2, job(inputs="c"))) == ["fixed"]
+    record(history, run(3, job(status="failed", inputs="d")))
+    found = assessed(history, run(4, job(status="failed", inputs="d"), kind="nightly")).assessment
+    assert (found.newly_failing, found.failing_since.commit, found.reference.commit) == (True, "c000003", "c000002")
+
+
+def on_main(history):
+    grid = read_grid(history)
+    return grid.of_main.verdict, [entry.result.info.id for entry in grid.entries["add"] if "main" in entry.views]
+
+
+@pytest.mark.parametrize("weaker", [{"reused": True}, {}, {"emulated": True}])
+def test_a_pass_that_proves_less_ends_no_failure_of_the_night(history, weaker):
+    record(history, run(0, job(accurate(0.5), inputs="a"), kind="nightly"))
+    record(history, run(1, job(accurate(2.0), inputs="a"), kind="nightly"))
+    for day in (2, 3):
+        found = assessed(history, run(day, job(accurate(0.5), inputs="a", **weaker))).assessment
+        assert ([each.kind for each in found.findings], found.failing_since.commit) == (["failing"], "c000001")
+        assert on_main(history) == ("failed", ["run-1"])
+    found = assessed(history, run(4, job(accurate(2.0), inputs="a"), kind="nightly")).assessment
+    assert (found.newly_failing, found.failing_since.commit) == (False, "c000001")
+    assert [onset.commit for onset in found.tests_failing_since.values()] == ["c000001"]
+
+    record(history, run(5, job(accurate(0.5), inputs="a")), whole_tree=True)
+    record(history, run(6, job(accurate(0.5), inputs="a", reused=True)))
+    assert on_main(history) == ("passed", ["run-6"])
+
+
+def test_a_night_that_ends_after_a_later_run_still_decides(history):
+    record(history, run(2, job(inputs="a", reused=True)))
+    record(history, run(1, job(status="failed", inputs="a"), kind="nightly"))
+    assert on_main(history) == ("failed", ["run-1"])
+    assert kinds(history, run(3, job(inputs="a", reused=True))) == ["failing"]
+    record(history, run(1, job(inputs="a", retried=True), kind="nightly"))  # its follow-up found it flaky
+    assert on_main(history) == ("passed", ["run-1"])
+
+
+def test_a_night_without_cards_changes_nothing_that_cards_have_proved(history):
+    record(history, run(0, job(status="failed", inputs="a"), job(op="mul", inputs="m"), kind="nightly"))
+    night = record(history, run(1, job(inputs="a", emulated=True), kind="nightly", matrix=()))
+    summary = NightlySummary(night, "")
+    assert (summary.quiet, list(summary.lines("ops"))[1:3]) == (False, ["Main is still failing.", "Still failing (1):"])
+
+    night = record(
+        history, run(2, job(op="mul", status="failed", inputs="m", emulated=True), kind="nightly", matrix=())
+    )
+    assert [group for group, lines in NightlySummary(night, "").groups.items() if lines] == ["emulator_only"]
+    assert read_grid(history).of_main.summary == "1 failed (add), 1 passed"
+
+
+def test_an_error_takes_no_pass_away_and_is_still_shown(history):
+    record(history, run(0, job(inputs="a")))
+    record(history, run(1, job(status="error", inputs="a"), kind="nightly"))
+    assert (on_main(history), read_grid(history).entries["add"][0].kinds) == (("passed", ["run-0"]), ["error"])
+    record(history, run(2, job(status="error", inputs="b")))
+    assert on_main(history) == ("error", ["run-2"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_last_results_give_the_verdict_that_all_of_them_do(history, seed):
+    rng, evidence, version = random.Random(seed), [], 0
+    for day in range(120):
+        version += rng.random() < 0.12
+        status, is_night = rng.choice(["passed"] * 4 + ["failed"] * 2 + ["error"]), rng.random() < 0.25
+        reused = status == "passed" and not is_night and rng.random() < 0.5
+        result = job(status=status, inputs=f"v{version}", emulated=rng.random() < 0.3, reused=reused)
+        record(history, run(day, result, kind="nightly" if is_night else "ci"))
+        evidence.append(Proof.of(result, result.inputs, whole_tree=is_night))
+        expected = judge(Requirement("", (NeededJob(result.id, result.inputs),)), evidence)
+        assert read_grid(history).of_main.summary == expected.summary, day
+
+
+def test_a_long_finding_is_cut_at_a_word(history):
+    (finding,) = assessed(history, run(0, job(status="blocked", message="undeclared " * 99))).assessment.findings
+    assert finding.text.endswith(" undeclared…")
 
 
 def test_a_failure_on_the_emulator_ends_with_a_pass_on_cards(history):

@@ -8,13 +8,13 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-from figures_support import ARCHS, accurate, job, run, timed
+from figures_support import ARCHS, accurate, assessor_of, job, run, timed
 
-from npuci.analysis.assessor import Assessor
-from npuci.config.figures import Performance
+from npuci.analysis.verdict import judge, proofs_from
 from npuci.forge import comment
 from npuci.forge.checks import Scope
 from npuci.nightly.summary import NightlySummary
+from npuci.plan.requirement import NeededJob, Requirement
 from npuci.report.files import Reports
 from npuci.report.text import result_lines
 from npuci.results.findings import FindingKind
@@ -104,7 +104,7 @@ def on_op_page(page, target):
     return re.search(r'class="chip (\w+)', panel)[1], {kind for kind, _ in findings} - lasting, lasting
 
 
-def check_verdict(result, summary, reports, text, lines, main_fails):
+def check_verdict(result, summary, reports, text, lines, of_main):
     verdict = summary["verdict"]
     faults = [each for each in summary["jobs"] if each["status"] in ("failed", "blocked", "untested")]
     if result.interrupted:
@@ -114,10 +114,7 @@ def check_verdict(result, summary, reports, text, lines, main_fails):
     else:
         expected = ("error", 3) if any(each["status"] == "error" for each in summary["jobs"]) else ("passed", 0)
     assert (verdict, result.exit_status) == expected
-    for each in summary["jobs"] if result.info.baseline else ():
-        if each["status"] not in ("error", "cancelled"):
-            main_fails[each["op"], each["target"]] = each in faults and not each["excused"]
-    of_tree = "failed" if result.info.baseline and not result.interrupted and any(main_fails.values()) else verdict
+    of_tree = of_main.verdict if result.info.baseline and not result.interrupted and of_main.proofs else verdict
     assert re.search(r'<h1><span class="chip (\w+)', (reports / "index.html").read_text())[1] == of_tree
     assert text.splitlines()[0].endswith(verdict.replace("error", "no verdict"))
     assert Scope("npuci").verdicts(result)[-1].state == verdict
@@ -126,14 +123,14 @@ def check_verdict(result, summary, reports, text, lines, main_fails):
     assert (junit.get("failures") == junit.get("errors") == "0") == (verdict == "passed")
 
 
-def check_job(entry, reports, text, lines):
+def check_job(entry, reports, text, lines, *, decides):
     op, target, status = entry["op"], entry["target"], entry["status"]
     kinds = {finding["kind"] for finding in entry["findings"]}
     assert (entry["flaky"], bool(entry["known_failures"])) == ("flaky" in kinds, "known-failure" in kinds)
 
     page_status, own, lasting = on_op_page((reports / f"ops/{op}.html").read_text(), target)
-    assert (page_status, own) == (status, kinds - {"failing"} if "newly-failing" in lasting else kinds)
-    assert on_index((reports / "index.html").read_text())[op, target] == (status, own | lasting)
+    assert not decides or (page_status, own) == (status, kinds - {"failing"} if "newly-failing" in lasting else kinds)
+    assert on_index((reports / "index.html").read_text())[op, target] == (page_status, own | lasting)
 
     rows = "\n".join(line for line in text.splitlines() if line.startswith(f"| `{op}` | `{target}` |"))
     told = "\n".join(line for line in text.splitlines() if f"`{op}` on `{target}`" in line)
@@ -169,16 +166,26 @@ def check_night(result, summary):
 @pytest.mark.parametrize("gate", ["compare", "history"])
 @pytest.mark.parametrize("seed", range(2))
 def test_exit_status_json_pages_comment_and_nightly_summary_agree(history, tmp_path, seed, gate):
-    assessor, seen, main_fails = Assessor(history, Performance(gate=gate), tmp_path), set(), {}
+    """The index must show what `judge` makes of all of main's results, as a server's badge does."""
+    seen, evidence, needs = set(), [], {}
     for planned in random_runs(random.Random(f"{seed} {gate}")):
+        assessor = assessor_of(history, planned, gate=gate)
         result = Reports.begin(tmp_path).write(planned, assessor)
+        for each in result.jobs if result.info.baseline else ():
+            for proof in proofs_from(each, assessor.needs[each.id], whole_tree=assessor.whole_tree, had_base=False):
+                evidence.append(replace(proof, source=result.info.started))
+                needs[each.id] = NeededJob(each.id, each.inputs)
+        of_main = judge(Requirement("", tuple(needs.values())), evidence)
+        outweighed = {
+            proof.job for proof in of_main.proofs if result.info.baseline and proof.source != result.info.started
+        }
         summary = json.loads((tmp_path / "latest/summary.json").read_text())
         text = comment.render(result, name="npuci", commit=result.info.commit, url="")
         lines = [line for line, _ in result_lines(result, tmp_path)]
-        check_verdict(result, summary, tmp_path, text, lines, main_fails)
+        check_verdict(result, summary, tmp_path, text, lines, of_main)
         for entry in summary["jobs"]:
             if entry["status"] != "cancelled":
-                check_job(entry, tmp_path, text, lines)
+                check_job(entry, tmp_path, text, lines, decides=(entry["op"], entry["target"]) not in outweighed)
             seen |= {finding["kind"] for finding in entry["findings"]}
         if result.info.kind == "nightly":
             check_night(result, summary)

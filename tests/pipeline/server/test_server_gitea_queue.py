@@ -47,7 +47,7 @@ def test_two_entries_merge_with_no_test_run_again_and_the_one_that_breaks_with_t
                 eventually(lambda number=number: any(run.in_queue for run in server.runs(pr=number)))
 
             told = lambda: [comment["body"] for comment in team.json("GET", f"{REPO}/issues/3/comments")]  # noqa: E731
-            eventually(lambda: any("has left the merge queue. 1 failed: mul" in body for body in told()))
+            eventually(lambda: any("has left the merge queue. 1 failed (mul)" in body for body in told()))
             merged = lambda: [team.json("GET", f"{REPO}/pulls/{number}")["merged"] for number in (1, 2, 3)]  # noqa: E731
             eventually(lambda: merged() == [True, True, False])
             tip = team.json("GET", f"{REPO}/branches/main")["commit"]["id"]

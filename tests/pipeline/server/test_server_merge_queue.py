@@ -40,7 +40,7 @@ def test_a_failure_drops_that_entry_alone_and_a_kill_loses_nothing(forge, server
     server.kill()
     forge.interfere = lambda request: None
     server.start()
-    assert "1 failed: mul" in forge.said(breaks, "has left the merge queue")
+    assert "1 failed (mul)" in forge.said(breaks, "has left the merge queue")
     forge.shows(breaks, "failure")
     eventually(lambda: forge.merged == [first, last])
     assert jobs_in_queue(server, first) == jobs_in_queue(server, last) == []
@@ -79,7 +79,7 @@ def test_a_step_of_the_whole_repo_runs_again_for_each_entry_and_no_job_does(forg
     forge.interfere = lambda request: Reply(503, {"message": "Try again"}) if request.method == "PUT" else None
     queue(forge, server, one, other)
     forge.interfere = lambda request: None
-    assert "1 failed, 1 passed: size" in forge.said(other, "has left the merge queue")
+    assert "1 failed (size), 1 passed" in forge.said(other, "has left the merge queue")
     assert (forge.merged, set(jobs_in_queue(server, other))) == ([one], {("size", "@repo")})
 
 

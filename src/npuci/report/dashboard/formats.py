@@ -28,6 +28,7 @@ FINDINGS = {
     FindingKind.STILL_FAILING: ("✕", "bad"),
     FindingKind.NO_VERDICT: ("!", "odd"),
     FindingKind.UNTESTED: ("○", "odd"),
+    FindingKind.ONLY_EMULATED: ("✕", "warn"),
     FindingKind.EXPIRED: ("◷", "warn"),
     FindingKind.SLOWER: ("▲", "warn"),
     FindingKind.CREEPING: ("↗", "warn"),

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from npuci.analysis.news import current_findings, is_outranked
+from npuci.analysis.news import current_findings
+from npuci.analysis.standing import Standing, verdict_of_main
+from npuci.analysis.verdict import TreeVerdict
 from npuci.history.queries import Queries
 from npuci.history.records import Head, Lane, ListedResult
 from npuci.results.findings import Finding, FindingKind
-from npuci.results.model import JobId
+from npuci.results.model import JobId, Status
 
 VIEWS = ("latest", "main")
 IMPORT_DAYS = 30
@@ -41,10 +44,11 @@ class Grid:
 
     entries: dict[str, list[GridEntry]] = field(default_factory=dict)  # by op
     has_main: bool = False
+    of_main: TreeVerdict = field(default_factory=TreeVerdict)
 
     @property
     def failing_on_main(self) -> list[JobId]:
-        """The jobs that make main red, whichever of them the last run has selected."""
+        """The jobs that main's next run should try again, whatever it selects."""
         failing = {FindingKind.NEWLY_FAILING, FindingKind.STILL_FAILING, FindingKind.UNTESTED}
         entries = (entry for found in self.entries.values() for entry in found if "main" in entry.views)
         return [JobId(entry.op, entry.target) for entry in entries if failing.intersection(entry.kinds)]
@@ -61,13 +65,15 @@ def read_grid(history: Queries) -> Grid:
     )
     # The last run may have been on a branch that is older than some of main's ops.
     matrices = {"latest": of_main | of_last_run, "main": of_main}
-    heads = history.heads()
+    newest = history.heads()
+    heads = [head for head in (_as_decided(head, history) for head in newest) if head]
+    errors = {head.main.series: head.main for head in newest if head.main and head.main.status is Status.ERROR}
     oldest_import = max((head.latest.info.started for head in heads), default=0) - IMPORT_DAYS * 86400
 
     on_own_device = {head.latest.series.job: head for head in heads if not head.latest.series.emulated}
 
     def is_shown(result: ListedResult, view: str) -> bool:
-        if (own := on_own_device.get(result.series.job)) and is_outranked(
+        if (own := on_own_device.get(result.series.job)) and _is_followed_by(
             result, own.main if view == "main" else own.latest
         ):
             return False
@@ -80,8 +86,12 @@ def read_grid(history: Queries) -> Grid:
         for result, candidates in _results_and_views(head):
             if views := tuple(view for view in candidates if is_shown(result, view)):
                 op, target, _ = result.series
-                entries.append(GridEntry(op, result.synopsis.arch, target, views, result, _findings(result, head)))
-    grid = Grid(has_main=any("main" in entry.views for entry in entries))
+                findings = _findings(result, head, errors.get(result.series))
+                entries.append(GridEntry(op, result.synopsis.arch, target, views, result, findings))
+    on_main = {JobId(entry.op, entry.target) for entry in entries if "main" in entry.views}
+    grid = Grid(
+        has_main=bool(on_main), of_main=_verdict([h for h in newest if h.latest.series.job in on_main], history)
+    )
     filled = {(JobId(entry.op, entry.target), view) for entry in entries for view in entry.views}
     for job, arch in matrices["latest"].items():
         if views := tuple(view for view in VIEWS if job in matrices[view] and (job, view) not in filled):
@@ -89,6 +99,29 @@ def read_grid(history: Queries) -> Grid:
     for entry in sorted(entries, key=_place_in_grid):
         grid.entries.setdefault(entry.op, []).append(entry)
     return grid
+
+
+def _verdict(heads: list[Head], history: Queries) -> TreeVerdict:
+    lasts = defaultdict(list)
+    for head in heads:
+        lasts[head.latest.series.job].append((head.main, head.nightly))
+    return verdict_of_main([Standing(history, each) for each in lasts.values()])
+
+
+def _as_decided(head: Head, history: Queries) -> Head | None:
+    """The head, with the result that decides in place of main's newest. A card's is shown in its own series."""
+    main = Standing(history, [(head.main, head.nightly)]).result
+    if main and main.series != head.latest.series:
+        main = None
+    latest = main if head.latest is head.main else head.latest
+    return replace(head, latest=latest, main=main) if latest else None
+
+
+def _is_followed_by(result: ListedResult, on_own_device: ListedResult | None) -> bool:
+    """Whether the result is an emulated one, and the job has had a verdict on its own device since."""
+    if not (result.series.emulated and on_own_device) or on_own_device.status is Status.ERROR:
+        return False
+    return on_own_device.info.started > result.info.started
 
 
 def _results_and_views(head: Head) -> Iterator[tuple[ListedResult, tuple[str, ...]]]:
@@ -100,10 +133,14 @@ def _results_and_views(head: Head) -> Iterator[tuple[ListedResult, tuple[str, ..
         yield head.main, ("main",)
 
 
-def _findings(result: ListedResult, head: Head) -> list[tuple[Finding, ListedResult]]:
-    if result is head.main:
-        return current_findings(result, head.nightly)
-    return [(finding, result) for finding in result.assessment.findings]
+def _findings(result: ListedResult, head: Head, error: ListedResult | None) -> list[tuple[Finding, ListedResult]]:
+    """`error` is main's newest result if that has no verdict. It decides nothing, and still needs a look."""
+    if result is not head.main:
+        return [(finding, result) for finding in result.assessment.findings]
+    found = current_findings(result, head.nightly)
+    if error and error.id != result.id:
+        found += [(each, error) for each in error.assessment.findings if each.kind is FindingKind.NO_VERDICT]
+    return found
 
 
 def _place_in_grid(entry: GridEntry) -> tuple[str, str, str, bool]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from npuci.history.queries import Queries
@@ -11,7 +12,7 @@ from npuci.history.records import StoredRun
 from npuci.report.dashboard.grid import VIEWS, Grid, GridEntry
 from npuci.report.dashboard.usage import read_timelines, read_usage
 from npuci.results.findings import FindingKind
-from npuci.results.model import Status
+from npuci.results.model import Status, Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ def index_context(history: Queries, grid: Grid) -> dict[str, Any]:
         "attention": sorted(attention, key=lambda item: item[0].kind.rank),
         "totals": {view: _totals([entry for entry in entries if view in entry.views]) for view in VIEWS},
         "last_runs": {view: _last_run(history, main_only=view == "main") for view in VIEWS},
-        "main_fails": bool(grid.failing_on_main),
+        "verdict_after": partial(_verdict_after, grid=grid),
         "usage": read_usage(history),
         "timelines": read_timelines(history),
     }
@@ -47,6 +48,14 @@ def index_context(history: Queries, grid: Grid) -> dict[str, Any]:
 def _last_run(history: Queries, *, main_only: bool) -> StoredRun | None:
     """The newest run. A bisection by hand has no verdict, and so is passed over."""
     return next((run for run in history.runs(main_only=main_only) if run.info.kind != "bisect"), None)
+
+
+def _verdict_after(run: StoredRun, grid: Grid) -> Verdict:
+    """How the tree of a run that has ended stands. Only for main is there other evidence than the run's own."""
+    assert run.ending
+    if not run.info.baseline or run.ending.interrupted or not grid.has_main:
+        return run.ending.verdict
+    return replace(grid.of_main, uncovered=run.ending.uncovered, errors=run.ending.errors).verdict
 
 
 def _row(op: str, entries: list[GridEntry], targets: list[str]) -> Row:

@@ -14,9 +14,11 @@ from npuci.repo.git import Git
 from npuci.results.model import Cell, JobId
 
 
-def plan_for(config: Config, selection: Selection, pull_request_base: str) -> tuple[Project, Plan]:
-    """Read the working tree, and choose its jobs."""
-    project = Project(config)
+def plan_for(
+    config: Config, selection: Selection, pull_request_base: str, project: Project | None = None
+) -> tuple[Project, Plan]:
+    """Read the working tree unless it is given, and choose its jobs."""
+    project = project or Project(config)
     return project, make_plan(project, replace(selection, base=base_ref(config, selection, pull_request_base)))
 
 

@@ -17,6 +17,7 @@ from npuci.plan.edits import EditFinder
 from npuci.plan.lint import lint_job
 from npuci.plan.model import Job, Plan, StepJob
 from npuci.plan.project import Project
+from npuci.plan.requirement import Requirement, requirement_of_plan
 from npuci.plan.select import merge_base
 from npuci.repo.git import Git
 from npuci.repo.patterns import is_within
@@ -37,6 +38,7 @@ class Planned:
     matrix: tuple[Cell, ...]  # every job of the repo, selected or not
     compared_with: str  # the base commit, with --compare
     changed: tuple[str, ...] = ()  # the files that differ from the base, if the run has one
+    requirement: Requirement | None = None  # of a run that counts as main's state
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class DirectReader:
     def plan(self) -> Planned:
         request = self._request
         config, selection, origin = request.config, request.selection, request.origin
-        project, plan = plan_for(config, selection, origin.base)
+        project, plan = plan_for(config, selection, origin.base, request.project)
         self._head, plan = project, with_jobs(without(plan, request.proven), project, request.also)
         base, options = plan.base, request.options
         if not base and (options.compare or options.explore or origin.base):
@@ -104,7 +106,9 @@ class DirectReader:
         self._edits = EditFinder(self._base.tree, project.tree) if self._base else None
         self._accepted = newly_accepted(config.pipeline, self._base.tree) if self._base else ()
         changed = tuple(sorted(self._edits.differing)) if self._edits else ()
-        return Planned(plan, self._info(plan), full_matrix(project), base if options.compare else "", changed)
+        info = self._info(plan)
+        requirement = (request.requirement or requirement_of_plan(project, plan)) if info.baseline else None
+        return Planned(plan, info, full_matrix(project), base if options.compare else "", changed, requirement)
 
     def lint(self, job: Job) -> Linted:
         violations = lint_job(self.project.sources, job.op, job.target.archs)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 
-from npuci.analysis.verdict import Proof, TreeVerdict, judge, prevailing
+from npuci.analysis.verdict import TreeVerdict, judge, prevailing
 from npuci.forge.checks import Scope
 from npuci.plan.requirement import Requirement
 from npuci.results.model import Verdict
+from npuci.results.proof import Proof
 from npuci.serialise import dump, load
 from npuci.server.queue.records import Run
 from npuci.sqlite import Database

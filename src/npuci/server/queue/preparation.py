@@ -15,6 +15,7 @@ from npuci.execute.cache.store import Store
 from npuci.execute.workspace import remove_tree
 from npuci.forge.checks import Scope
 from npuci.forge.links import links_of
+from npuci.plan.project import Project
 from npuci.plan.requirement import Extent, Requirement
 from npuci.plan.select import Selection
 from npuci.results.model import JobId, Verdict
@@ -63,7 +64,10 @@ class Preparation:
         request = self._request_for(config)
         if self.run.is_confined:
             request = await self._confined(request)
-        return self._for_verdict(request, await self._survey(request))
+        else:  # the run then plans with all that the survey has found out
+            request = replace(request, project=await to_the_end(asyncio.to_thread(Project, config)))
+        candidate = await self._survey(request)
+        return self._for_verdict(replace(request, requirement=candidate.requirement), candidate)
 
     def keep(self, candidate: Candidate) -> None:
         """Make it the run's candidate, and that of its branch or pull request if the run speaks for that."""
@@ -157,7 +161,7 @@ class Preparation:
         earlier = [each.requirement for each in found if not each.scope.partial and (run.is_confined or not each.owner)]
         earlier = [each for each in earlier if await asyncio.to_thread(self._repo.mirror.git.commit_of, each.commit)]
         event = "nightly" if run.event is Trigger.NIGHTLY else request.selection.event
-        survey = Survey(request.config, event, run.since, earlier, whole=of_branch or run.choices.full)
+        survey = Survey(request.config, event, run.since, earlier, of_branch or run.choices.full, request.project)
         requirement = replace(await survey.carry_out(request.sandbox), commit=run.tested)
         scope = Scope.possible(self._repo.settings.check_name, request.config)[0]
         return self._begin(requirement, replace(scope, whole=(), partial=True) if run.may_approve_pipeline else scope)

@@ -30,9 +30,12 @@ class Survey:
     since: str
     earlier: Sequence[Requirement]
     whole: bool
+    project: Project | None = None  # the checkout, where this process may read it
 
     def answer(self) -> Requirement:
-        return requirement_of(Project(self.config), self.event, self.since, self.earlier, whole=self.whole)
+        return requirement_of(
+            self.project or Project(self.config), self.event, self.since, self.earlier, whole=self.whole
+        )
 
     async def carry_out(self, sandbox: Sequence[str]) -> Requirement:
         """Answer it, in another process if `sandbox` has the words that start one. That one's answer is only JSON."""
