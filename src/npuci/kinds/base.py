@@ -40,6 +40,7 @@ class Kind(ABC):
     expects: str  # what makes an op, for the message when a pattern finds none
     placeholders: tuple[str, ...] = ()  # beyond the common ones; each Op gives their values
     prerequisites: tuple[Prerequisite, ...] = ()
+    packing = ("", "")  # its own commands that put one op into a package, and all ops
     linter = Linter()  # the static checks of its ops
 
     @abstractmethod

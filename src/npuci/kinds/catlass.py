@@ -14,6 +14,7 @@ from npuci.lint import Linter, catlass
 from npuci.placeholders import Values
 from npuci.repo.patterns import join
 
+_BUILD = "bash build.sh --pkg --soc={soc} --ops={op}"
 _BUILD_FILES = ("build.sh", "cmake", "scripts", "common", "version.*", "ascendc_config.json", "ops/common")
 
 
@@ -22,6 +23,7 @@ class Catlass(RootedKind, PrintingKind):
 
     name = "catlass"
     prerequisites = (Prerequisite.CANN,)
+    packing = (_BUILD, "bash build.sh --pkg --soc={soc}")
     expects = "a folder with op_host/ and op_kernel/"
     linter = Linter(
         (*ACLNN_CHECKS, catlass.naming, catlass.host_files, catlass.kernel, catlass.options),
@@ -34,7 +36,7 @@ class Catlass(RootedKind, PrintingKind):
             ops=("ops/{op}",),
             tests=("{path}/examples", "{path}/tests", "examples/test_aclnn_{op}.cpp"),
             build=Build(
-                run=in_root("bash build.sh --pkg --soc={soc} --ops={op}", sources),
+                run=in_root(_BUILD, sources),
                 artifacts=("build_out/*.run",),
                 inputs=(*_BUILD_FILES, _library(sources).removeprefix(f"{sources.root}/")),
             ),

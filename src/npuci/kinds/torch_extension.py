@@ -26,6 +26,7 @@ class TorchExtension(RootedKind):
     name = "torch-extension"
     expects = "a folder with an arch folder, such as arch22/, that holds sources"
     prerequisites = (Prerequisite.TORCH,)
+    packing = (_BUILD, "bash build.sh --soc={soc}")
     linter = Linter(
         (torch_extension.parts, torch_extension.impl_names, torch_extension.cmake, kernel.habits),
         test_file="test_{op}.py",

@@ -6,7 +6,6 @@ A change of any op selects it, unless the kind knows its tests to be host tests 
 from __future__ import annotations
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,14 +15,13 @@ from npuci.config.builder import Build, Builder, Test
 from npuci.kinds import KINDS
 from npuci.kinds.base import Op, Sources
 from npuci.kinds.generic import is_generic
-from npuci.placeholders import fill, fill_known, names_in
+from npuci.plan.all_ops import build_of_all
 from npuci.plan.model import Job
 from npuci.repo.naming import is_test, plain, subject_of
 from npuci.repo.patterns import folders_above, holder_of, is_within, join
 from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, NAMED, scan_python
 
 NAME = "other-tests"
-_ONE_OP = " --ops={op}"  # without it, CANN's build scripts build every op. Some remove what an earlier call built
 _HOLDS_TESTS = (  # its own, or those that it imports
     rb"\bdef test|\bclass \w*Test|__main__|\bTEST(?:_[FP])?\s*\(|\bimport\s+(?:\*|(?:\([^)]*?|[^\n]*?)\b[tT]est)"
 )
@@ -59,7 +57,7 @@ def other_tests(
                 other = _of_shared_code(other, host_command, [job for op in own for job in jobs[op.name]], sources)
             else:
                 targets = {op.name: [job.target_name for job in jobs[op.name]] for op in own}
-                build = _building_all(builder.build, own, targets)
+                build = build_of_all(builder, own, targets)
                 other = replace(other, builder=other.builder.model_copy(update={"build": build}))
             found.append(other)
     return found
@@ -161,21 +159,3 @@ def _patterns_named_like(tests: Sequence[str], ops: Sequence[Op], sources: Sourc
         is_code = ending in (".py", *C_SUFFIXES) and ending not in HEADER_SUFFIXES
         if is_code and plain(stem) in subjects and not holder_of(owners, file):
             yield join(dirname(file), "{op}" + ending)
-
-
-def _building_all(build: Build, ops: Sequence[Op], targets: Mapping[str, Sequence[str]]) -> Build:
-    """Turn the build of one op into that of all of them, since an unpaired test may call any."""
-    if build.shared or not ops:
-        return build
-    run = build.run.replace(_ONE_OP, "")
-    if not {"op", "path"}.isdisjoint(names_in(run)):
-        turns = []
-        for op in ops:
-            command = fill_known(run, {"op": [op.bare_name], "path": [op.path or "."]})
-            turns.append(f"case {{target}} in {'|'.join(map(shlex.quote, targets[op.name]))}) (\n{command}\n) ;; esac")
-        run = " &&\n".join(turns)
-
-    def for_any(patterns: Sequence[str]) -> tuple[str, ...]:
-        return tuple(fill(pattern, {"op": ["*"], "path": ["**"]}) for pattern in patterns)
-
-    return build.model_copy(update={"run": run, "artifacts": for_any(build.artifacts), "inputs": for_any(build.inputs)})

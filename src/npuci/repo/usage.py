@@ -13,7 +13,7 @@ from npuci.repo.modules import LOADED, WHOLE, Modules, Use
 from npuci.repo.naming import TEST_FOLDERS, is_test
 from npuci.repo.outline import AUTOMATIC, Part, torch_ops_of
 from npuci.repo.registries import entries_of, scan_open_words
-from npuci.repo.walks import closure, spread
+from npuci.repo.walks import closure, marked, spread
 
 Group = TypeVar("Group")
 Rule = Callable[[str], bool]  # of a path
@@ -129,11 +129,7 @@ class CodeInUse(Generic[Group]):
         return mark
 
     def _in(self, mark: int) -> list[Group]:
-        groups = []
-        while mark:
-            groups.append(self._groups[(mark & -mark).bit_length() - 1])
-            mark &= mark - 1
-        return groups
+        return marked(self._groups, mark)
 
     @cached_property
     def _by_file(self) -> Mapping[str, int]:

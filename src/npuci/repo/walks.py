@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 Node = TypeVar("Node")
@@ -39,3 +39,12 @@ def spread(marks: Mapping[Node, int], after: Callable[[Node], Collection[Node]])
                 for found in edges[node]:
                     reached[found] |= mark
     return reached
+
+
+def marked(nodes: Sequence[Node], mark: int) -> list[Node]:
+    """Return the nodes at the positions of the mark's bits."""
+    found = []
+    while mark:
+        found.append(nodes[(mark & -mark).bit_length() - 1])
+        mark &= mark - 1
+    return found

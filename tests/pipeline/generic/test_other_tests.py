@@ -4,6 +4,11 @@ import json
 
 import pytest
 
+from npuci.config.builder import Build, Builder
+from npuci.kinds import KINDS
+from npuci.kinds.base import Op
+from npuci.plan.all_ops import build_of_all
+
 PASSES = "def test_it(): assert True\n"
 
 
@@ -59,6 +64,24 @@ def test_it_builds_every_op_and_fails_where_no_import_shows_the_use(rest):
     assert statuses(rest.npuci("ci", "--ops", "other-tests")) == {"other-tests": "passed"}
     rest.write({"kernels/relu.py": "def relu(x):\n    return abs(x)\n"})
     assert statuses(rest.npuci("ci", "--changed", "--base", "HEAD")) == {"relu": "passed", "other-tests": "failed"}
+
+
+def test_it_builds_each_op_by_the_users_own_command_and_keeps_what_the_next_build_removes(rest):
+    script = 'op=${1#--ops=}; rm -rf out; mkdir -p "out/$op dir" && cp "kernels/${op:?}.py" "out/$op dir/lib"'
+    test = "import os\ndef test(): assert sorted(os.listdir('out')) == ['add_norm dir', 'norm dir', 'relu dir']"
+    rest.write({"build.sh": script, "tests/test_weather.py": test})
+    rest.set_builder(build={"run": "sh build.sh --ops={op}", "artifacts": "out/{op} dir/**"})
+    rest.npuci("ci", "--ops", "other-tests").expect(0)
+    rest.set_builder(build={"run": "test {op} != norm\nsh build.sh --ops={op}", "artifacts": "out/{op} dir/**"})
+    assert statuses(rest.npuci("ci", "--ops", "other-tests")) == {"other-tests": "blocked"}
+
+
+@pytest.mark.parametrize(("artifact", "calls"), [("dist/*.whl", 1), ("lib/{op}.so", 2)])
+def test_only_a_kinds_own_command_for_one_package_is_called_without_an_op(artifact, calls):
+    builder = Builder(kind="torch-extension", build=Build(run=KINDS["torch-extension"].packing[0], artifacts=artifact))
+    ops = [Op(name, name, builder, (name,), ()) for name in ("add", "mul")]
+    run = build_of_all(builder, ops, {"add": ["a2"], "mul": ["a2"]}).run
+    assert (run.count("bash build.sh"), run.count("--ops=")) == (calls, 0 if calls == 1 else calls)
 
 
 def test_tests_that_one_pytest_could_not_load_together_all_run(rest):
