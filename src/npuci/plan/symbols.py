@@ -15,7 +15,7 @@ _PUNCTUATION = re.compile(r"[{};]")
 _OPENS_SCOPE = re.compile(r"""(?:\bnamespace\s*([\w:]*)|\bextern\s*"C")\s*$""")
 _WORD = re.compile(r"(?<![.\w])(?<!->)[A-Za-z_]\w*")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
-_FUNCTION = re.compile(r"((?:\w+::)*)~?(\w+)\s*@")
+_FUNCTION = re.compile(r"(?<!\w)((?:\w+::)*)~?(\w+)\s*@")
 _VARIABLE = re.compile(r"\w[\s*&]+((?:\w+::)*)(\w+)\s*$")
 _TYPE = re.compile(r"\b(?:class|struct|union)\s+(\w+)[^@=]*$")
 _IS_LOCAL = re.compile(r"\b(?:static|inline|constexpr|typedef|using|enum)\b")
@@ -55,7 +55,7 @@ def scan_symbols(source: bytes) -> list[str]:
         names = dict.fromkeys(re.findall(r"(\w+)\s*\(", code))
         symbols = [Symbol(sort, name, "") for name in names for sort in (SymbolSort.MAY_EXPORT, SymbolSort.DECLARES)]
         symbols.append(Symbol(SymbolSort.DEFINES, "", _uses(code)))
-    return ["\t".join(symbol) for symbol in (*macros, *symbols)]
+    return ["\t".join(symbol) for symbol in dict.fromkeys((*macros, *symbols))]
 
 
 def _pieces(code: str) -> Iterator[tuple[list[str], str, str]]:
@@ -93,11 +93,12 @@ def _symbols(scopes: list[str], head: str, body: str) -> Iterator[Symbol]:
         sort = SymbolSort.DEFINES
     else:
         sort = SymbolSort.DECLARES if is_declaration else SymbolSort.EXPORTS_PLAIN if is_plain else SymbolSort.EXPORTS
-    for qualifier, name in _names(outline):
-        if name.isupper() and "@" in outline:
-            yield from (Symbol(SymbolSort.MAY_EXPORT, word, "") for word in _WORD.findall(head))
-            yield Symbol(SymbolSort.DEFINES, "", uses)
-            continue
+    names = dict.fromkeys(_names(outline))
+    macros = {name for _, name in names if name.isupper() and "@" in outline}
+    if macros:  # thousands may follow each other without a semicolon
+        yield from (Symbol(SymbolSort.MAY_EXPORT, word, "") for word in _WORD.findall(head))
+        yield Symbol(SymbolSort.DEFINES, "", uses)
+    for qualifier, name in (found for found in names if found[1] not in macros):
         yield Symbol(sort, ("" if is_plain else prefix) + qualifier + name, "" if sort is SymbolSort.DECLARES else uses)
         if qualifier:
             yield Symbol(sort, qualifier.split("::")[-2], uses)

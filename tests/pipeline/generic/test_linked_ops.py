@@ -5,6 +5,8 @@ import shutil
 import pytest
 from support import require
 
+from npuci.plan.symbols import scan_symbols
+
 CALLS = "int twice(int x) { return scale(x, 2); }\n"
 DEFINES = "int scale(int x, int by) { return x * by; }\n"
 DECLARES = "int scale(int, int);\n"
@@ -95,3 +97,8 @@ def in_namespace(name, code):
 def test_which_ops_an_edit_reaches_through_the_linker(linked, of_a, of_b, others, is_linked):
     linked.write({"csrc/a/a.cpp": of_a, "csrc/b/b.cpp": of_b, **others})
     assert linked.chosen_by("csrc/a/a.cpp") - {"c"} == ({"a", "b"} if is_linked else {"a"})
+
+
+def test_a_long_run_of_macros_is_read_once():
+    source = "".join(f"DECLARE_OP(op{number}, half)\n" for number in range(500)).encode()
+    assert sum(map(len, scan_symbols(source))) < 3 * len(source)
