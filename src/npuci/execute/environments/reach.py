@@ -29,7 +29,7 @@ _OF_THE_SYSTEM = re.compile(r"/usr/(?!local/)|/(s?bin|proc|sys|run|dev(?!/shm/))
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "etc")
 _LONGEST_TEXT = 1 << 20  # bytes of a file that are searched
 _LONGEST_PROGRAM = 8 << 20
-_PATH_IN_CODE = re.compile(rb"/(?<=[\0:]/)[\w.-]+/[\w./+:-]*(?=\0)")
+_PATH_IN_CODE = re.compile(rb"/(?<=[\0:]/)[\w.-]+/[\w./+:-]*(?<!\.rs)(?=\0)")  # Rust names all its own sources
 _SEPARATORS = bytes.maketrans(b"\"'`=:;,|&<>()[]\\!", b" " * 17)
 _ONLY_WRITTEN = re.compile(  # a mention that cannot read: after `>`, `touch` or `tee`, or in Python's ways to write
     rb""">(?<=[\s\d&>]>)\s*["']?[/$][^\s;|&)]*|t(?:ouch|ee(?: -a)?) +["']?[/$][^\s;|&)]*"""
