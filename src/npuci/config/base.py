@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -24,6 +25,12 @@ def _inside_repo(pattern: str) -> str:
     return pattern
 
 
+def _no_secret(name: object) -> object:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(name)):  # the message must not quote what may be the secret itself
+        raise ValueError("it must be the name of an environment variable, such as OPS_TOKEN, and not the secret itself")
+    return name
+
+
 def as_list(value: object) -> object:
     """Lets one word or number stand for a list of one."""
     return [value] if isinstance(value, str | int | float) else value
@@ -37,6 +44,8 @@ Words = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_ty
 Count = Annotated[int, Field(ge=1, le=64)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=MAX_NAME)]
 Variables = Annotated[tuple[Variable, ...], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
+SecretName = Annotated[Variable, BeforeValidator(_no_secret)]  # in capitals, as few tokens are
+SecretNames = Annotated[tuple[SecretName, ...], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 
 Trigger = Literal["pull_request", "push", "nightly", "tag", "manual"]
 TRIGGERS: tuple[Trigger, ...] = get_args(Trigger)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from npuci.config.base import TRIGGERS, Name, Patterns, Triggers, Variables, Words
+from npuci.config.base import TRIGGERS, Name, Patterns, SecretNames, Triggers, Words
 from npuci.config.builder import StepSettings
 from npuci.errors import suggest
 
@@ -36,7 +36,7 @@ class RepoStep(StepSettings):
     """The pool that runs it. Default: its target's, else the host that makes the run."""
     cards: int = Field(default=0, ge=0, le=64)
     """How many of its pool's cards it holds. With none, it runs where the pool's builds do."""
-    secrets: Variables = ()
+    secrets: SecretNames = ()
     """Variables that only this step gets, and that are masked in its log."""
 
     @model_validator(mode="before")

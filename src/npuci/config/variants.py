@@ -16,6 +16,11 @@ from npuci.placeholders import fill, names_in
 SEPARATOR = ":"  # between an op's name and a variant's, in the name of a job
 
 
+def op_in(name: str) -> str:
+    """Return the op's part of a job's name, which may go on with a variant's."""
+    return name.rpartition(SEPARATOR)[0] or name
+
+
 def _splits(args: str) -> str:
     try:
         shlex.split(args)

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 
 from npuci.config.builder import Builder
 from npuci.config.load import Config, cache_folder
-from npuci.config.variants import SEPARATOR
+from npuci.config.variants import op_in
 from npuci.errors import UsageError, suggest
 from npuci.kinds import KINDS
 from npuci.kinds.base import Op, Sources
@@ -131,7 +131,7 @@ class Project:
 
     def op_of(self, name: str) -> Op | None:
         """Return the op that a job's name stands for, which may go on with a variant's."""
-        return self.ops.get(name) or self.ops.get(name.rpartition(SEPARATOR)[0])
+        return self.ops.get(name) or self.ops.get(op_in(name))
 
     def job(self, name: str, target: str) -> Job | None:
         jobs = self.jobs_of(op) if (op := self.op_of(name)) else ()

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
+from pydantic import AfterValidator, ByteSize, Field, model_validator
 
-from npuci.config.base import Name, Seconds, Section, Words, as_list
+from npuci.config.base import Name, Seconds, SecretName, SecretNames, Section, Words
 from npuci.config.pool import Pool
 from npuci.forge.context import Context, Overrides, detect
 from npuci.hub.credentials import Address, split_address
@@ -25,12 +25,6 @@ def _web_address(url: str) -> str:
     if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", url):
         raise ValueError("it must be an address such as https://ci.example.org, with no password in it")
     return url.rstrip("/")
-
-
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):  # the message must not quote what may be the secret itself
-        raise ValueError("it must be the name of an environment variable, such as OPS_TOKEN, and not the secret itself")
-    return name
 
 
 def _clone_address(url: str) -> str:
@@ -58,7 +52,6 @@ def _zone(name: str) -> str:
 
 
 WebAddress = Annotated[str, AfterValidator(_web_address)]
-Variable = Annotated[str, AfterValidator(_variable)]
 
 
 class RepoSettings(Section):
@@ -72,7 +65,7 @@ class RepoSettings(Section):
     """Further branches whose pushes are tested, such as `release/*`."""
     tags: Words = ()
     """The tags, such as `v*`, that start a run of the full matrix when they are pushed."""
-    secrets: Annotated[tuple[Variable, ...], BeforeValidator(as_list, json_schema_input_type=list[str] | str)] = ()
+    secrets: SecretNames = ()
     """The server's variables that steps of the watched branches and tags may ask for."""
     cards_label: Annotated[str, Field(min_length=1, max_length=50)] | None = None
     """Until a pull request has this label, only its steps without cards run, and its check stays pending."""
@@ -86,13 +79,13 @@ class RepoSettings(Section):
     """The forge's address; for GitHub Enterprise it ends in `/api/v3`. Default: its public service."""
     repo: Annotated[str, Field(pattern=r"^\w[\w.+-]*(/\.?[\w+-][\w.+-]*)+$")] | None = None
     """The repo's name on the forge, as owner/name."""
-    token_env: Variable | None = None
+    token_env: SecretName | None = None
     """The variable that holds the forge's token. It is also the password for an http(s) `clone`."""
-    webhook_secret_env: Variable | None = None
+    webhook_secret_env: SecretName | None = None
     """The variable that holds the webhook's secret. Without one, every webhook is refused."""
-    chat_env: Variable = "NPUCI_WEBHOOK"
+    chat_env: SecretName = "NPUCI_WEBHOOK"
     """The variable that holds the address to which the nightly's summary goes, if it is set."""
-    chat_secret_env: Variable = "NPUCI_WEBHOOK_SECRET"
+    chat_secret_env: SecretName = "NPUCI_WEBHOOK_SECRET"
     """The variable that holds that chat's signing secret, if it has one."""
     check_name: Name = "npuci"
     """The overall check's name, and the start of every other check's."""
@@ -125,14 +118,14 @@ class Login(Section):
     """The entry of `repos` whose forge people sign in with."""
     client_id: str
     """The application's id."""
-    client_secret_env: Variable
+    client_secret_env: SecretName
     """The variable that holds the application's secret."""
 
 
 class Token(Section):
     """A bearer token for a program."""
 
-    env: Variable
+    env: SecretName
     """The variable that holds it."""
     may: Literal["read", "act"] = "act"
     """It may `read`, or also `act`: start, cancel, rerun, approve and merge."""
@@ -146,7 +139,7 @@ class Keep(Section):
     days: float = Field(default=365, gt=0)
     """Runs are forgotten after this long."""
     file_days: float = Field(default=30, gt=0)
-    """Their logs and artifacts are deleted after this long."""
+    """Their logs and artifacts are deleted after this long, as is evidence that no branch or pull request needs."""
     size: ByteSize = ByteSize(20 * 10**9)
     """The cap on all logs and artifacts. Past it the oldest go sooner, but never the last run's."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
-from npuci.config.variants import SEPARATOR
+from npuci.config.variants import op_in
 from npuci.errors import UsageError, suggest
 from npuci.forge.clients.base import Account, Comment, PullRequest
 from npuci.forge.markdown import code, prose
@@ -115,7 +115,7 @@ class CommandHandler:
             return
         candidate = self._ledger.candidate(f"pull/{pull.number}")
         known = {job.op for job in candidate.requirement.needs_of()} if candidate else set()
-        known |= {name.partition(SEPARATOR)[0] for name in known}  # an op's name stands for all of its variants
+        known |= set(map(op_in, known))  # an op's name stands for all of its variants
         for op in (op for op in ops if op not in known):
             raise UsageError(f"Its last run has no op '{op[:80]}'. {suggest(op[:80], known)}")
         choices = replace(choices, full=full or last.choices.full, compare=compare or last.choices.compare)
