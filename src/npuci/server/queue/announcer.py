@@ -32,16 +32,21 @@ class Announcer:
         self._failed: dict[int, tuple[int, float]] = {}  # how often, and when to try again
 
     async def deliver(self) -> None:
-        """Deliver each letter as it comes, until the server stops."""
+        """Deliver each letter as it comes, until the server stops.
+
+        The newest goes first, so that no result waits behind the hundreds of pull requests that a push has outdated.
+        """
         with self._repo.connected() as forge, self._server.changes.follow() as changes:
             while True:
                 letters = self._outbox.letters(self._repo.name)
                 self._failed = {letter: self._failed[letter] for letter in letters if letter in self._failed}
-                for letter in letters:
+                for letter in reversed(letters):
                     if time.monotonic() >= self._failed.get(letter, (0, 0.0))[1] and (run := self._due(letter)):
                         with noting_trouble(self._repo.troubles, f"Posting the results of {self._repo.name}"):
                             await self._try(forge, letter, run)
-                await changes.next(timeout=0.5 if letters else None)
+                        break
+                else:
+                    await changes.next(timeout=0.5 if letters else None)
 
     def _due(self, letter: int) -> Run | None:
         if not (run_id := self._outbox.run_of(letter)):
@@ -54,6 +59,7 @@ class Announcer:
         try:
             # GitLab wants the branch of the repo in which the commit gets its checks.
             await self._send(forge.about(run.pr, run.source_repo, run.branch), run)
+            self._outbox.remove(letter)
         except Exception as error:
             failures = self._failed.get(letter, (0, 0.0))[0] + 1
             hopeless = isinstance(error, RefusedError) or failures > _HOPEFUL_TRIES
@@ -62,7 +68,6 @@ class Announcer:
             if isinstance(error, ForgeError):
                 raise ForgeError(with_remedy(error, forge.context, self._repo.settings.token_env or "")) from None
             raise
-        self._outbox.remove(letter)
 
     async def _send(self, forge: Forge, run: Run) -> None:
         server, settings = self._server, self._repo.settings

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import replace
 
 from npuci.errors import UsageError
@@ -12,13 +14,15 @@ from npuci.plan.requirement import Extent, extent_of
 from npuci.run.stopping import to_the_end
 from npuci.server.core import Server
 from npuci.server.queue.offers import Offer
-from npuci.server.queue.records import RunState
+from npuci.server.queue.records import Run, RunState
 from npuci.server.queue.trust import governed_config
 from npuci.server.repos.repo import Repo
 from npuci.server.rounds import Rounds
 
 _LOOK_SECONDS = 1
 _LONGEST_PAUSE = 60  # after a fault
+# A step of the whole repo puts every pull request out of date at every push, so running them all again has no end.
+_IDLE_RUNS_AN_HOUR = 30
 
 
 class BaseWatcher:
@@ -29,6 +33,7 @@ class BaseWatcher:
         self._repo = repo
         self._ledger = server.verdicts[repo.name].ledger
         self._offers = server.verdicts[repo.name].offers
+        self._idle_runs = deque[float](maxlen=_IDLE_RUNS_AN_HOUR)  # when the last ones were queued
 
     async def watch(self) -> None:
         """Look whenever a run changes and every second, until the server stops."""
@@ -82,16 +87,27 @@ class BaseWatcher:
             self._offers.put(pr, replace(offer, onto=tip if last else ""))
 
     def _use_idle_cards(self) -> None:
-        """Queue one pull request that is out of date, the newest, if no run needs the cards."""
-        store, name = self._server.store, self._repo.name
+        """Queue one pull request that is out of date, if no run needs the cards."""
+        store, name, earlier = self._server.store, self._repo.name, self._idle_runs
+        if len(earlier) == earlier.maxlen and time.monotonic() < earlier[0] + 3600:
+            return
         if store.runs(states=(RunState.QUEUED, RunState.RUNNING), limit=1) or self._offers.entries():
             return
         if store.outbox.letters(name):  # the forge's rate limit is for runs that someone waits for
             return
-        for pr, offer in sorted(self._offers.all().items(), key=lambda item: -item[0]):
-            last = store.last_of_pull(name, pr) if offer.outdated_after and self._repo.seen(pr).wanted else None
+        if last := min(self._outdated(), key=_turn, default=None):
+            self._server.actions.queue(replace(last.again(None, "Its base has moved, and cards were idle."), idle=True))
+            earlier.append(time.monotonic())
+
+    def _outdated(self) -> Iterator[Run]:
+        """The last run of each pull request that is out of date and has had none since."""
+        for pr, offer in self._offers.all().items():
+            is_due = offer.outdated_after and self._repo.seen(pr).wanted
+            last = self._server.store.last_of_pull(self._repo.name, pr) if is_due else None
             if last and last.id <= offer.outdated_after and offer.is_of(last) and not last.is_open:
-                self._server.actions.queue(
-                    replace(last.again(None, "Its base has moved, and cards were idle."), idle=True)
-                )
-                return
+                yield last
+
+
+def _turn(last: Run) -> tuple[bool, int]:
+    """Those that someone has just worked on go first. The others take turns."""
+    return last.idle, last.id if last.idle else -last.id

@@ -34,6 +34,11 @@ class _Listing:
     backlog: tuple[int, ...] = ()  # open since before the first start and not yet run, the most recently active first
 
 
+def stamp_of(pull: PullRequest) -> str:
+    """A text that changes whenever the pull request needs a look."""
+    return f"{pull.head} {pull.base} {pull.draft} {pull.stamp}{','.join(pull.labels)}"
+
+
 def _first_listing(pulls: list[PullRequest], stamps: dict[int, str]) -> _Listing:
     """Make up a listing from before the first start. It has, as if unchanged, those that are not to be run at once."""
     dated = sorted((pull for pull in pulls if pull.updated), key=lambda pull: -pull.updated)
@@ -76,9 +81,7 @@ class PullWatcher:
         repo = self._repo
         self._forge.http.new_round()
         pulls = [pull for pull in await asyncio.to_thread(self._forge.open_pull_requests) if pull.number]
-        stamps = {
-            pull.number: f"{pull.head} {pull.base} {pull.draft} {pull.stamp}{','.join(pull.labels)}" for pull in pulls
-        }
+        stamps = {pull.number: stamp_of(pull) for pull in pulls}
         before = repo.memory.get("open pull requests", _Listing) or _first_listing(pulls, stamps)
         changed = tuple(number for number, stamp in stamps.items() if before.stamps.get(number) != stamp)
         busy = {run.pr for run in self._server.store.queue() if run.repo == repo.name and run.pr}
