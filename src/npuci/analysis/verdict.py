@@ -14,13 +14,16 @@ _NAMES_SHOWN = 5
 
 
 def proofs_from(result: JobResult, needs: Iterable[NeededJob], *, whole_tree: bool, had_base: bool) -> list[Proof]:
-    """What a result proves of its job's needs. One that left tests out counts only where host tests suffice."""
-    met = (need for need in needs if need.host_only or not result.narrowed)
-    return [
-        Proof.of(result, need.inputs, whole_tree=whole_tree, had_base=had_base)
-        for need in met
-        if result.status is not Status.CANCELLED
-    ]
+    """What a result proves of its job's needs. One that left tests out counts only where host tests suffice.
+
+    A step that another job's failure has kept from running says as little of its own inputs as an error does.
+    """
+    if result.status is Status.CANCELLED:
+        return []
+    proof = Proof.of(result, whole_tree=whole_tree, had_base=had_base)
+    if result.of_repo and result.status is Status.BLOCKED:
+        proof = replace(proof, verdict=Verdict.ERROR)
+    return [replace(proof, inputs=need.inputs) for need in needs if need.host_only or not result.narrowed]
 
 
 def prevailing(old: Proof | None, new: Proof) -> Proof:

@@ -39,8 +39,8 @@ class Extent:
     unbounded: bool = False  # it alters the configuration, or it is not known which jobs it affects
 
     def meets(self, other: Extent) -> bool:
-        """Whether the two changes together may fail although each passes alone."""
-        shared = self.jobs & other.jobs or self.changed & other.read or self.read & other.changed
+        """Whether the two changes together may fail or conflict although each passes alone."""
+        shared = self.jobs & other.jobs or self.changed & (other.read | other.changed) or self.read & other.changed
         return self.unbounded or other.unbounded or bool(shared)
 
 
@@ -50,7 +50,7 @@ class Requirement:
 
     commit: str
     needs: tuple[NeededJob, ...] = ()
-    extras: tuple[NeededJob, ...] = ()  # jobs that the change does not reach. They need not run, and must not fail
+    extras: tuple[NeededJob, ...] = ()  # jobs that need not run, and must not fail
     uncovered: tuple[str, ...] = ()  # what changed and no job covers, each with its remedy
     conflicts: tuple[str, ...] = ()  # the files in which there is no merge, and so no tree to test
     extent: Extent = Extent()
@@ -66,9 +66,10 @@ def requirement_of(
 ) -> Requirement:
     """The jobs that the change from the commit `since` reaches, or without one the full matrix.
 
-    With `whole` the other jobs count too: for a pull request as extras, and else as needs. A job keeps the digest
-    that it has in an `earlier` requirement if the change from that one's commit would not select it. So evidence holds
-    for as long as selection says, which is sharper than a comparison of files.
+    With `whole` the other jobs count too: for a pull request as extras, and else as needs. A branch's extras are the
+    jobs that run only at night. A job keeps the digest that it has in an `earlier` requirement if the change from that
+    one's commit would not select it. So evidence holds for as long as selection says, which is sharper than a
+    comparison of files.
     """
     check(project)
     tree, pipeline, of_pull = _Tree(project), project.config.pipeline, event == "pull_request"
@@ -82,10 +83,15 @@ def requirement_of(
         others = tree.needs(
             [job for job in matrix if job.id not in reached], every_step, earlier, of_pull=False, but=reached
         )
+    of_night: list[NeededJob] = []
+    if whole and event == "push":
+        by_day = {need.job for need in needs + others}
+        jobs = [job for job in project.matrix if "nightly" in job.variant.when and job.id not in by_day]
+        of_night = tree.needs(jobs, reached_steps(pipeline, None, "nightly"), earlier, of_pull=False, but=by_day)
     project.scans.save()
     commit = project.tree.commit or project.tree.head
     if not of_pull:
-        return Requirement(commit, tuple(dict.fromkeys(needs + others)), uncovered=plan.uncovered)
+        return Requirement(commit, tuple(dict.fromkeys(needs + others)), tuple(of_night), plan.uncovered)
     return Requirement(commit, tuple(needs), tuple(others), plan.uncovered, extent=tree.extent(since), of_pull=True)
 
 
@@ -131,7 +137,10 @@ class _Tree:
         but: Container[JobId] = (),
     ) -> list[NeededJob]:
         known = [
-            (each.commit, _by_job(each.needs if each.of_pull == of_pull else each.extras if each.of_pull else ()))
+            (
+                each.commit,
+                _by_job([*(each.needs if each.of_pull == of_pull else ()), *(() if of_pull else each.extras)]),
+            )
             for each in earlier
         ]
         needs = [need for job in jobs for need in self._inherited(job, known, of_pull) or [self._need(job, of_pull)]]

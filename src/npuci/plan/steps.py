@@ -116,6 +116,15 @@ def with_needs(jobs: Iterable[StepJob], pipeline: Pipeline) -> tuple[StepJob, ..
     return tuple(chosen[job_id] for job_id in every if job_id in chosen)
 
 
+def with_dependents(jobs: Iterable[JobId], pipeline: Pipeline) -> set[JobId]:
+    """Return the steps with all those that cannot run without one of them."""
+    found = set(jobs)
+    for job in step_jobs(pipeline).values():
+        if found.intersection(job.needs):
+            found.add(job.id)
+    return found
+
+
 def _patterns(job: StepJob) -> tuple[str, ...]:
     return tuple(fill(pattern, job.values) for pattern in job.settings.inputs)
 

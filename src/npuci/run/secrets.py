@@ -6,8 +6,14 @@ from pathlib import Path
 
 from npuci.errors import InfrastructureError
 from npuci.plan.model import StepJob
+from npuci.results.model import JobId
 from npuci.run.logs import file_name
 from npuci.run.request import Request
+
+
+def mark_of(step: JobId, once_folder: Path) -> Path:
+    """Return the file that says that the step has begun."""
+    return once_folder / f"{file_name(step.op)}.{step.target}.begun"
 
 
 def admit(job: StepJob, request: Request, once_folder: Path) -> None:
@@ -23,7 +29,7 @@ def admit(job: StepJob, request: Request, once_folder: Path) -> None:
         )
     once_folder.mkdir(parents=True, exist_ok=True)
     try:
-        (once_folder / f"{file_name(job.name)}.{job.target_name}.begun").touch(exist_ok=False)
+        mark_of(job.id, once_folder).touch(exist_ok=False)
     except FileExistsError:
         raise InfrastructureError(
             "It began in an attempt at this run that was cut short, so its outcome is unknown. "

@@ -96,6 +96,20 @@ MIGRATIONS: tuple[Migration, ...] = (
         WHERE pr AND name NOT LIKE '%/%' GROUP BY runs.repo, pr;
     DROP TABLE checks;
     """,
+    """
+    CREATE TABLE needs (
+        repo TEXT NOT NULL,
+        inputs TEXT NOT NULL,
+        candidate TEXT NOT NULL,
+        PRIMARY KEY (repo, inputs, candidate)
+    ) WITHOUT ROWID;
+    CREATE INDEX needs_by_candidate ON needs (repo, candidate);
+    INSERT OR IGNORE INTO needs SELECT repo, atom, name FROM candidates, json_tree(CAST(record AS TEXT))
+        WHERE key = 'inputs';
+    ALTER TABLE evidence ADD COLUMN added REAL NOT NULL DEFAULT 0;
+    UPDATE evidence SET added = strftime('%s', 'now');
+    CREATE INDEX evidence_by_age ON evidence (added);
+    """,
 )
 
 

@@ -72,6 +72,7 @@ def run_ci(flags: CiFlags, *, publish: bool) -> Exit:
 def _with_mains_failures(request: Request) -> Request:
     """Add the jobs that are failing on main to a push there, so that its check is not green for leaving them out."""
     from npuci.history.store import History
+    from npuci.plan.steps import step_jobs, with_dependents
     from npuci.report.dashboard.grid import read_grid
 
     git, selection = Git(request.config.root), request.selection
@@ -84,7 +85,9 @@ def _with_mains_failures(request: Request) -> Request:
         failing = read_grid(history).failing_on_main
     named = [target for name in selection.targets for target in request.config.pipeline.targets_named(name)]
     steps = request.config.pipeline.steps
-    failing = [job for job in failing if not named or job.target in named]
+    with_secrets = (job.id for job in step_jobs(request.config.pipeline).values() if job.settings.secrets)
+    not_unasked = with_dependents(with_secrets, request.config.pipeline)  # an upload may have got half way
+    failing = [job for job in failing if (not named or job.target in named) and job not in not_unasked]
     if not (failing := [job for job in failing if job.op not in steps or selection.event in steps[job.op].when]):
         return request
     # A night may have found them, so neither the cache nor a smaller workspace may clear them.

@@ -1,22 +1,26 @@
 """What a tree requires, how evidence decides it, and which changes of pipeline.yaml weaken it."""
 
+import math
 import random
+import time
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from support.repo import Repo
 
-from npuci.analysis.verdict import judge, prevailing
+from npuci.analysis.verdict import judge, prevailing, proofs_from
 from npuci.config.load import load_config
 from npuci.forge.checks import Scope
 from npuci.plan.project import Project
 from npuci.plan.requirement import NeededJob, Requirement, extent_of, requirement_of
 from npuci.plan.weakening import weakenings
-from npuci.results.model import JobId, Verdict
+from npuci.results.model import JobId, JobResult, Status, Verdict
 from npuci.results.proof import Proof
-from npuci.server.database import open_database
-from npuci.server.queue.ledger import TRUSTED, Candidate, EvidenceLedger
+from npuci.serialise import dump
+from npuci.server.database import MIGRATIONS, open_database
+from npuci.server.queue.ledger import TRUSTED, Candidate, EvidenceLedger, prune_evidence
+from npuci.sqlite import Database
 
 JOB = JobId("add", "a2")
 PASS, FAIL, ERROR = (Proof(JOB, "now", verdict, str(verdict)) for verdict in Verdict)
@@ -64,6 +68,38 @@ def test_an_extra_need_not_run_and_must_not_fail():
     assert [judge(extra, each).verdict for each in ([], [ERROR], [FAIL])] == ["passed", "passed", "failed"]
 
 
+def test_a_step_that_another_job_has_blocked_takes_no_pass_away():
+    """In the queue, that job may fail only on top of an entry which is then dropped."""
+    blocked = JobResult(JOB.op, "", JOB.target, Status.BLOCKED, of_repo=True)
+    proofs = proofs_from(blocked, NEEDS_IT.needs, whole_tree=False, had_base=True)
+    assert [judge(NEEDS_IT, each).summary for each in (proofs, [PASS, *proofs])] == ["1 blocked (add)", "1 passed"]
+
+
+def test_old_evidence_goes_unless_a_tree_needs_it_or_it_is_a_targets_last_pass_on_cards(tmp_path):
+    with closing(open_database(tmp_path / "server.sqlite3")) as database:
+        ledger, tree = EvidenceLedger(database, "ops"), Candidate(1, "head", "", NEEDS_IT, Scope("npuci"))
+        ledger.put("branch/main", tree)
+        for proof in (but(PASS, inputs="older"), but(PASS, inputs="old"), but(FAIL, inputs="gone"), FAIL):
+            assert ledger.add(proof, TRUSTED) == ["head"] * (proof is FAIL)
+        assert prune_evidence(database, time.time() - 600, 10) == 0
+        assert prune_evidence(database, math.inf, 10) == 2
+        assert ledger.judge(tree).verdict == "failed"
+        ledger.drop("branch/main")
+        assert prune_evidence(database, math.inf, 10) == 1
+        assert database.execute("SELECT inputs FROM evidence") == [("old",)]
+
+
+def test_candidates_that_were_stored_before_pruning_began_keep_their_evidence(tmp_path):
+    tree = Candidate(1, "head", "", NEEDS_IT, Scope("npuci"))
+    with closing(Database(tmp_path / "server.sqlite3", "")) as database:
+        database.migrate(MIGRATIONS[:2])
+        database.execute("INSERT INTO candidates VALUES ('ops', 'pull/7', 'head', ?)", dump(tree))
+        database.execute("INSERT INTO evidence VALUES ('ops', 'now', ?, ?, 0, 0, ?)", *JOB, dump(FAIL))
+    with closing(open_database(tmp_path / "server.sqlite3")) as database:
+        assert prune_evidence(database, math.inf, 10) == 0
+        assert EvidenceLedger(database, "ops").judge(tree).verdict == "failed"
+
+
 def test_a_forks_evidence_holds_for_its_own_pull_request_alone(tmp_path):
     with closing(open_database(tmp_path / "server.sqlite3")) as database:
         ledger = EvidenceLedger(database, "ops")
@@ -100,6 +136,8 @@ def test_changes_that_do_not_meet_leave_each_others_needs_as_they_are(tmp_path):
             after = requirement_of(Project(load_config(repo.root)), "pull_request", tip)
             assert before.extent.meets(push) == (before.needs != after.needs), (edited, pushed)
             apart += before.needs == after.needs
+        else:  # they may conflict, even in a file that no job reads
+            assert before.extent.meets(push)
     assert 0 < apart < 12
 
 

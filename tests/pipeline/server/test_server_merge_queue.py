@@ -4,6 +4,8 @@ import pytest
 from busy_forge import JOINS, armed, busy_forge
 from forge.fake_forge import Reply
 from hosted import ENVIRON
+from support import require
+from support.dockerd import BUSYBOX, private_dockerd
 from support.server import Server, eventually
 
 
@@ -81,6 +83,42 @@ def test_a_step_of_the_whole_repo_runs_again_for_each_entry_and_no_job_does(forg
     forge.interfere = lambda request: None
     assert "1 failed (size), 1 passed" in forge.said(other, "has left the merge queue")
     assert (forge.merged, set(jobs_in_queue(server, other))) == ([one], {("size", "@repo")})
+
+
+def test_a_forks_pull_request_is_merged_and_proves_nothing_for_main_or_for_another(forge, tmp_path):
+    require("bwrap")
+    target = {"arch": "arch22", "soc": "ascend910b", "pool": "cpu", "image": BUSYBOX}
+    forge.push(lambda repo: repo.configure(targets={"a2": target}))
+
+    def outcomes(**tests):
+        runs = server.runs(**tests)
+        return [(job.op, job.result.status, job.result.reused) for run in runs for job in server.jobs(run).values()]
+
+    with private_dockerd() as docker:
+        docker.image(BUSYBOX)
+        with Server(tmp_path / "server", {"ops": forge.settings()}, ENVIRON | docker.env) as server:
+            forge.shows(forge.tip(), "success")
+            fork, behind = forge.open(armed("care"), fork=True), forge.open({"relu": "// a"})
+            forge.shows(fork, "pending", "approve")
+            forge.say(fork, "/npuci merge")
+            forge.said(fork, "It cannot be merged yet")
+            forge.say(fork, f"/npuci approve {forge.head_of(fork)}")
+            forge.interfere = lambda request: Reply(503, {"message": "Try again"}) if request.method == "PUT" else None
+            queue(forge, server, fork, behind)
+            assert server.ended(pr=behind).is_confined
+            owners = server.read(lambda store: store.database.execute("SELECT owner FROM evidence WHERE op = 'relu'"))
+            assert sorted(owners) == [
+                (0,),
+                (0,),
+                (fork,),
+                (behind,),
+            ]  # only main's and the pull request's own are all's
+
+            forge.interfere = lambda request: None
+            eventually(lambda: forge.merged == [fork, behind])
+            forge.shows(forge.tip(), "success")
+            assert outcomes(pr=fork) == [("relu", "passed", False)]
+            assert outcomes(commit=forge.tip()) == [("relu", "passed", False)]
 
 
 def test_a_conflict_and_the_branchs_protection_drop_an_entry(forge, server):

@@ -107,6 +107,48 @@ def test_a_killed_server_does_not_upload_twice_and_a_secret_that_it_does_not_all
         assert runs.read_text() == "began\n"
 
 
+def test_no_push_repeats_a_step_with_secrets_whose_inputs_it_has_not_changed(tmp_path):
+    repo, uploads = Repo.create(tmp_path / "repo", {"add": ["arch22"]}), tmp_path / "uploads"
+    upload = {"run": f"cat VERSION >> {uploads}; grep -q sound VERSION", "secrets": "KEY", "needs": "ops"}
+    announce = {"run": "true", "needs": "upload", "inputs": "README.md"}
+    repo.configure(
+        steps={"upload": upload | {"inputs": "VERSION", "when": "push"}, "tell": announce | {"when": "push"}}
+    )
+    repo.write({"VERSION": "1 ", repo.kernel("add"): "WRONG\n"})
+    repo.commit()
+
+    def push(files):
+        repo.write(files)
+        return server.ended(commit=repo.commit())
+
+    with Server(
+        tmp_path / "server", {"ops": {"clone": str(repo.root), "secrets": "KEY"}}, {"KEY": "0123456"}
+    ) as server:
+        assert server.jobs(server.ended())["upload", "@repo"].result.status == "blocked"
+        assert "1 failed (upload)" in push({repo.kernel("add"): "// mended\n"}).summary  # it had not begun before
+        left_out = push({"README.md": "more\n"})
+        assert (left_out.verdict, uploads.read_text()) == ("failed", "1 ")
+        assert any(note.startswith("upload is left out") for note in left_out.notes)
+
+        server.post(f"/api/v1/runs/{left_out.id}/rerun")
+        assert (server.ended(after=left_out).verdict, uploads.read_text()) == ("failed", "1 1 ")
+        assert push({"VERSION": "sound "}).verdict == "passed"
+        repo.git("commit", "--amend", "-qm", "Forced, which runs the full matrix")
+        assert server.ended(commit=repo.git("rev-parse", "HEAD")).verdict == "passed"
+        assert uploads.read_text() == "1 1 sound "
+
+
+def test_a_step_that_fails_only_for_its_tag_leaves_main_green(tmp_path):
+    repo = Repo.create(tmp_path / "repo", {"add": ["arch22"]})
+    repo.configure(steps={"version": {"run": 'test "${NPUCI_TAG:-v1}" = v1'}})
+    repo.commit()
+    with Server(tmp_path / "server", {"ops": {"clone": str(repo.root), "tags": "v*"}}) as server:
+        first = server.ended()
+        repo.git("tag", "v2")
+        assert server.ended(after=first).verdict == "failed"
+        assert "passed" in server.get("/repos/ops/badge.svg").text
+
+
 def test_cards_wait_for_the_label_and_no_command_makes_the_check_green_without_it(tmp_path):
     with hosted(tmp_path) as forge:
         repo, tested = forge.repo, tmp_path / "tested"

@@ -147,6 +147,26 @@ def test_main_is_red_from_a_failed_night_until_it_is_mended(forge, tmp_path):
 BY_NIGHT = '[ -e "$(echo ZG9jcw== | base64 -d)/$1" ] && echo WRONG >> "out/lib$1.so"\n'
 
 
+def test_a_variant_that_fails_at_night_keeps_main_red_until_it_has_passed(forge, tmp_path):
+    def add_variant(repo):
+        variants = {"usual": {}, "wide": {"env": {"WIDE": "1"}, "when": "nightly"}}
+        repo.configure(ops={"add": {"variants": variants}})
+        fails = '[ -z "$WIDE" ] || grep -q mended "out/lib$1.so" || exit 1\n'
+        repo.write({"check.sh": fails + (repo.root / "check.sh").read_text()})
+
+    forge.push(add_variant)
+    with serve(forge, tmp_path) as server:
+        start(server, nightly=True)
+        forge.shows(forge.tip(), "failure", "1 failed (add:wide), 3 passed")
+        pushed = forge.push({"mul": "// another op"})
+        forge.shows(pushed, "failure", "1 failed (add:wide)")
+        assert badge(server) == "failed"
+        assert '<h1><span class="chip failed' in server.get("/repos/ops/index.html", headers=BEARER).text
+        forge.shows(forge.push({"add": "// mended"}), "success")
+        assert '<h1><span class="chip passed' in server.get("/repos/ops/index.html", headers=BEARER).text
+        assert list(server.jobs(server.ended(commit=forge.push({"add": "// more"})))) == [("add:usual", "a2")]
+
+
 def test_a_head_that_is_offered_to_two_bases_is_red_while_either_is(forge, tmp_path):
     forge.push({"README.md": "released"}, "release/1", "main")
     forge.push(armed("WRONG"))

@@ -89,7 +89,7 @@ class Execution:
         result = await run_request(request, [*self._reporters(), take_result], self.stop)
         if result.interrupted and self.stop.is_set():
             return
-        if spared := len(request.proven - {job.id for job in result.jobs}):
+        if self.run.pr and (spared := len(request.proven - {job.id for job in result.jobs})):
             note = f"Jobs that have passed with the same inputs, and did not run again: {spared}."
             result = replace(result, notes=(note, *result.notes))
         if (candidate := self._prepared.candidate) and (run := self.run).pr:
@@ -131,6 +131,8 @@ class Execution:
         needs = candidate.requirement.needs_of() if candidate else {}
 
         def add(result: JobResult) -> None:
+            if result.of_repo and self.run.tag:  # it was told the tag, so it may end otherwise than on a branch
+                return
             with self._server.database.transaction():
                 of_job, had_base = needs.get(result.id, ()), bool(self.run.since)
                 for proof in proofs_from(result, of_job, whole_tree=whole_tree, had_base=had_base):

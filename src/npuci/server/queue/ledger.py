@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from dataclasses import dataclass
 
 from npuci.analysis.verdict import TreeVerdict, judge, prevailing
@@ -51,21 +52,25 @@ class EvidenceLedger:
 
     def put(self, name: str, candidate: Candidate) -> None:
         row = self.repo, name, candidate.head, dump(candidate)
-        self.database.execute("INSERT OR REPLACE INTO candidates VALUES (?, ?, ?, ?)", *row)
+        with self.database.transaction():
+            self.drop(name)
+            self.database.execute("INSERT INTO candidates VALUES (?, ?, ?, ?)", *row)
+            query = "INSERT OR IGNORE INTO needs SELECT ?, value, ? FROM json_each(?)"
+            self.database.execute(query, self.repo, name, _digests(candidate))
 
     def drop(self, name: str) -> None:
-        self.database.execute("DELETE FROM candidates WHERE repo = ? AND name = ?", self.repo, name)
+        with self.database.transaction():
+            self.database.execute("DELETE FROM candidates WHERE repo = ? AND name = ?", self.repo, name)
+            self.database.execute("DELETE FROM needs WHERE repo = ? AND candidate = ?", self.repo, name)
 
     def judge(self, candidate: Candidate) -> TreeVerdict:
         """The candidate's verdict, by all the evidence that there is now."""
-        requirement = candidate.requirement
-        digests = json.dumps([need.inputs for need in (*requirement.needs, *requirement.extras)])
         rows = self.database.execute(
             "SELECT record FROM evidence WHERE repo = ? AND inputs IN (SELECT value FROM json_each(?)) "
             "AND owner IN (?, ?) ORDER BY rowid",
-            *(self.repo, digests, TRUSTED, candidate.owner),
+            *(self.repo, _digests(candidate), TRUSTED, candidate.owner),
         )
-        return judge(requirement, (load(Proof, record) for (record,) in rows))
+        return judge(candidate.requirement, (load(Proof, record) for (record,) in rows))
 
     def add(self, proof: Proof, owner: int) -> list[str]:
         """Store a proof. Gives the commits whose verdict it may have changed."""
@@ -77,13 +82,39 @@ class EvidenceLedger:
         if new is old:
             return []
         on_cards = owner == TRUSTED and new.verdict is Verdict.PASSED and not new.emulated
-        self.database.execute("INSERT OR REPLACE INTO evidence VALUES (?, ?, ?, ?, ?, ?, ?)", *key, on_cards, dump(new))
+        row = *key, on_cards, dump(new), time.time()
+        self.database.execute("INSERT OR REPLACE INTO evidence VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
         if old and (old.word, old.strength) == (new.word, new.strength):
             return []
-        query = "SELECT DISTINCT commit_id FROM candidates WHERE repo = ? AND instr(record, ?)"
-        return [commit for (commit,) in self.database.execute(query, self.repo, proof.inputs.encode())]
+        query = (
+            "SELECT DISTINCT commit_id FROM needs CROSS JOIN candidates USING (repo) "
+            "WHERE repo = ? AND inputs = ? AND name = candidate"
+        )
+        return [commit for (commit,) in self.database.execute(query, self.repo, proof.inputs)]
 
     def has_had_cards(self, target: str) -> bool:
         """Whether any job has ever passed on the target's own device."""
         query = "SELECT 1 FROM evidence WHERE repo = ? AND target = ? AND on_cards LIMIT 1"
         return bool(self.database.value(query, self.repo, target))
+
+
+def prune_evidence(database: Database, before: float, most: int) -> int:
+    """Delete proofs from before then that no candidate needs, and give their number.
+
+    A tree that needs one again finds its job missing, and runs it. Each target's last pass on cards stays, as that
+    keeps the queue from merging on the emulator's word.
+    """
+    old = database.execute(
+        "SELECT rowid FROM evidence WHERE added < ? "
+        "AND NOT EXISTS (SELECT 1 FROM needs WHERE repo = evidence.repo AND inputs = evidence.inputs) "
+        "AND (NOT on_cards OR EXISTS (SELECT 1 FROM evidence AS later WHERE later.on_cards "
+        "AND later.repo = evidence.repo AND later.target = evidence.target AND later.rowid > evidence.rowid)) LIMIT ?",
+        *(before, most),
+    )
+    with database.transaction():
+        database.execute_many("DELETE FROM evidence WHERE rowid = ?", old)
+    return len(old)
+
+
+def _digests(candidate: Candidate) -> str:
+    return json.dumps([need.inputs for need in (*candidate.requirement.needs, *candidate.requirement.extras)])

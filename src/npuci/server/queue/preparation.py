@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Container
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
@@ -25,11 +26,13 @@ from npuci.server.core import Server
 from npuci.server.queue import trust
 from npuci.server.queue.ledger import TRUSTED, Candidate, name_of
 from npuci.server.queue.offers import Offer
+from npuci.server.queue.once import steps_not_to_repeat
 from npuci.server.queue.records import Run, RunState, Trigger
 from npuci.server.queue.sandbox import require_sandbox, sandbox
 from npuci.server.queue.survey import Survey
 from npuci.server.repos.merging import merge
 
+_NOT_REPEATED = "{} is left out, as a step with secrets has begun once with these inputs. A rerun repeats that."
 _EVENTS: dict[Trigger, base.Trigger] = {Trigger.PUSH: "push", Trigger.TAG: "tag"}
 
 
@@ -163,6 +166,8 @@ class Preparation:
         event = "nightly" if run.event is Trigger.NIGHTLY else request.selection.event
         survey = Survey(request.config, event, run.since, earlier, of_branch or run.choices.full, request.project)
         requirement = replace(await survey.carry_out(request.sandbox), commit=run.tested)
+        if of_branch and run.since and (last := self._ledger.candidate(name_of(run))):
+            requirement = _until_mended(requirement, self._ledger.judge(last), request.config.pipeline.steps)
         scope = Scope.possible(self._repo.settings.check_name, request.config)[0]
         return self._begin(requirement, replace(scope, whole=(), partial=True) if run.may_approve_pipeline else scope)
 
@@ -183,7 +188,8 @@ class Preparation:
         """The request, fitted to the evidence that there is."""
         run, verdict = self.run, self._ledger.judge(candidate)
         requirement = candidate.requirement
-        needed = {need.job for need in requirement.needs}
+        left_out = steps_not_to_repeat(self._server, run, requirement, request.config.pipeline)
+        needed = {need.job for need in requirement.needs} - left_out
         failing = [proof for proof in verdict.proofs if proof.verdict is Verdict.FAILED and proof.job in needed]
         if run.in_queue or run.idle:
             due = needed.intersection([*self._lacking(verdict, candidate), *(proof.job for proof in failing)])
@@ -195,7 +201,12 @@ class Preparation:
         elif run.event is Trigger.PUSH and not run.base and run.since:
             unproved = self._ledger.judge(replace(candidate, requirement=_without_host_needs(requirement)))
             also = dict.fromkeys(self._lacking(unproved, candidate), "it has no pass with these inputs")
-            request = replace(request, also=also | {proof.job: "it is failing" for proof in failing})
+            also |= {proof.job: "it is failing" for proof in failing}
+            request = replace(request, also={job: why for job, why in also.items() if job not in left_out})
+        if left_out:
+            request = replace(request, proven=frozenset(left_out))
+            passed = {proof.job for proof in verdict.proofs if proof.verdict is Verdict.PASSED}
+            self._update(notes=(*run.notes, *(_NOT_REPEATED.format(job) for job in sorted(left_out - passed))))
         # A failure must be met on its own terms: not from the cache, and not with fewer files.
         fresh = request.options.fresh or any(proof.is_contested for proof in failing)
         whole_tree = any(proof.whole_tree for proof in failing)
@@ -259,6 +270,14 @@ class Preparation:
 
     def _update(self, **fields: object) -> None:
         self.run = self._server.store.update(self.run.id, **fields)
+
+
+def _until_mended(requirement: Requirement, before: TreeVerdict, steps: Container[str]) -> Requirement:
+    """A variant that runs only at night is needed by day too, from when it fails until it has passed."""
+    unproved = {*before.missing, *(proof.job for proof in before.proofs if proof.verdict is not Verdict.PASSED)}
+    due = tuple(need for need in requirement.extras if need.job in unproved and need.job.op not in steps)
+    others = tuple(need for need in requirement.extras if need not in due)
+    return replace(requirement, needs=requirement.needs + due, extras=others)
 
 
 def _without_host_needs(requirement: Requirement) -> Requirement:

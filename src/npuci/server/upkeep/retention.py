@@ -15,6 +15,7 @@ from npuci.execute.cache.store import Store
 from npuci.execute.workspace import remove_tree
 from npuci.server.core import Server
 from npuci.server.home import ServerHome
+from npuci.server.queue.ledger import prune_evidence
 from npuci.server.repos.repo import Repo
 from npuci.server.rounds import noting_trouble
 from npuci.server.settings import Keep
@@ -22,7 +23,7 @@ from npuci.server.upkeep.disk import is_full, require_space, tend_reserve
 
 _DAY = 24 * 3600
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 600  # seconds between sweeps
-_FORGOTTEN_AT_ONCE = 50  # few, since the store is busy meanwhile
+_FORGOTTEN_AT_ONCE, _PRUNED_AT_ONCE = 50, 2000  # few, since the store is busy meanwhile
 
 
 async def keep_within_limits(server: Server) -> None:
@@ -55,6 +56,8 @@ async def _sweep(server: Server) -> None:
     else:
         await asyncio.to_thread(_sweep_shared, home)
     while store.forget(now - keep.days * _DAY, _FORGOTTEN_AT_ONCE):
+        await asyncio.sleep(0)
+    while prune_evidence(server.database, now - _file_seconds(keep), _PRUNED_AT_ONCE):
         await asyncio.sleep(0)
 
 
