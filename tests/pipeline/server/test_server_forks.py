@@ -12,6 +12,7 @@ from support.dockerd import BUSYBOX, private_dockerd
 from support.server import TOKEN as API_TOKEN
 from support.server import Server, eventually
 
+from npuci.errors import UsageError
 from npuci.server.database import open_database
 from npuci.server.home import ServerHome
 from npuci.server.queue.trust import governed_config
@@ -130,3 +131,20 @@ def test_a_fork_gets_no_gate_fallback_or_network(repo, tmp_path):
         for pool in config.pools.values()
     ]
     assert facts == [("emulator", "emulator", "bridge", None), (None, None, "none", "a2")]
+
+
+def test_a_step_runs_on_the_servers_host_only_where_a_pool_lets_jobs_run_there(repo, tmp_path):
+    def governed(**more):
+        target = {"arch": "arch22", "soc": "ascend910b", "pool": "a2", "image": BUSYBOX}
+        pools = {"a2": {"device": "ascend", "images": [BUSYBOX], **more}}
+        repo.configure(targets={"atlas-a2": target}, pools=pools, steps={"format": {"run": "true"}})
+        repo.commit()
+        asyncio.run(watched.refresh())
+        return governed_config(repo.root, home, watched, fork=False)
+
+    home = ServerHome(tmp_path / "home", ServerSettings(version=1, repos={"ops": {"clone": str(repo.root)}}))
+    with closing(open_database(tmp_path / "memory")) as database:
+        watched = Repo("ops", home, database, {})
+        assert governed(fallback="emulator").pipeline.steps["format"].pool is None
+        with pytest.raises(UsageError, match=r"'format' asks to run without an image.*Give it an 'image'"):
+            governed()

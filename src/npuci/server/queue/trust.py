@@ -47,7 +47,7 @@ def governed_config(root: Path, home: ServerHome, repo: Repo, *, fork: bool, poo
     for name, target in targets.items():
         _check_image(f"target '{name}'", target.image or "", target.pool, pools, _images(main) if fork else None)
     steps = config.pipeline.steps
-    if fork or all(pool.images for pool in pools.values()):  # then no step may run on this host as it pleases
+    if fork or all(pool.images and not pool.fallback for pool in pools.values()):  # these keep work off this host
         in_a_pool = {"pool": next(iter(targets.values())).pool}
         steps = {name: s if s.pool or s.targets else s.model_copy(update=in_a_pool) for name, s in steps.items()}
     for job in step_jobs(config.pipeline.model_copy(update={"steps": steps})).values():
@@ -128,7 +128,10 @@ def _check_image(
     allowed = pool.allows(image) if pool.images else images_of_main is None or image in images_of_main
     if not allowed:
         wish = f"for the image '{image}'" if image else "to run without an image"
-        raise UsageError(f"The {asker} asks {wish}, which the pool '{pool_name}' does not list in 'images'.")
+        raise UsageError(
+            f"The {asker} asks {wish}, which the pool '{pool_name}' does not list in 'images'. "
+            "Give it an 'image' that the pool allows, or change the pool."
+        )
 
 
 def _images(config: Config | None) -> list[str]:
