@@ -1,4 +1,7 @@
-"""Finding and reading a repo's configuration."""
+"""Finds and reads a repo's configuration.
+
+The models are imported only to read one. They are slow to import, and git can list the checkout meanwhile.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from npuci.config.document import Document, KeyPath
-from npuci.config.pipeline import Pipeline
-from npuci.config.pool import Pool
 from npuci.errors import UsageError, suggest
+
+if TYPE_CHECKING:
+    from npuci.config.document import Document, KeyPath
+    from npuci.config.pipeline import Pipeline
+    from npuci.config.pool import Pool
 
 PIPELINE = "pipeline.yaml"
 RUNNERS = "runners"
@@ -55,6 +61,9 @@ def find_root(start: Path | None = None) -> Path:
 
 
 def load_pool(path: Path, name: str | None = None) -> Pool:
+    from npuci.config.document import Document
+    from npuci.config.pool import Pool
+
     return Document.read(path, name or str(path)).validate(Pool)
 
 
@@ -71,6 +80,9 @@ def all_pools(root: Path, inline: Mapping[str, Pool], document: Document) -> dic
 
 def load_config(root: Path | None = None, pools: Mapping[str, Pool] | None = None) -> Config:
     """Read a repo's configuration. With `pools`, the repo's own are not read."""
+    from npuci.config.document import Document
+    from npuci.config.pipeline import Pipeline
+
     root = root or find_root()
     document = Document.read(root / PIPELINE, PIPELINE)
     pipeline = document.validate(Pipeline)

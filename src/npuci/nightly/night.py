@@ -96,7 +96,7 @@ class _Night:
         run = await self._run_matrix(plan, resume)
         if not run.interrupted:
             run = await self._follow_up(run)
-        run = await self._recorder.finish(replace(run, finished=time.time()))
+        run = await self._recorder.finish(replace(run, finished=time.time()), self._emit)
         self._emit(RunFinished(run))
         return NightlySummary(run, self._request.config.pipeline.publish.link(run_url, "", run.info.commit))
 

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 
 from npuci.errors import some
 from npuci.plan.diff import TreeDiff
 from npuci.plan.model import CONFIGURATION, Job
-from npuci.plan.other_tests import advice, helpers_among
+from npuci.plan.other_tests import advice
 from npuci.plan.project import Project
 from npuci.plan.roots import Roots
-from npuci.plan.sharing import Sharing
 from npuci.repo.comments import c_code, text_of
 from npuci.repo.patterns import all_above, folders_above
-from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, is_test_file
+from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES
 
 _NAMES_SHOWN = 10
 _NAMED_AS_TEST = re.compile(r"(?:(?:^|[/_])test(?:_[^/]*)?\.(?:py|cpp|cc|sh)|\.csv)$")
 _OWN_THE_TESTS = "Add them to a builder's 'tests' or 'unpaired_tests', or to 'ignore'."
 
 
-def coverage_notes(project: Project, sharing: Sharing) -> Iterator[str]:
+def coverage_notes(project: Project) -> Iterator[str]:
     """Say what no run of this configuration ever proves."""
-    if strays := _stray_tests(project, sharing):
+    if strays := project.sharing.stray_tests:
         yield f"Tests that no op owns never run: {some(strays, _NAMES_SHOWN)}. {_OWN_THE_TESTS}"
     ops = list(project.ops.values())
     yield from (advice(op, ops, project.sources) for op in ops if op.stands_for_all)
@@ -31,14 +30,14 @@ def coverage_notes(project: Project, sharing: Sharing) -> Iterator[str]:
         yield f"Ops that support none of the targets' SoCs never run: {some(sorted(idle), _NAMES_SHOWN)}."
 
 
-def uncovered(diff: TreeDiff, before: Sharing, after: Sharing, reaching_jobs: Container[str]) -> list[str]:
+def uncovered(diff: TreeDiff, reaching_jobs: Container[str]) -> list[str]:
     """Return a sentence, with the remedy, for each changed file that no job would prove.
 
     `reaching_jobs` holds the changed files that are inputs of some job.
     """
     project = diff.after
     present = {path for path in diff.paths if path in project.tree}
-    loose, gone = _untraced(project, after, present), _untraced(diff.before, before, diff.paths - present)
+    loose, gone = project.sharing.untraced_among(present), diff.before.sharing.untraced_among(diff.paths - present)
     problems = {}
     for path in present:
         if path not in reaching_jobs and not project.ignored(path) and not CONFIGURATION.match(path):
@@ -49,7 +48,7 @@ def uncovered(diff: TreeDiff, before: Sharing, after: Sharing, reaching_jobs: Co
             "arch folder. If every build compiles it, add it to 'build.inputs'; if none does, to 'ignore'."
         )
     if loose or gone:
-        strays = _stray_tests(project, after)
+        strays = project.sharing.stray_tests
         # A deleted file counts only if a test that is left as it was still names it.
         users = _named_by(diff.before, [test for test in strays if test not in diff.paths], gone)
         users |= _beside(project, strays, loose) | _named_by(project, strays, loose)
@@ -72,21 +71,6 @@ def tests_of(roots: Roots, job: Job) -> list[str]:
 def scan_kernel(source: bytes) -> list[str]:
     """Return one line if the source defines a kernel, else none."""
     return ["kernel"] if re.search(r"\b__global__\b", c_code(text_of(source))) else []
-
-
-def _stray_tests(project: Project, sharing: Sharing) -> list[str]:
-    """Return the test files that no op owns, and that nothing imports or names. None, if no target runs tests."""
-    if all(target.build_only for target in project.config.pipeline.targets.values()):
-        return []
-    tests = (path for name, paths in project.tree.by_name.items() if is_test_file(name) for path in paths)
-    loose = set(filter(sharing.is_loose, tests))
-    return sorted(_untraced(project, sharing, loose - helpers_among(loose, project.sources)))
-
-
-def _untraced(project: Project, sharing: Sharing, paths: Iterable[str]) -> set[str]:
-    """Return those of the paths that no job's roots lead to. A submodule's tests and kernels are its own affair."""
-    loose = (path for path in paths if sharing.is_loose(path) and not project.tree.submodule_of(path))
-    return {path for path in loose if path in sharing.untraced}
 
 
 def _why_no_job(project: Project, path: str) -> str:

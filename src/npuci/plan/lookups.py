@@ -49,7 +49,7 @@ class Lookups:
                 elif _names_a_place(pattern):
                     found[script].update(self._fitting(pattern))
                 elif re.search(r"\w", pattern):
-                    found[script].update(self._shared_fitting(pattern))
+                    found[script].update(_those_fitting(pattern, self._shared_headers))
         return found
 
     @cached_property
@@ -66,7 +66,7 @@ class Lookups:
         patterns = set(scan_shell_paths(command.encode())).union(*self._patterns(scripts).values())
         sources = [file for file in files if not self._is_of_build(file)]  # a bare listing is seldom after build.sh
         among = {pattern: files if re.search(r"\w", pattern) else sources for pattern in patterns}
-        return {file for pattern in patterns for file in filter(_expression(pattern).fullmatch, among[pattern])}
+        return {file for pattern in patterns for file in _those_fitting(pattern, among[pattern])}
 
     def _scripts_of_tests(self) -> set[str]:
         """Lists the ops' tests and conftests, and the shared scripts that those use. Packages are the ops' affair."""
@@ -99,11 +99,7 @@ class Lookups:
             candidates: Collection[str] = self._everything.matching([search])
         else:
             candidates = self._tree.ids([pattern]) if is_literal(pattern) else self._tree.under(fixed_part(pattern))
-        fitting = filter(_expression(pattern).fullmatch, candidates) if candidates else ()
-        return [path for path in fitting if not CONFIGURATION.match(path)]
-
-    def _shared_fitting(self, pattern: str) -> Iterable[str]:
-        return filter(_expression(pattern).fullmatch, self._shared_headers)
+        return [path for path in _those_fitting(pattern, candidates) if not CONFIGURATION.match(path)]
 
     @cached_property
     def _shared_headers(self) -> list[str]:
@@ -124,6 +120,13 @@ def _is_script(path: str) -> bool:
 def _names_a_place(pattern: str) -> bool:
     """Tells whether the pattern starts at a known folder, or has a folder's name in it."""
     return not pattern.startswith(SOMEWHERE) or bool(re.search(r"\w[^/]*/", pattern.removesuffix("/**")))
+
+
+def _those_fitting(pattern: str, paths: Collection[str]) -> Iterable[str]:
+    """Most patterns fit nothing, which their fixed pieces tell sooner than an expression is compiled."""
+    for piece in filter(None, re.split(rf"\*\*/|[*?]|{SOMEWHERE}|{OWN_OP}", pattern)):
+        paths = [path for path in paths if piece in path]
+    return filter(_expression(pattern).fullmatch, paths) if paths else ()
 
 
 @cache

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from npuci.config.builder import Builder
 from npuci.config.load import Config, cache_folder
@@ -39,6 +39,7 @@ class Project:
         self._ignore = matcher(config.pipeline.ignore)
         claimed = frozenset(arch for target in config.pipeline.targets.values() for arch in target.archs)
         self.sources = Sources(self.tree, self.scans, self.ignored, claimed)
+        self.jobs_of = cache(self._jobs_of)
         self.at = lru_cache(maxsize=1)(self._at)  # the plan and then the run ask for the base
 
     def _at(self, commit: str) -> Project:
@@ -94,7 +95,7 @@ class Project:
         pipeline = self.config.pipeline
         paired = self.calls.with_needs(with_paired_tests(self.calls, kept=pipeline.ops))
         ops = with_host_tests(with_linked_ops(paired, self.sources, pipeline.include_dirs), self.sources)
-        jobs = {op.name: list(self.jobs_of(op)) for op in ops}
+        jobs = {op.name: self.jobs_of(op) for op in ops}
         others = (overridden(op, pipeline) for op in other_tests(self.builders, ops, jobs, self.sources))
         return {op.name: op for op in (*ops, *others)}
 
@@ -114,16 +115,17 @@ class Project:
     def matrix(self) -> list[Job]:
         return [job for op in self.ops.values() for job in self.jobs_of(op)]
 
-    def jobs_of(self, op: Op) -> Iterator[Job]:
-        """Yield the op's job for each of its targets and variants. A target that runs no test has one job."""
-        written = written_variants(op.name, self.config.pipeline)
+    def _jobs_of(self, op: Op) -> Sequence[Job]:
+        """List the op's job for each of its targets and variants. A target that runs no test has one job."""
+        written, jobs = written_variants(op.name, self.config.pipeline), []
         for name, target in self.config.pipeline.targets.items():
             if op.runs_on(target) and (op.targets is None or name in op.targets):
                 if target.build_only:
-                    yield Job(op, name, target)
+                    jobs.append(Job(op, name, target))
                 else:
                     variants = variants_on(name, written, self.config.pipeline)
-                    yield from (Job(op, name, target, variant_name=key, variant=v) for key, v in variants.items())
+                    jobs += (Job(op, name, target, variant_name=key, variant=v) for key, v in variants.items())
+        return jobs
 
     def runs_on(self, name: str, target: str) -> bool:
         """Tell whether the op has a job on the target."""

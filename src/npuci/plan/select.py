@@ -71,7 +71,7 @@ def make_plan(project: Project, selection: Selection) -> Plan:
     notes = []
     if diff and not diff.paths:
         notes.append(_NO_CHANGE.format(base[:10]) if base else _NONE_LISTED.format(selection.filelist))
-    notes += coverage_notes(project, project.sharing)
+    notes += coverage_notes(project)
     project.scans.save()
     steps, left_out = _steps(project, selection, diff)
     with_jobs = not selection.steps or selection.ops or any(ALL_JOBS in step.settings.needs for step in steps)
@@ -121,11 +121,10 @@ def select(diff: TreeDiff) -> Plan:
 
 def _select(diff: TreeDiff) -> Plan:
     before, after = diff.before, diff.after
-    sharing_before, sharing = before.sharing, after.sharing
     deleted = {path for path in diff.paths if path not in after.tree}
 
     def sharing_of(path: str) -> Sharing:
-        return sharing_before if path in deleted else sharing
+        return (before if path in deleted else after).sharing
 
     def reach_of(paths: Collection[str], short_of: Container[str] = ()) -> Reach:
         return Reach(paths, before.graph, after.graph, lambda path: sharing_of(path).unnamed_users(path), short_of)
@@ -157,7 +156,7 @@ def _select(diff: TreeDiff) -> Plan:
     return Plan(
         tuple(with_shared_builds(diff, jobs, removed)),
         removed=removed,
-        uncovered=tuple(uncovered(diff, sharing_before, sharing, _with_links(after.tree, reaching_jobs))),
+        uncovered=tuple(uncovered(diff, _with_links(after.tree, reaching_jobs))),
     )
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from npuci.placeholders import names_in
 from npuci.plan.lookups import Lookups
 from npuci.plan.model import CONFIGURATION
+from npuci.plan.other_tests import helpers_among
 from npuci.repo.patterns import folders_above, join, matcher
 from npuci.repo.references import HEADER_SUFFIXES, is_test_file
 from npuci.repo.searches import Haystack, scan_script_searches
@@ -45,6 +46,19 @@ class Sharing:
         """Returns the loose files that no job's roots lead to, less the configuration, which no step reads."""
         paths = self._loose.difference(self._traced, *self._idle_headers.values())
         return frozenset(path for path in paths if not CONFIGURATION.match(path))
+
+    def untraced_among(self, paths: Iterable[str]) -> set[str]:
+        """Returns those of the paths that are untraced. A submodule's tests and kernels are its own affair."""
+        loose = (path for path in paths if self.is_loose(path) and not self._tree.submodule_of(path))
+        return {path for path in loose if path in self.untraced}
+
+    @cached_property
+    def stray_tests(self) -> list[str]:
+        """Returns the test files that no op owns, and that nothing imports or names. None, if no target runs tests."""
+        if all(target.build_only for target in self._project.config.pipeline.targets.values()):
+            return []
+        loose = set(filter(is_test_file, self._loose))
+        return sorted(self.untraced_among(loose - helpers_among(loose, self._project.sources)))
 
     @cached_property
     def everyones(self) -> frozenset[str]:

@@ -51,19 +51,15 @@ def has_id(content: bytes, blob: str) -> bool:
 
 def list_checkout(git: Git, left_out: Sequence[Path]) -> Listing:
     """Return the tracked, staged and untracked files, as on disk. Untracked ones in `left_out` do not count."""
-    listing, suspects, skipped = Listing(), set(), set()
     with ThreadPoolExecutor() as pool:
         modified = pool.submit(git.records, "ls-files", "-z", "--modified")
         untracked = pool.submit(git.records, "ls-files", "-z", "--others", *_excludes(git.root, left_out))
-        for record in git.records("ls-files", "-z", "--stage", "-v"):
-            details, _, path = record.partition("\t")
-            tag, entry = details[0], details[2:-2]
-            listing.entries[path] = entry
-            # Any tag but H marks a file that git has been told not to look at.
-            if tag != "H" or entry.startswith((SUBMODULE, LINK)):
-                suspects.add(path)
-                if tag in "Ss":
-                    skipped.add(path)
+        records = git.records("ls-files", "-z", "--stage", "-v")  # each is "<tag> <mode> <id> <stage>\t<path>"
+        tab = records[0].index("\t") if records else 0
+        listing = Listing({record[tab + 1 :]: record[2 : tab - 2] for record in records})
+        # Any tag but H marks a file that git has been told not to look at.
+        tags = {record[tab + 1 :]: record[0] for record in records if not record.startswith("H 100")}
+        suspects, skipped = set(tags), {path for path, tag in tags.items() if tag in "Ss"}
         suspects.update(modified.result(), (path.rstrip("/") for path in untracked.result()))
     files = {}
     for path in sorted(suspects):
@@ -91,14 +87,10 @@ def list_checkout(git: Git, left_out: Sequence[Path]) -> Listing:
 
 def list_commit(git: Git, commit: str) -> Listing:
     """Return the files of a commit, and those of each submodule whose commit is at hand."""
-    listing = Listing()
-    submodules = {}
-    for record in git.records("ls-tree", "-r", "-z", commit):
-        details, _, path = record.partition("\t")
-        mode, _, object_id = details.split()
-        listing.entries[path] = f"{mode} {object_id}"
-        if mode == SUBMODULE:
-            submodules[path] = object_id
+    records = git.records("ls-tree", "-r", "-z", commit)  # each is "<mode> <type> <id>\t<path>"
+    split = (record.partition("\t") for record in records)
+    listing = Listing({path: details[:7] + details.rpartition(" ")[2] for details, _, path in split})
+    submodules = {path: entry[7:] for path, entry in listing.entries.items() if entry.startswith(SUBMODULE)}
     _read_links(listing, git)
     for path, pinned in submodules.items():
         inner = Git(git.root / path)

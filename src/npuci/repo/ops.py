@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 from npuci.config.builder import Builder
 from npuci.config.pipeline import Target
@@ -58,8 +59,10 @@ class Sources:
     claimed_archs: frozenset[str]
     root: str = ""  # the folder of the project whose defaults a kind is asked for
 
-    def is_arch(self, folder_name: str) -> bool:
-        return folder_name in self.claimed_archs or bool(_ARCH_FOLDER.fullmatch(folder_name))
+    @cached_property
+    def is_arch(self) -> Callable[[str], bool]:
+        """Return the test of whether a folder's name is that of an arch."""
+        return cache(lambda name: name in self.claimed_archs or bool(_ARCH_FOLDER.fullmatch(name)))
 
     def arch_of(self, path: str) -> str | None:
         """Return the innermost arch folder that holds the file."""

@@ -12,7 +12,8 @@ _WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\?)")
 
 def translate(pattern: str) -> str:
     """Return the regular expression for exactly the paths that `pattern` names."""
-    return "".join(_TOKENS.get(part) or re.escape(part) for part in _WILDCARD.split(pattern))
+    expression = "".join(_TOKENS.get(part) or re.escape(part) for part in _WILDCARD.split(pattern))
+    return expression.replace(_TOKENS["**/"] + _TOKENS["*"], _TOKENS["**"])  # the same, with less to try
 
 
 @cache

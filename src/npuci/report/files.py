@@ -77,8 +77,8 @@ class Reports:
         for name in templates().list_templates():
             templates().get_template(name)
 
-    def write(self, run: RunResult, assessor: Assessor) -> RunResult:
-        """Record the run and write its files. Returns it with every job assessed.
+    def write(self, run: RunResult, assessor: Assessor) -> None:
+        """Write the files of a run that the assessor has recorded.
 
         The summary comes last: once it says `passed`, all the rest is there.
         """
@@ -86,7 +86,6 @@ class Reports:
 
         ignore_in_git(self.folder)
         with locked(self.folder / ".lock"):
-            run = assessor.record_run(run)
             if self._drop_old:
                 self._drop_old_runs()
             ops = {job.op for job in run.jobs} | set(run.removed)
@@ -102,7 +101,6 @@ class Reports:
             if self._is_latest():
                 write_atomic(latest / _JUNIT, (own / _JUNIT).read_bytes())
                 write_atomic(latest / _SUMMARY, text)
-        return run
 
     def _is_latest(self) -> bool:
         try:

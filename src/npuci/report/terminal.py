@@ -11,8 +11,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npuci.report.step_output import StepOutput
-from npuci.report.text import job_line, plural, printable, result_lines
-from npuci.results.events import Event, JobFinished, LogChunk, Notice, Progress, Reporter, RunFinished, RunStarted
+from npuci.report.text import Line, job_line, plural, printable, result_lines
+from npuci.results.events import (
+    Event,
+    JobFinished,
+    LogChunk,
+    Notice,
+    Progress,
+    Reporter,
+    RunFinished,
+    RunJudged,
+    RunStarted,
+)
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -56,10 +66,16 @@ class _Plain:
                 self.activity(str(result.id), None)
                 text, style = job_line(result)
                 self.write(f"[{self.done}/{self.total}] {text}", style)
+            case RunJudged(result=run):
+                self.write_untold([*result_lines(run, self.reports)][:-1])  # the last names the pages
             case RunFinished(result=run):
-                for text, style in result_lines(run, self.reports):
-                    if text not in self.told:
-                        self.write(text, style)
+                self.write_untold([*result_lines(run, self.reports)])
+
+    def write_untold(self, lines: list[Line]) -> None:
+        for text, style in lines:
+            if text not in self.told:
+                self.write(text, style)
+        self.told.update(text for text, _ in lines)
 
     def activity(self, job: str, activity: str | None) -> None:
         if activity:

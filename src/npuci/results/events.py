@@ -82,13 +82,20 @@ class JobFinished:
 
 
 @dataclass(frozen=True, slots=True)
+class RunJudged:
+    """The run has its verdict. It stands unless the reports, which come next, cannot be written."""
+
+    result: RunResult
+
+
+@dataclass(frozen=True, slots=True)
 class RunFinished:
     """The run is over. Sent once after RunStarted, also when the run was interrupted or broke."""
 
     result: RunResult
 
 
-Event = RunStarted | Progress | LogChunk | Notice | JobFinished | RunFinished
+Event = RunStarted | Progress | LogChunk | Notice | JobFinished | RunJudged | RunFinished
 
 
 class Reporter(Protocol):

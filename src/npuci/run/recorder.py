@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 from npuci.analysis.assessor import Assessor
@@ -19,6 +20,7 @@ from npuci.plan.model import AnyJob, Job, Plan
 from npuci.plan.requirement import Requirement
 from npuci.plan.steps import with_needs
 from npuci.report.files import Reports
+from npuci.results.events import Reporter, RunJudged
 from npuci.results.model import INTERRUPTED, Case, JobResult, RunInfo, RunResult, Status
 from npuci.run.request import Request
 from npuci.run.stopping import to_the_end
@@ -147,9 +149,12 @@ class Recorder:
         """Judge a result as one of the run `info`, without storing it."""
         return await self.in_turn(lambda: self._assessor.assess(job, info))
 
-    async def finish(self, result: RunResult) -> RunResult:
-        """Write the reports. If that fails the results still stand, but the run is an error."""
+    async def finish(self, result: RunResult, emit: Reporter) -> RunResult:
+        """Store the run, announce its verdict and write the reports. If that fails the run is an error."""
         try:
-            return await self.in_turn(lambda: self._reports.write(result, self._assessor))
+            result = await self.in_turn(partial(self._assessor.record_run, result))
+            emit(RunJudged(result))
+            await self.in_turn(partial(self._reports.write, result, self._assessor))
         except (NpuciError, OSError) as error:
             return replace(result, errors=(*result.errors, f"The reports could not be written. {describe(error)}"))
+        return result

@@ -57,7 +57,7 @@ async def run(request: Request, reporters: Sequence[Reporter] = (), stop: asynci
         uncovered = (*plan.uncovered, *_unmatched(request.options.keyword, result.jobs))
         notes = plan.notes + result.notes
         result = replace(result, matrix=planned.matrix, removed=plan.removed, uncovered=uncovered, notes=notes)
-        result = await recorder.finish(result)
+        result = await recorder.finish(result, emit)
     emit(RunFinished(result))
     return result
 

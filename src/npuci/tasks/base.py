@@ -57,8 +57,7 @@ def mend_flag_parsing() -> None:
 
 
 def _exit_status(body: Body) -> int | None:
-    # Imports and plans make many objects that live to the end. Searching them for cycles is a tenth of a short run.
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000)  # most objects live to the end, so a search for cycles is seldom worth its time
     atexit.register(gc.freeze)
     # invoke turns this off for tasks.py's sake. Where no installer has compiled npuci, each run would then do it anew.
     sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)

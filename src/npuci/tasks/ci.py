@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import gc
 import json as jsonlib
 import re
 from dataclasses import replace
@@ -13,7 +14,7 @@ from invoke.context import Context
 
 from npuci.errors import Exit, UsageError
 from npuci.tasks.base import npuci_task
-from npuci.tasks.selectors import SELECTORS, STEP_SELECTORS, parse_selection, plan_here, with_steps
+from npuci.tasks.selectors import SELECTORS, STEP_SELECTORS, list_here, parse_selection, plan_here, with_steps
 
 
 @npuci_task(
@@ -73,6 +74,8 @@ def ci(
     Exit status: 0 passed or nothing to do, 1 the change is at fault, 2 usage or configuration,
     3 infrastructure, 130 interrupted. The results are in reports/.
     """
+    gc.disable()  # until the run has started: imports and a plan leave no garbage to search for
+    listing = list_here()
     from npuci.forge.context import Overrides
     from npuci.run.request import Options
     from npuci.tasks.ci_run import CiFlags, run_ci, watch_ci
@@ -110,7 +113,7 @@ def ci(
         build_slots=int(jobs) if jobs else None,
         verbose=verbose,
     )
-    return watch_ci(flags) if watch else run_ci(flags, publish=publish)
+    return watch_ci(flags) if watch else run_ci(flags, listing, publish=publish)
 
 
 def _is_expression(keyword: str) -> bool:
@@ -142,10 +145,13 @@ def plan(
     event: str | None = None,
 ) -> None:
     """Print the jobs that `ci` would run, and the chain of files that selected each."""
+    gc.disable()  # a plan leaves no garbage to search for
+    listing = list_here()
     from npuci.plan.coverage import tests_of
     from npuci.report.text import plan_lines, printable
 
-    project, made = plan_here(with_steps(parse_selection(changed, base, filelist, ops, targets), steps, event))
+    selection = with_steps(parse_selection(changed, base, filelist, ops, targets), steps, event)
+    project, made = plan_here(listing, selection)
     if json:
         print(jsonlib.dumps(made.as_json(partial(tests_of, project.roots)), ensure_ascii=False, indent=1))
     else:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import os
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,9 +13,12 @@ from npuci.config.load import Config, load_config
 from npuci.errors import Exit, NpuciError
 from npuci.forge.context import Context, Overrides, detect, tokens_hidden
 from npuci.forge.publishing import Publication
+from npuci.plan.project import Project
 from npuci.plan.select import Selection
 from npuci.repo.git import Git
+from npuci.repo.tree import Tree
 from npuci.report.terminal import terminal
+from npuci.results.events import Event, RunStarted
 from npuci.run.journal import Journal, JournalFile
 from npuci.run.request import Options, Request
 from npuci.run.run import run
@@ -49,7 +54,7 @@ class CiFlags:
         return f"{context.repo}#{context.pull_request} {','.join(narrowing)}".strip()
 
 
-def run_ci(flags: CiFlags, *, publish: bool) -> Exit:
+def run_ci(flags: CiFlags, listing: Future[Tree], *, publish: bool) -> Exit:
     """Run in the repo that the working folder is in."""
     context = detect(os.environ, flags.overrides)
     publication = partial(Publication, context, enabled=publish)
@@ -62,11 +67,18 @@ def run_ci(flags: CiFlags, *, publish: bool) -> Exit:
         publication(config.root, config) as forge,
         terminal(config.reports, verbose=flags.verbose) as screen,
     ):
-        request = flags.request(config, context)
+        request = replace(flags.request(config, context), project=Project(config, listing.result()))
         request = _with_mains_failures(request) if publish else request
         journal = Journal(JournalFile(request.reports))
         with tokens_hidden(*request.resources.secrets):
-            return run_until_signal(partial(run, request, [screen, forge, journal])).exit_status
+            return run_until_signal(partial(run, request, [screen, forge, journal, _resume_collecting])).exit_status
+
+
+def _resume_collecting(event: Event, /) -> None:
+    """Turn the garbage collector on again once the run has started, and spare it all that exists by then."""
+    if isinstance(event, RunStarted):
+        gc.freeze()
+        gc.enable()
 
 
 def _with_mains_failures(request: Request) -> Request:
@@ -99,6 +111,7 @@ def watch_ci(flags: CiFlags) -> Exit:
     """Run what each edit of that repo reaches, until a signal comes."""
     from npuci.tasks.watch import Watcher
 
+    gc.enable()
     context = detect(os.environ, flags.overrides)
     request = flags.request(load_config(), context)
     with tokens_hidden(*request.resources.secrets):

@@ -8,7 +8,7 @@ from invoke.context import Context
 
 from npuci.errors import Exit, UsageError
 from npuci.tasks.base import npuci_task
-from npuci.tasks.selectors import SELECTORS, parse_selection, plan_here, show_progress
+from npuci.tasks.selectors import SELECTORS, list_here, parse_selection, plan_here, show_progress
 from npuci.tasks.stdout import print_lines
 
 
@@ -57,7 +57,7 @@ def lint(
     """Check the ops' files without building them. Exit status 1 means errors; warnings alone give 0."""
     from npuci.plan.lint import lint as flow
 
-    project, plan = plan_here(parse_selection(changed, base, filelist, ops, targets))
+    project, plan = plan_here(list_here(), parse_selection(changed, base, filelist, ops, targets))
     findings = flow(project, plan)
     print_lines(str(finding) for finding in findings if finding.is_error or not errors_only)
     errors = sum(finding.is_error for finding in findings)

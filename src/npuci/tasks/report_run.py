@@ -54,7 +54,9 @@ def take_in(paths: Sequence[Path], op: str, target: str) -> Exit:
     finally:
         own = Reports.begin(reports)  # only now, since latest/junit.xml may be what is read
     with _history(reports) as history:
-        run = own.write(run, Assessor(history, _settings(pipeline), reports))
+        assessor = Assessor(history, _settings(pipeline), reports)
+        run = assessor.record_run(run)
+        own.write(run, assessor)
     with terminal(reports) as screen:
         screen(RunFinished(run))
     if unreadable := [job.message for job in run.jobs if job.status is Status.ERROR]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from npuci.plan.model import Plan
     from npuci.plan.project import Project
     from npuci.plan.select import Selection
+    from npuci.repo.tree import Tree
 
 SELECTORS = {
     "changed": "Only the jobs that the change reaches, from the merge base to the working tree.",
@@ -53,14 +55,27 @@ def with_steps(
     return replace(selection, steps=_names("--steps", steps) or None, event=trigger)
 
 
-def plan_here(selection: Selection) -> tuple[Project, Plan]:
+def list_here() -> Future[Tree]:
+    """Begin to list the repo that the working folder is in. git does that while the rest of npuci is imported."""
+    from npuci.config.load import find_root
+    from npuci.repo.tree import Tree
+
+    pool = ThreadPoolExecutor(1)
+    listing = pool.submit(lambda: Tree.working(find_root()))
+    pool.shutdown(wait=False)
+    return listing
+
+
+def plan_here(listing: Future[Tree], selection: Selection) -> tuple[Project, Plan]:
     """Plan for the repo that the working folder is in."""
     from npuci.config.load import load_config
     from npuci.forge.context import Overrides, detect
+    from npuci.plan.project import Project
     from npuci.run.reading.planning import plan_for
 
     show_progress()
-    return plan_for(load_config(), selection, detect(os.environ, Overrides()).base)
+    config = load_config()
+    return plan_for(config, selection, detect(os.environ, Overrides()).base, Project(config, listing.result()))
 
 
 def show_progress() -> None:

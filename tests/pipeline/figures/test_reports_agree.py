@@ -170,7 +170,8 @@ def test_exit_status_json_pages_comment_and_nightly_summary_agree(history, tmp_p
     seen, evidence, needs = set(), [], {}
     for planned in random_runs(random.Random(f"{seed} {gate}")):
         assessor = assessor_of(history, planned, gate=gate)
-        result = Reports.begin(tmp_path).write(planned, assessor)
+        result = assessor.record_run(planned)
+        Reports.begin(tmp_path).write(result, assessor)
         for each in result.jobs if result.info.baseline else ():
             for proof in proofs_from(each, assessor.needs[each.id], whole_tree=assessor.whole_tree, had_base=False):
                 evidence.append(replace(proof, source=result.info.started))
