@@ -128,7 +128,9 @@ class CannOps(RootedKind):
     def shared_host_tests(self, builder: Builder, files: Sequence[str]) -> tuple[list[str], str] | None:
         if builder.host_test.run != unit_tests.OF_ONE_OP:
             return None
-        return list(filter(unit_tests.is_unit_test, files)), unit_tests.command_for_shared(files)
+        gtests = filter(unit_tests.is_unit_test, files)
+        shared = [file for file in gtests if any(map(_SHARED_NAME.fullmatch, file.partition("/ut/")[0].split("/")))]
+        return shared, unit_tests.command_for_shared(shared)
 
     def tests_passed_over(self, op: Op, files: Sequence[str], sources: Sources) -> dict[str, str]:
         misplaced = (file for file in files if file.startswith(f"{op.path}/{_MISNAMED}/") and is_test_file(file))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 
 from npuci.config.builder import Builder, Test
@@ -16,7 +16,7 @@ from npuci.kinds.plain_scripts import read_scripts, sort_tests, unknown_to_pytes
 from npuci.kinds.programs import PrintingKind
 from npuci.placeholders import Values, fill, names_in
 from npuci.repo.patterns import all_above, fixed_part, folders_above, is_literal, join, matcher
-from npuci.repo.references import HEADER_SUFFIXES, is_test_file
+from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, is_test_file
 from npuci.repo.searches import may_load_any_module
 from npuci.results.model import Case
 
@@ -26,6 +26,7 @@ _ONLY_PYTEST = re.compile(r"(?:\S+ -m )?pytest [^;&|\n]*")
 _PLAIN_SCRIPT = (
     "is a plain script, in which pytest finds no test. Remove 'test.run', since the default command runs scripts too"
 )
+_TRITON_KERNEL = rb"(?m)^[ \t]*@triton\.jit\b"
 _TRITON = "The emulator cannot run Triton kernels. Run the op on a card."
 
 
@@ -51,10 +52,13 @@ class Generic(PrintingKind):
 
     def find_ops(self, builder: Builder, pattern: str, sources: Sources) -> Iterator[Op]:
         found = places_found(pattern, builder.exclude, sources)
-        names, mains = _names_and_versions(tuple(dict.fromkeys((*builder.ops, pattern))), builder.exclude, sources)
-        paths = {mains.get(path, path): name for path, name in found.items()}
+        patterns = tuple(dict.fromkeys((*builder.ops, pattern)))
+        bare_names, names, mains = _names_and_parts(
+            patterns, builder.exclude, sources, in_one_build=builder.build.shared
+        )
+        paths = {mains.get(path, path): bare_names[mains.get(path, path)] for path in found}
         python = [file for file in sources.files(*paths) if file.endswith(".py")]
-        with_triton = sources.containing(python, rb"(?m)^[ \t]*@triton\.jit\b")
+        with_triton = sources.containing(python, _TRITON_KERNEL)
         beside = [place for place in builder.tests if not place.startswith("{path}/")]
         versions = defaultdict(list)
         for version, main in mains.items():
@@ -135,10 +139,10 @@ def places_found(pattern: str, exclude: tuple[str, ...], sources: Sources) -> di
 
 
 @lru_cache(maxsize=1)  # each of a builder's patterns asks in turn
-def _names_and_versions(
-    patterns: tuple[str, ...], exclude: tuple[str, ...], sources: Sources
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Names a builder's ops by their paths, and maps each other version of an op to the op's path.
+def _names_and_parts(
+    patterns: tuple[str, ...], exclude: tuple[str, ...], sources: Sources, *, in_one_build: bool
+) -> tuple[dict[str, str], dict[str, str], dict[str, str]]:
+    """Gives the bare and full names of a builder's ops by their paths, and the op's path for each version or wrapper.
 
     A module is a version of its namesake if it lies in a package that loads modules by computed names, and the namesake
     does not: as where a library loads one vendor's kernels in place of its own.
@@ -160,7 +164,26 @@ def _names_and_versions(
                 alike = (main for main in mains if main.split("/")[-2:] == path.split("/")[-2:])
                 versions[path] = next(alike, mains[0])
                 del found[path]
-    return distinct_names(found), versions
+    wrappers = _wrappers(found, {*versions.values()}, sources) if in_one_build else {}
+    found = {path: name for path, name in found.items() if path not in wrappers}
+    return found, distinct_names(found), versions | wrappers
+
+
+def _wrappers(found: Mapping[str, str], with_versions: Collection[str], sources: Sources) -> dict[str, str]:
+    """Maps each module with no kernel of its own to the compiled op that alone shares its name, but for `npu_`."""
+    namesakes = defaultdict(list)
+    for path, name in found.items():
+        namesakes[name.removeprefix("npu_")].append(path)
+    pairs = (
+        sorted(paths, key=lambda path: not path.endswith(".py")) for paths in namesakes.values() if len(paths) == 2
+    )
+    wrappers = {
+        module: other
+        for module, other in pairs
+        if module.endswith(".py") and any(file.endswith(C_SUFFIXES) for file in sources.files(other))
+    }
+    apart = sources.containing(wrappers, _TRITON_KERNEL).union(with_versions)
+    return {module: other for module, other in wrappers.items() if module not in apart}
 
 
 def _pytest_runs(arguments: Sequence[str], sources: Sources) -> list[str]:

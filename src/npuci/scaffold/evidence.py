@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
+from posixpath import dirname
 
 from npuci.kinds.base import Sources
+from npuci.repo.comments import text_of
 from npuci.repo.naming import folders_of_test, is_test, plain, subject_of
 from npuci.repo.patterns import all_above, folders_above
 from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, is_test_file
@@ -22,7 +25,11 @@ _NOT_THE_PRODUCT = re.compile(
     r"(?:^|/)(?:\.[^/]+|tests?|docs?|benchmarks?|scripts|tools|third_party|3rdparty|3rd|templates?|stubs?)/|\{"
 )
 _EXAMPLE = re.compile(r"(?:^|/)(?:examples?|samples?|tutorials?)/")
-_SHARED = re.compile(r"(?:^|[/_])(?:common|utils?|helpers?|registry|conftest|setup|__init__|__main__)(?:/|\.\w+$)")
+_SHARED = re.compile(
+    r"(?:^|[/_])(?:common|utils?|helpers?|registry|registration|conftest|setup|__init__|__main__)(?:/|\.\w+$)"
+    r"|(?:^|/)register_\w*ops\.\w+$"
+)
+_MOST_OPS_WITHIN = 2  # a folder that holds more is a library of ops
 _HOLDS_OPS = re.compile(r"(?:^|/)(?:ops|operators|kernels)/")
 _NAMES_NO_OP = re.compile(
     r"|ops?\d*|op_?api|kernels?(?:_impl\w*)?|host|c?src|lib|include|python|(?:mx)?(?:fp|bf|int)\d+|ascend\d\w*"
@@ -49,7 +56,7 @@ def is_example(path: str) -> bool:
 
 
 def _with_evidence(sources: Sources, code: Sequence[str], tested: set[str], known: Collection[str]) -> dict[str, bool]:
-    """Find the ops in this code. A test's name counts only within a folder such as ops/, or beside a certain op."""
+    """Find the ops in this code. A test's name counts only within a folder such as ops/, or one largely of ops."""
     python = {file for file in code if file.endswith(".py")}
     proven = sources.containing(python, _IN_PYTHON) | sources.containing(set(code) - python, _IN_CPP)
     proven.update(file for file in code if file.endswith(".asc"))
@@ -57,9 +64,13 @@ def _with_evidence(sources: Sources, code: Sequence[str], tested: set[str], know
     compiled = {place for file, place in places.items() if not file.endswith(HEADER_SUFFIXES)}
     certain = compiled.intersection(map(places.get, proven))
     certain -= {place.replace("_kernel.", "_host.") for place in certain if "_kernel." in place}  # one op, not two
+    within = Counter(folder for place in certain for folder in folders_above(place))
+    certain -= {place for place in certain if within[place] > _MOST_OPS_WITHIN and not _has_parts(sources, place)}
     named = {place for place in compiled if plain(PurePosixPath(place).stem) in tested} - certain
+    named -= _only_namesakes(sources, named & python, certain)
     with_torch = sources.containing(named, rb"(?m)^[ \t]*(?:import|from)[ \t]+torch")
-    homes = {path.rpartition("/")[0] for path in (*certain, *known)}
+    sure, others = Counter(map(dirname, (*certain, *known))), Counter(map(dirname, compiled - certain))
+    homes = {folder for folder, count in sure.items() if 2 * count >= others[folder]}
     around = all_above(certain | named)
     guessed = (
         place
@@ -71,6 +82,32 @@ def _with_evidence(sources: Sources, code: Sequence[str], tested: set[str], know
         )
     )
     return dict(sorted((dict.fromkeys(guessed, False) | dict.fromkeys(certain, True)).items()))
+
+
+def scan_definitions(source: bytes) -> list[str]:
+    """List the plain names of a Python module's functions and methods, and `class` if it defines any class."""
+    names = re.findall(r"(?m)^[ \t]*def[ \t]+(\w+)|^(class)[ \t]", text_of(source))
+    return sorted({plain(function or word) for function, word in names})
+
+
+def _only_namesakes(sources: Sources, modules: Collection[str], certain: Collection[str]) -> set[str]:
+    """Find the modules that have a test's name and are still no op, as they define no function of that name.
+
+    Either they hold classes that cannot be called as a layer is, or the test is that of a certain op of the same name.
+    """
+    taken = {plain(PurePosixPath(place).stem) for place in certain}
+    found = set()
+    for module, defined in sources.scan(modules, scan_definitions).items():
+        name = plain(PurePosixPath(module).stem)
+        is_layer = any(each.startswith("forward") or each == "call" for each in defined)
+        is_alike = any(each.startswith(name) or each.endswith(name) for each in defined)
+        if not is_layer and name not in defined and ("class" in defined or (name in taken and not is_alike)):
+            found.add(module)
+    return found
+
+
+def _has_parts(sources: Sources, folder: str) -> bool:
+    return any(sources.files(f"{folder}/{part}") for part in PARTS)
 
 
 def _is_shared(file: str, tested: Collection[str]) -> bool:

@@ -277,3 +277,35 @@ def test_an_examples_package_and_experimental_torch_ops_each_get_their_own_build
     _, torch_ops, example = (builder.get("build", {}).get("run") for builder in repo.pipeline["builders"])
     assert torch_ops == "bash build.sh --pkg --experimental --soc={soc} --ops={op}"
     assert example.endswith("./examples/fast")
+
+
+def test_a_wrapper_and_its_kernel_are_one_op_and_a_triton_namesake_is_another(root):
+    files = {"setup.py": "", "lib/__init__.py": "from .ops import npu_hypot, scan"}
+    files |= {f"kernels/{op}/op_kernel/k.cpp": KERNEL.format(op) for op in ("hypot", "scan")}
+    files |= {"lib/ops/npu_hypot.py": "def npu_hypot(x): pass", "lib/ops/scan.py": TRITON.format("scan")}
+    files |= {f"tests/test_{op}.py": f"import lib\ndef test(): lib.{op}.{op}(1)" for op in ("npu_hypot", "scan")}
+    repo = make(root, files)
+    assert by_op(repo).keys() == {"hypot", "kernels.scan", "ops.scan"}
+    assert by_op(repo)["hypot"] == {"tests/test_npu_hypot.py"}
+    for path in ("lib/ops/npu_hypot.py", "kernels/hypot/op_kernel/k.cpp"):
+        repo.append(path, "x = 1")
+        assert changed_ops(repo) == {"hypot"}
+        repo.commit()
+
+
+def test_a_tests_name_makes_no_op_of_an_engines_own_modules(root):
+    files = {
+        "engine/fused.py": TRITON.format("fused"),
+        **{f"engine/{name}.py": "import torch\ndef get(): pass" for name in ("platform", "context", "config")},
+        "engine/meta_registration.py": "lib.impl('fused', shapes, 'Meta')",
+        "engine/ops/dispatcher.py": "class Dispatcher:\n    def send(self): pass",
+        "engine/ops/linear.py": "class Dense:\n    def forward(self): pass",
+        "engine/ops/fla/fused.py": "def offsets(): pass",
+    }
+    files |= {f"tests/test_{name}.py": PASSES for name in ("fused", "platform", "context", "dispatcher", "linear")}
+    assert by_op(make(root, files)).keys() == {"fused", "linear", "other-tests"}
+
+
+def test_a_library_that_holds_many_kernels_is_no_op_itself(root):
+    files = {f"src/comm/{name}.cpp": KERNEL.format(name) for name in ("comm_entry", "gather", "scatter", "reduce")}
+    assert by_op(make(root, files)).keys() == {"gather", "scatter", "reduce"}
