@@ -64,10 +64,8 @@ def explain(messages: str, npu_arch: str | None, own: OwnCode) -> str:
     if npu_arch == "dav-2201" and missing and missing[1] in _REGISTER_API:
         return f"{place}: error: the register API does not exist on arch22 (dav-2201) [arch]\n"
     if gap := _gap(error, own):
-        return (
-            f"{place}: error: {gap} is {UNSUPPORTED}\n"
-            f"{place}: note: if CANN does not have it either, this is a mistake in the op\n"
-        )
+        # One line, as a job's message quotes no more.
+        return f"{place}: error: {gap} is {UNSUPPORTED}; if CANN lacks it too, it is a mistake in the op\n"
     following = _ERROR.search(messages, error.end())
     if form := forms.unknown_form(error, messages[error.end() : following.start() if following else None], own.root):
         place, name = form

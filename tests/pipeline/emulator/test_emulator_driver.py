@@ -4,7 +4,7 @@ import shutil
 import pytest
 from support.samples import ROOT
 
-from npuemu import UNSUPPORTED, host
+from npuemu import UNSUPPORTED, gaps, host
 from npuemu.driver import diagnosis, launches
 from npuemu.driver.own_names import OwnCode
 
@@ -103,7 +103,8 @@ def compile_errors(shell, folder, text, npu_arch="dav-3510"):
 )
 def test_what_cann_may_have_and_we_lack_is_unsupported(shell, tmp_path, text, what):
     line = 4 if text.startswith("#define") else 3
-    assert compile_errors(shell, tmp_path, text).startswith(f"op.asc:{line}: error: {what} is {UNSUPPORTED}\n")
+    said = f"op.asc:{line}: error: {what} is {UNSUPPORTED}; if CANN lacks it too, it is a mistake in the op"
+    assert gaps.find(compile_errors(shell, tmp_path, text)) == said
 
 
 @pytest.mark.parametrize(
