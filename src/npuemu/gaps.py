@@ -15,6 +15,8 @@ _MISSING = {
     "programs": ("the program", re.compile(r"([\w-]+): (?:command )?not found$", re.MULTILINE)),
     "modules": ("the Python package", re.compile(r"No module named '(\w+)")),
 }
+# What CMake's find_library, find_program and find_path say, often of one folder in which CANN would be.
+_SOUGHT = re.compile(r"Could not find \w+ using the following (?:names|files):\s+([\w./+-]+)")
 _IN_CANN = re.compile(r"[^\s:'\"]*(?:/Ascend|/cann-[0-9a-f]{20})/[^\s:'\"]*[\w/]")
 _SAYS_MISSING = re.compile(r"no such file|not found|(?:not|n't) (?:find|exist)", re.IGNORECASE)
 _LAST_LINES = 30
@@ -36,6 +38,9 @@ def _missing_part(output: str) -> str:
         for name in pattern.findall("\n".join(lines)):
             if is_lacking(name, kind):
                 return f"{article} {name}"
+    for name in _SOUGHT.findall("\n".join(lines)):
+        if any(is_lacking(name, kind) for kind in _MISSING):
+            return f"a build that needs CANN's {name} where this one looks for it"
     for number, line in enumerate([] if error else lines):
         complaint = " ".join(lines[number : number + 3] if line.endswith(":") else [line])  # as CMake lays it out
         if _SAYS_MISSING.search(line) and (path := _IN_CANN.search(complaint)):

@@ -31,6 +31,8 @@ _MISSING_NAME = [
 ]
 _REGISTER_API = ("Reg", "MicroAPI", "asc_vf_call", "VF_CALL")
 _KEYWORD_OR_MACRO = re.compile(r"\b(?:__\w+__\b|[A-Z][A-Z0-9]*_[A-Z0-9_]+(?=\s*\())")
+_DECLARED_TWICE = re.compile(r"redefinition of|ambiguating new declaration of")
+_FOR_THE_DEVICE = re.compile(r"\b__(?:aicore|sim[dt]_(?:vf|callee))__\b")
 _GCC_KEYWORDS = {
     "__FUNCTION__", "__PRETTY_FUNCTION__", "__alignof__", "__asm__", "__attribute__", "__extension__", "__func__",
     "__inline__", "__restrict__", "__typeof__", "__volatile__",
@@ -67,10 +69,21 @@ def explain(messages: str, npu_arch: str | None, own: OwnCode) -> str:
         # One line, as a job's message quotes no more.
         return f"{place}: error: {gap} is {UNSUPPORTED}; if CANN lacks it too, it is a mistake in the op\n"
     following = _ERROR.search(messages, error.end())
-    if form := forms.unknown_form(error, messages[error.end() : following.start() if following else None], own.root):
+    notes = messages[error.end() : following.start() if following else None]
+    if _is_overload_by_side(error, notes):
+        return f"{place}: error: a function with one body for the host and another for the device is {UNSUPPORTED}\n"
+    if form := forms.unknown_form(error, notes, own.root):
         place, name = form
         return f"{place}: error: this use of {name} is {UNSUPPORTED}; it may also be a mistake in the call\n"
     return ""
+
+
+def _is_overload_by_side(error: re.Match[str], notes: str) -> bool:
+    """Whether two functions clash only because g++ does not know that just one of them is for the device."""
+    earlier = re.search(r": note: .*((?:\n .*)+)", notes)
+    if not (earlier and _DECLARED_TWICE.match(error["text"])):
+        return False
+    return bool(_FOR_THE_DEVICE.search(error["quote"])) != bool(_FOR_THE_DEVICE.search(earlier[1]))
 
 
 def _gap(error: re.Match[str], own: OwnCode) -> str | None:

@@ -5,6 +5,11 @@ import pytest
 from npuemu import UNSUPPORTED, cmake, gaps
 from npuemu.driver import dialect
 
+SEEKS = "echo 'project(a NONE)\n{}(IT {} PATHS /none NO_DEFAULT_PATH REQUIRED)' > CMakeLists.txt; cmake ."
+TWICE = (
+    "echo '{} int one() {{ return 1; }}\n{} int one() {{ return 1; }}' > a.asc; bisheng --npu-arch=dav-2201 -c a.asc"
+)
+
 
 @pytest.mark.parametrize("folder", ["", "tools/", "compiler/", "aarch64-linux/", "x86_64-linux/"])
 def test_the_kernel_cmake_is_wherever_a_cann_has_it(shell, folder):
@@ -22,6 +27,12 @@ def test_the_kernel_cmake_is_wherever_a_cann_has_it(shell, folder):
         ("echo 'int main() {}' | g++ -xc++ - -lopapi", "the library opapi"),
         ("python -c 'import acl'", "the Python package acl"),
         ("bisheng --npu-arch=dav-2002 a.asc", "--npu-arch=dav-2002"),
+        (SEEKS.format("find_library", "ascendcl"), "CANN's ascendcl"),
+        (SEEKS.format("find_path", "acl/acl.h"), "CANN's acl/acl.h"),
+        (SEEKS.format("find_library", "own"), None),
+        (TWICE.format("__aicore__", "static"), "one body for the host"),
+        (TWICE.format("__aicore__", "__aicore__"), None),
+        (TWICE.format("static", "static"), None),
         ("make_it", None),
         ("python -c 'import helpers'", None),
         ("echo '#include \"own.h\"' | g++ -xc++ -", None),
