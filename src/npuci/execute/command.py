@@ -32,6 +32,7 @@ from npuci.repo.patterns import matcher
 from npuci.results.model import Outcome, Status
 
 DISK_FULL = "No space left on device"
+_NO_NETWORK = re.compile(r"Temporary failure in name resolution|Could(?: no|n')t resolve host|Network is unreachable")
 # A shell's pipe hides git's exit status, and a check of "the files that differ from main" would then pass on none.
 _NO_SUCH_COMMIT = re.compile(r"(?m)^fatal: (?:ambiguous argument|bad revision|bad object|[Nn]ot a valid \w+ name).*")
 
@@ -71,7 +72,8 @@ class CommandWork:
         ending, output = run_command(spec, self.pool, workspace, self.footprint, self.control, lease)
         result = self._judge(workspace, ending, output)
         if result.status is Status.FAILED:
-            result = not_its_fault(result, spec, output) or self._for_want_of_cann(result)
+            excused = not_its_fault(result, spec, output) or self._for_want_of_network(result, output)
+            result = excused or self._for_want_of_cann(result)
         texts = {spec.activity: output, "plog": read_plog(workspace)}
         logs = tuple((name, self.pool.store.put(text.encode())) for name, text in texts.items() if text)
         if spec.secrets:  # its files may hold them too, so none of those is kept
@@ -96,6 +98,16 @@ class CommandWork:
             return replace(reported, status=Status.FAILED, message=f"{problem}\n{excerpt(output)}".strip())
         artifacts = {path: entry for entries in made.values() for path, entry in entries.items()}
         return replace(reported, artifacts=store.put_manifest(artifacts))
+
+    def _for_want_of_network(self, failure: StepResult, output: str) -> StepResult | None:
+        """Blame the host for a build that could not download, unless a source is at fault or a container forbade it."""
+        if self.spec.image or self.spec.of_repo or ": error: " in output or not _NO_NETWORK.search(output):
+            return None
+        message = (
+            "The build could not download what it needs. Connect this host, or add the variables of its proxy or "
+            f"mirror, such as PIP_INDEX_URL, to the pool's 'pass_env'.\n{failure.message}"
+        )
+        return replace(failure, status=Status.ERROR, message=message)
 
     def _for_want_of_cann(self, failure: StepResult) -> StepResult:
         """Blame the host for a failed build that needs CANN, if it has none."""

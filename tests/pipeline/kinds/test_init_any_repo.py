@@ -6,9 +6,11 @@ import pytest
 from projects import cann_op, changed_ops, jobs, make, planned
 
 from npuci.config.load import load_config
+from npuci.kinds.cann_ops import scan_cmake
 from npuci.plan.coverage import tests_of as listed_tests
 from npuci.plan.project import Project
 from npuci.plan.roots import Roots
+from npuci.repo import scans
 from npuci.scaffold.draft import Draft
 
 KERNEL = 'extern "C" __global__ __aicore__ void {}(GM_ADDR x) {{}}\n'
@@ -309,3 +311,17 @@ def test_a_tests_name_makes_no_op_of_an_engines_own_modules(root):
 def test_a_library_that_holds_many_kernels_is_no_op_itself(root):
     files = {f"src/comm/{name}.cpp": KERNEL.format(name) for name in ("comm_entry", "gather", "scatter", "reduce")}
     assert by_op(make(root, files)).keys() == {"gather", "scatter", "reduce"}
+
+
+@pytest.mark.parametrize(("also", "status"), [("", "error"), ("scale.cpp:1:1: error: no such name", "blocked")])
+def test_a_build_that_cannot_download_is_not_the_changes_fault(root, also, status):
+    script = f"echo 'curl: (6) Could not resolve host: example.org'; echo '{also}'; exit 6\n{RUNS_TESTS}"
+    files = {"build.sh": script, "src/scale/scale.cpp": KERNEL.format("scale"), "test/scale/scale_test.cpp": "right"}
+    assert statuses(make(root, files)) == {"scale": status}
+
+
+def test_what_was_read_out_of_cmake_is_read_again_by_another_reader(monkeypatch):
+    before = scans._identity.__wrapped__(scan_cmake)
+    checksum = scans._checksum
+    monkeypatch.setattr(scans, "_checksum", lambda module: checksum(module) + (module == "npuemu.cmake"))
+    assert scans._identity.__wrapped__(scan_cmake) != before
