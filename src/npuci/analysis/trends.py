@@ -13,7 +13,7 @@ from npuci.evidence.slowdown import Sensitivity, Spread
 from npuci.history.points import SPREAD, PointLayout
 from npuci.history.queries import Queries
 from npuci.history.records import Lane, Series, TrendRow
-from npuci.results.model import RunInfo
+from npuci.results.model import JobId, RunInfo
 
 # Each lane has its own allowance, so that pull requests do not push out the nights.
 TREND_RUNS = {Lane.NIGHTLY: 90, Lane.MAIN: 90, Lane.ANY: 15}
@@ -23,6 +23,7 @@ TREND_RUNS = {Lane.NIGHTLY: 90, Lane.MAIN: 90, Lane.ANY: 15}
 class Trend:
     """An op's results on one target, oldest first. Emulated ones make a trend of their own."""
 
+    op: str
     target: str
     emulated: bool
     rows: list[TrendRow]
@@ -30,7 +31,11 @@ class Trend:
     @classmethod
     def read(cls, series: Series, history: Queries) -> Trend:
         rows = [row for lane, limit in TREND_RUNS.items() for row in history.trend(series, lane, limit)]
-        return cls(series.target, series.emulated, sorted(rows, key=lambda row: row.started))
+        return cls(*series, sorted(rows, key=lambda row: row.started))
+
+    @property
+    def job(self) -> JobId:
+        return JobId(self.op, self.target)
 
     @property
     def name(self) -> str:

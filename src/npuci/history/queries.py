@@ -67,9 +67,12 @@ class Queries:
         return [StoredRun(self.info(run_id), _ending(ending)) for run_id, ending in found]
 
     def main_between(self, after: float, before: float) -> list[RunInfo]:
-        """Main's runs that started between two moments, oldest first."""
-        query = "SELECT id FROM runs WHERE started > ? AND started < ? AND json_extract(info, '$.baseline')"
-        return [self.info(run_id) for (run_id,) in self.database.execute(f"{query} ORDER BY started", after, before)]
+        """Main's runs that started between two moments and came to their end, oldest first."""
+        query = (
+            "SELECT id FROM runs WHERE started > ? AND started < ? AND json_extract(info, '$.baseline') "
+            "AND NOT json_extract(ending, '$.interrupted') ORDER BY started"
+        )
+        return [self.info(run_id) for (run_id,) in self.database.execute(query, after, before)]
 
     def load(self, run_id: str) -> RunResult | None:
         """A run with all its results, but not its matrix. One that has not ended counts as interrupted."""

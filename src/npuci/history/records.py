@@ -54,11 +54,12 @@ class Synopsis:
     without_card: bool = False
     build_only: bool = False
     proof: Proof | None = None  # the one that decided its job on main once it was in: its own, or one that outweighs it
+    of_repo: bool = False
 
     @classmethod
     def of(cls, job: JobResult, proof: Proof | None) -> Synopsis:
-        error = worst_error(job.cases)
-        return cls(job.arch, job.assessed, error, job.stopped_by_gate, job.ran_without_card, job.build_only, proof)
+        marks = job.stopped_by_gate, job.ran_without_card, job.build_only
+        return cls(job.arch, job.assessed, worst_error(job.cases), *marks, proof, job.of_repo)
 
 
 @dataclass(frozen=True, slots=True)
