@@ -74,7 +74,7 @@ def test_a_plain_run_imports_no_heavy_library(repo):
     run = repo.npuci("ci", env={"PYTHONPROFILEIMPORTTIME": "1"}).expect(0)
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "invoke" in imported
-    assert imported & {"torch", "temporalio", "docker", "requests", "numpy", "plotly"} == set()
+    assert imported & {"torch", "temporalio", "docker", "requests", "numpy"} == set()
 
 
 def test_a_short_fault_campaign_finds_no_false_green():

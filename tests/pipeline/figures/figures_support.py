@@ -3,6 +3,7 @@
 import importlib.util
 import random
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from npuci.analysis.assessor import Assessor
@@ -84,5 +85,6 @@ def run(day, *jobs, kind="ci", pull_request="", matrix=None, **fields):
     info = RunInfo(
         f"run-{day}", kind, started, f"c{day:06}", f"Change {day}", pull_request=pull_request, baseline=not pull_request
     )
+    info = replace(info, parent=f"c{day - 1:06}")
     matrix = tuple(Cell(each.op, each.arch, each.target) for each in jobs) if matrix is None else matrix
     return RunResult(info, started + 60, jobs, matrix, **fields)

@@ -1,4 +1,5 @@
 import functools
+import random
 import shutil
 import threading
 from dataclasses import replace
@@ -6,13 +7,19 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from figures_support import PLACE, accurate, job, open_history, record, run, spans, timed
-from support import require
+from support.browser import chromium, firefox
 
+from npuci.evidence.coverage import Coverage
+from npuci.evidence.coverage_files import FileCoverage
+from npuci.evidence.generated import GeneratedCases, GeneratedFailure
 from npuci.report.dashboard import draw
+from npuci.report.dashboard.charts import Extent
 from npuci.report.dashboard.formats import percent
 from npuci.report.dashboard.names import page_name
 from npuci.results.diagnosis import Cause, Commit, Diagnosis
-from npuci.results.model import Case, Cell, Outcome, Status
+from npuci.results.links import Links
+from npuci.results.model import NO_TARGET, Case, Cell, HostPlace, Outcome, Role, Status, StepRecord
+from npuci.serialise import dump
 
 MARKUP = '</script><img src=x onerror="window.ran=1"><b>算子</b>{{7*7}}'
 ODD_OP = "融合 #1?<i>"
@@ -73,9 +80,8 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    program = require("chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -97,6 +103,16 @@ def texts(page, selector):
     return [text.strip() for text in page.locator(f"{selector} >> visible=true").all_text_contents()]
 
 
+def values_of_dots(page, chart):
+    """Reads them off the vertical axis, as a person would."""
+    ticks = page.locator(f"{chart} .left text").evaluate_all(
+        "all => all.map(e => [+e.getAttribute('y'), parseFloat(e.textContent)])"
+    )
+    (top, most), *_, (bottom, least) = sorted(ticks)
+    heights = page.locator(f"{chart} circle").evaluate_all("all => all.map(dot => dot.cy.baseVal.value)")
+    return [least + (most - least) * (bottom - y) / (bottom - top) for y in heights]
+
+
 def follow(page, selector):
     with page.expect_navigation():
         page.locator(selector).first.click()
@@ -115,7 +131,7 @@ def test_the_index_leads_with_what_changed_and_filters(page, site):
     ]
     assert texts(page, "[data-op=new] .cell") == ["not run yet"]
     assert texts(page, "#matrix [data-op=add] time")[0].endswith("days ago")
-    assert page.locator("#usage-chart .bars .point").count() >= NIGHTS
+    assert page.locator("#usage-chart .used rect").count() == 15  # the last 14 days
 
     page.fill("#search", "融合")
     assert texts(page, "#matrix tbody th") == [ODD_OP]
@@ -124,7 +140,7 @@ def test_the_index_leads_with_what_changed_and_filters(page, site):
     assert texts(page, "#matrix tbody th") == ["simulated", ODD_OP]
     page.click("[data-set-view=main]")
     assert texts(page, "#matrix tbody th") == [ODD_OP]
-    assert texts(page, "#timeline-chart .ytick") == [MARKUP, "host/a2/3", "host/build/0"]
+    assert texts(page, ".timeline .runner text") == [MARKUP, "host/a2/3", "host/build/0"]
     page.select_option("#filter", "passed")
     assert "emulated" in texts(page, "#matrix [data-op=simulated] .cell")[0]
 
@@ -140,13 +156,10 @@ def test_the_index_leads_with_what_changed_and_filters(page, site):
     # The one slow night and the change of CANN version are no steps.
     (step,) = texts(page, ".change")
     assert f"test_speed on atlas-a2, since c{STEP_NIGHT:06}" in step
-    assert [text[-10:] for text in texts(page, "[data-latency='0'] .annotation-text")] == ["at c000012", "CANN 8.5.0"]
+    assert texts(page, "[data-latency='0'] .moment text") == [step.split()[1], "CANN 8.5.0"]
     page.click("#tests [data-test='t::test_steady']")
-    drawn = page.evaluate(
-        "document.querySelector('[data-latency]').data.filter(t => t.name == 'main').flatMap(t => t.y)"
-    )
-    assert drawn == pytest.approx([50] * NIGHTS, rel=0.04)
-    assert texts(page, "[data-latency='1']") == ["This test has no timings here."]
+    assert values_of_dots(page, "[data-latency='0']") == pytest.approx([50] * NIGHTS, rel=0.04)
+    assert texts(page, "[data-latency='1'] .latest") == ["This test has no timings here."]
     page.fill("#search", "WIDE")
     assert texts(page, "#tests tbody th") == ["test_wide"]
 
@@ -250,7 +263,7 @@ def test_the_address_holds_every_choice(page, site):
     page.fill("#search", "wide")
     page.reload()
     assert (page.input_value("#test"), texts(page, "#tests tbody th")) == ("t::test_steady", ["test_wide"])
-    assert texts(page, "[data-latency='1']") == ["This test has no timings here."]
+    assert texts(page, "[data-latency='1'] .latest") == ["This test has no timings here."]
     while "index.html" not in page.url:
         page.go_back()
     assert (page.input_value("#search"), texts(page, "#matrix tbody th")) == ("a", chosen)
@@ -274,7 +287,7 @@ def test_the_pages_can_be_read_on_a_phone(page, site, tmp_path):
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto((site / "index.html").as_uri())
     assert all(box["right"] <= 390 for box in boxes(page, "#attention td"))
-    assert boxes(page, "#timeline-chart .nsewdrag")[0]["width"] > 280
+    assert boxes(page, ".timeline .plot")[0]["width"] > 280
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
     dtypes = ["float16", "bfloat16", "float32", "int8", "int32", "float8_e4m3", "float8_e5m2", "hifloat8"]
@@ -289,19 +302,15 @@ def test_the_pages_can_be_read_on_a_phone(page, site, tmp_path):
 def test_targets_share_a_unit_and_show_their_ratio(page, tmp_path):
     _, op_page = draw_runs(tmp_path, run(0, job(timed(1600)), job(timed(800), target="ascend-950")))
     page.goto(op_page)
-    first, second = page.locator("[data-latency]").evaluate_all(
-        "charts => charts.map(chart => [chart.layout.yaxis.ticksuffix, chart.layout.yaxis.range])"
-    )
-    assert first == second
-    ratio, reference = texts(page, "[data-latest='1']")[0].split(", ")[1].split(" × the time on ")
+    assert texts(page, "[data-latency='0'] .left text") == texts(page, "[data-latency='1'] .left text")
+    assert values_of_dots(page, "[data-latency='1']") == pytest.approx([800], rel=0.03)
+    ratio, reference = texts(page, "[data-latency='1'] .latest")[0].split(", ")[1].split(" × the time on ")
     assert (float(ratio), reference) == (pytest.approx(0.5, rel=0.05), "atlas-a2")
 
 
-def test_a_share_shows_which_side_of_the_limit_it_is_on(page, site):
+def test_a_share_shows_which_side_of_the_limit_it_is_on():
     shares = {0.25: "25%", 0.99: "99%", 0.996: "99.6%", 0.99999: "99.9%", 1: "100%", 1.00001: "100.1%", 1.004: "100.4%"}
-    page.goto((site / "ops/add.html").as_uri())
-    in_charts = page.evaluate("shares => shares.map(formatShare)", list(shares))
-    assert in_charts == [percent(share) for share in shares] == list(shares.values())
+    assert [percent(share) for share in shares] == list(shares.values())
 
 
 def test_results_from_a_branch_or_without_a_card_are_labelled(page, tmp_path):
@@ -345,8 +354,11 @@ def test_each_attempt_is_drawn_as_it_ended_and_its_card_time_counts(page, tmp_pa
     other = replace(test, start=test.end, end=test.end + 15, status=Status.PASSED, card="3")
     index, _ = draw_runs(tmp_path, run(0, job(spans=attempts, retried=True), job(op="mul", spans=(other,))))
     page.goto(index)
-    drawn = page.evaluate("document.getElementById('timeline-chart').data.map(trace => [trace.name, trace.x])")
-    assert dict(drawn) == {"build": [20], "did not pass": [40], "test": [30, 15]}
+    second = boxes(page, ".bar.build rect")[0]["width"] / 20
+    drawn = [
+        sorted(round(box["width"] / second) for box in boxes(page, f".bar.{css} rect")) for css in ("failed", "test")
+    ]
+    assert drawn == [[40], [15, 30]]
     assert texts(page, "#usage .figures b")[0] == "85 s"
     assert texts(page, "#usage-by-op :is(th, .amount)") == ["add", "70 s", "mul", "15 s"]
     assert texts(page, "#usage-by-card :is(th, .amount)") == ["host card 3", "55 s", "host card 5", "30 s"]
@@ -370,15 +382,196 @@ def test_a_reload_and_back_keep_the_place_among_300_ops_and_a_long_name_hides_no
     assert box.evaluate("box => box.scrollTop") == place
 
 
+def drag(page, chart, start, end):
+    page.locator(chart).first.scroll_into_view_if_needed()
+    box = boxes(page, f"{chart} .plot")[0]
+    page.mouse.move(box["x"] + start * box["width"], box["y"] + 30)
+    page.mouse.down()
+    page.mouse.move(box["x"] + end * box["width"], box["y"] + 30)
+    page.mouse.up()
+
+
+def test_a_chart_explains_its_marks_zooms_and_follows_the_theme(page, site):
+    page.goto((site / "index.html").as_uri() + "?view=latest")
+    before = boxes(page, ".bar rect")[0]
+    labels = texts(page, ".timeline .bottom text")
+    drag(page, ".timeline", 0.25, 0.75)
+    assert boxes(page, ".bar rect")[0]["width"] == pytest.approx(2 * before["width"], rel=0.02)
+    seconds = sorted(float(label.removesuffix(" s")) for label in texts(page, ".timeline .bottom text"))
+    assert (len(seconds), seconds[0], seconds[-1]) == pytest.approx((len(labels), 2.5, 7.5), rel=0.02)  # of 10 s
+    page.click(".zoom-out >> visible=true")
+    assert texts(page, ".timeline .bottom text") == labels
+
+    page.goto((site / "ops/add.html").as_uri())
+    page.locator("#margin-chart .trend-0 circle").last.hover()
+    assert texts(page, ".tip") == [f"50% test_wide on atlas-a2\nnightly c000019 {MARKUP}\n2025-07-04 15:06 UTC"]
+    drag(page, "[data-latency='0'] .chart", 0.7, 1)  # the nights since the step
+    assert 100 <= min(float(label.split()[0]) for label in texts(page, "[data-latency='0'] .left text")) < 118
+    assert values_of_dots(page, "[data-latency='0']")[-1] == pytest.approx(118, rel=0.04)
+
+    fill = "getComputedStyle(document.querySelector('#margin-chart circle')).fill"
+    light = page.evaluate(fill)
+    page.click("#theme")
+    assert page.evaluate(fill) != light
+
+
+def test_charts_show_where_scripts_are_forbidden(browser, site):
+    with browser.new_context(java_script_enabled=False) as context:
+        page = context.new_page()
+        page.goto((site / "ops/add.html").as_uri())
+        assert page.locator("#margin-chart circle >> visible=true").count() == 2 * NIGHTS
+
+
+def test_any_stretch_of_time_gets_an_axis_with_ticks_that_differ():
+    rng = random.Random(1)
+    for _ in range(300):
+        seconds, start = 10 ** rng.uniform(-4, 8.5), rng.uniform(1e9, 2e9)
+        for axis, first in ((Extent.of_duration(seconds), 0), (Extent.of_dates([start, start + seconds]), start)):
+            assert axis.low <= first and first + seconds <= axis.high + 1e-9  # noqa: PT018
+            assert len({axis.label(tick) for tick in axis.marks}) == len(axis.marks) >= 2, (start, seconds)
+
+
+def test_the_main_paths_in_firefox(site, tmp_path):
+    with firefox(tmp_path) as browser:
+
+        def find(selector):
+            return browser.find_element("css selector", selector)
+
+        browser.navigate((site / "index.html").as_uri())
+        find("#search").send_keys("ad")
+        assert find("#shown").text == "1"
+        bar, plot = find(".timeline .bar rect"), find(".timeline .plot")
+        width = bar.rect["width"]
+        browser.execute_script("arguments[0].scrollIntoView()", [plot])
+        mouse = browser.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
+        half = int(plot.rect["width"] / 2)
+        mouse.pointer_move(1 - half, 0, origin=plot).pointer_down().pointer_move(
+            0, 0, origin=plot
+        ).pointer_up().perform()
+        assert bar.rect["width"] == pytest.approx(2 * width, rel=0.02)
+
+        light = find("body").value_of_css_property("background-color")
+        find("#theme").click()
+        assert find("body").value_of_css_property("background-color") != light
+        find("#matrix [data-op=add] a").click()
+        dot = find("[data-latency='0'] circle")
+        browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", [dot])
+        browser.actions.sequence("pointer", "mouse", {"pointerType": "mouse"}).pointer_move(0, 0, origin=dot).perform()
+        assert f"30 samples, device clock\nnightly c000000 {MARKUP}" in find("[data-latency='0'] .tip").text
+        assert browser.execute_script("return document.querySelectorAll('main img').length") == 0
+
+
+def push(day, *jobs, base=None, **fields):
+    result = run(day, *jobs, **fields)
+    return replace(result, info=replace(result.info, base=f"c{day - 1 if base is None else base:06}"))
+
+
+def test_only_a_commit_that_changed_the_jobs_files_is_named_and_else_a_range(page, tmp_path):
+    wrong = Case("t", "test_tail", Outcome.FAILED, message="wrong")
+
+    def jobs(day, inputs):
+        """Day 9 slows add and breaks mul, in a way that only a night sees. Day 10 changes a document."""
+        cases = [wrong] if day > 9 else []
+        return job(timed(130 if day >= 9 else 100, seed=day), inputs=inputs), job(*cases, op="mul", inputs=inputs)
+
+    matrix = run(0, *jobs(0, "")).matrix
+    nights = [run(day, *jobs(day, f"tree {day}"), kind="nightly") for day in range(8)]
+    days = push(8, matrix=matrix), push(9, *jobs(9, "edited")), push(10, matrix=matrix)
+    night = run(10.5, *jobs(10, "tree 10"), kind="nightly")
+    night = replace(night, info=replace(night.info, commit="c000010", parent="c000009"))
+    index, op_page = draw_runs(tmp_path, *nights, *days, night)
+    page.goto(index)
+    assert [text.partition(" ·")[0] for text in texts(page, "#attention .when")] == [
+        "on main since one of the commits c000009..c000010, none of which changed its files",
+        "since c000009 Change 9",
+    ]
+    page.goto(op_page)
+    assert "since c000009 Change 9" in texts(page, ".change")[0]
+
+    blamed = Diagnosis(Cause.COMMIT, "Broken by it.", (Commit("b" * 40, "", "Unroll the tail"),))
+    failing = job(wrong, diagnosis=blamed), job(wrong, op="mul")
+    draw_runs(tmp_path / "later", run(0, job(), job(op="mul")), run(5, *failing), run(6, *failing))
+    for op, words in {"add": "bbbbbbbbbb Unroll the tail", "mul": "one of the commits c000000..c000005"}.items():
+        page.goto((tmp_path / f"later/ops/{op}.html").as_uri())
+        assert [text.partition("since ")[2].partition(" ·")[0] for text in texts(page, ".onset")] == [words] * 2
+
+
+def test_a_branchs_time_is_set_only_against_the_same_branchs(page, tmp_path):
+    on_main = run(0, job(timed(100)), job(timed(50), target="ascend-950"))
+    _, op_page = draw_runs(
+        tmp_path, on_main, run(1, job(timed(200), target="ascend-950"), pull_request="7", matrix=on_main.matrix)
+    )
+    page.goto(op_page)
+    assert [text.partition(" µs ")[2] for text in texts(page, ".latest")] == ["(main)", "(pull request 7)"]
+    page.click("[data-set-view=main]")
+    assert "(main), 0." in texts(page, ".latest")[1]
+
+
+def test_a_red_result_has_all_that_a_reviewer_needs_and_links_to_the_forge(page, tmp_path):
+    kernel, head, forge = "ops/算子 a/k.cpp", "h" * 40, "https://forge.example/team/ops"
+    source = "".join(f"line{number}({MARKUP});\n" for number in range(1, 30)).encode()
+    coverage = Coverage({kernel: FileCoverage((3,), (4, 20))}).located([kernel], {kernel: [3, 4]}, lambda _: source)
+    case = GeneratedFailure(
+        "regression", "differs", 3, "float32 [1]", "tests/t.py", f"def test_it():\n    {MARKUP}", "npuci ci"
+    )
+    evidence = {"coverage": dump(coverage).decode(), "generated": dump(GeneratedCases(9, 1, (case,))).decode()}
+    failed = [Case("t", f"test_{n}", Outcome.FAILED, message=f"ops/k.h:{n}:2: <b> in /usr/x/y.h:3") for n in range(7)]
+    for name in ("host0-test", "host1-test"):
+        (tmp_path / f"{name}.log").write_text(name)
+    red = job(
+        *failed,
+        op="ep:wide",
+        evidence=evidence,
+        rerun="npuci ci --ops ep:wide",
+        steps=(
+            StepRecord("build", Role.BUILD, Status.PASSED, reused=True),
+            StepRecord("test", Role.TEST, Status.FAILED, seconds=42),
+        ),
+        place=replace(
+            PLACE, hosts=(HostPlace("host0", "node-a", "0,1", "910B3"), HostPlace("host1", "node-b", "4,5", "910B3"))
+        ),
+        logs=tuple((name, f"{name}.log") for name in ("host0-test", "host1-test")),
+    )
+    step = replace(job(op="format", status="passed", of_repo=True), target=NO_TARGET, arch="")
+    result = run(0, red, job(op="ep:normal"), step, pull_request="7")
+    links = Links("gitlab", forge, head, "javascript:window.ran=1")
+    index, _ = draw_runs(tmp_path, replace(result, info=replace(result.info, links=links)))
+
+    def addresses(selector):
+        return page.locator(f"{selector} a >> visible=true").evaluate_all("all => all.map(a => decodeURI(a.href))")
+
+    page.goto(index)
+    assert addresses(".run") == [f"{forge}/-/merge_requests/7", f"{forge}/-/commit/{head}"]
+    assert (texts(page, "#matrix thead th"), texts(page, "[data-op=format] .label")[0]) == (
+        ["Op", "atlas-a2 arch22"],
+        "step",
+    )
+    follow(page, "#attention a:text('ep:wide')")
+    assert all(f"ops/k.h:{n}:2: <b>" in page.inner_text(".failure.failed") for n in range(7))
+    assert addresses(".failure.failed") == [f"{forge}/-/blob/{head}/ops/k.h#L0"]
+    assert texts(page, ".unreached .missed") == [f"4 +✕ line4({MARKUP});"]
+    assert addresses(".unreached .missed") == [f"{forge}/-/blob/{head}/{kernel}#L4"]
+    assert texts(page, ".steps:not(.hosts) :is(th, td)") == ["✓build", "passed", "reused", "✕test", "failed", "42 s"]
+    assert texts(page, ".hosts :is(th, td)")[3:] == ["1: node-b", "card 4,5 · 910B3", "host1-test"]
+    assert texts(page, ".command") == [red.rerun]
+    page.click(".paste + .copy")
+    assert page.evaluate("getSelection().toString()").strip() == case.text
+    follow(page, ".variants a:text('normal')")
+    assert texts(page, "header h1") == ["ep:normal"]
+
+
+def test_an_op_that_the_gate_stopped_shows_its_precision_and_tests_are_counted_as_tests(page, tmp_path):
+    twice = accurate(2.0)
+    twice = replace(twice, accuracies=tuple(replace(twice.accuracies[0], name=name) for name in "yz"))
+    page.goto(draw_runs(tmp_path, run(0, job(twice, gate=Status.FAILED)))[1])
+    assert texts(page, "#precision .heatmap td") == ["✕ 200%"]
+    assert texts(page, "#tests h2") == ["Tests 1, with 2 rows of figures"]
+
+
 class StrictHandler(SimpleHTTPRequestHandler):
     def end_headers(self):
         self.send_header("Content-Security-Policy", "default-src 'self'")
         super().end_headers()
-
-
-def is_plotlys_map_style(message):
-    """plotly.js offers a style sheet for its maps as it loads. The policy refuses it, and no chart here is a map."""
-    return "inline style" in message.text and message.location["url"].endswith("plotly.min.js")
 
 
 def test_the_pages_work_below_any_path_under_a_strict_security_policy(browser, site):
@@ -387,20 +580,20 @@ def test_the_pages_work_below_any_path_under_a_strict_security_policy(browser, s
         with browser.new_context() as context:
             context.set_default_timeout(180_000)
             page, faults = context.new_page(), []
-            page.on("console", lambda message: is_plotlys_map_style(message) or faults.append(message.text))
+            page.on("console", lambda message: faults.append(message.text))
             page.on("pageerror", lambda error: faults.append(error))
             page.goto(f"http://127.0.0.1:{server.server_port}/reports/index.html")
-            assert page.locator("#timeline-chart .bars .point").count() == 2
+            assert page.locator(".timeline .bar >> visible=true").count() == 2
             follow(page, "#matrix [data-op=add] a")
-            page.locator("[data-latency='0'] .scatterlayer .point").first.hover(force=True)
-            assert "30 samples" in page.locator(".hovertext").text_content()
+            page.locator("[data-latency='0'] circle").first.hover(force=True)
+            assert "30 samples" in texts(page, ".tip")[0]
         server.shutdown()
     assert faults == []
 
 
 def test_only_stale_pages_are_written_again(tmp_path):
     def inodes():
-        return {path.name: path.stat().st_ino for path in [*tmp_path.glob("ops/*"), tmp_path / "assets/plotly.min.js"]}
+        return {path.name: path.stat().st_ino for path in [*tmp_path.glob("ops/*"), tmp_path / "assets/charts.js"]}
 
     with open_history(tmp_path) as history:
         draw(tmp_path, history)

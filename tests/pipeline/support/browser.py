@@ -1,10 +1,23 @@
-"""A real Chromium, driven by Playwright."""
+"""Real browsers: Chromium, driven by Playwright, and Firefox, by Mozilla's Marionette."""
 
 from contextlib import contextmanager
 
 import pytest
 
-from support import require
+from support import free_port, require
+
+# Marionette turns off most of what Firefox does in the background. With no names to look up, the rest reaches no one.
+_ON_ITS_OWN = {
+    "network.dns.disabled": True,
+    "network.trr.mode": 5,
+    "network.proxy.type": 0,
+    "toolkit.telemetry.enabled": False,
+    "toolkit.telemetry.unified": False,
+    "app.update.disabledForTesting": True,
+    "app.normandy.enabled": False,
+    "gfx.webrender.software": True,
+    "dom.ipc.processPrelaunch.enabled": False,
+}
 
 
 @contextmanager
@@ -27,3 +40,20 @@ def watched_page(browser, width=1200):
         assert (faults, page.evaluate("window.ran")) == ([], None)
     finally:
         context.close()
+
+
+@contextmanager
+def firefox(folder):
+    """A headless Firefox with a new profile in `folder`. Looking for an element waits until there is one."""
+    program = require("firefox-esr")
+    from marionette_driver.marionette import Marionette
+
+    options = {"headless": True, "workspace": str(folder), "gecko_log": str(folder / "gecko.log"), "prefs": _ON_ITS_OWN}
+    client = Marionette(bin=program, app="fxdesktop", port=free_port(), startup_timeout=300, **options)
+    try:
+        client.start_session()
+        client.timeout.implicit = 180
+        client.set_window_rect(width=1280, height=900)
+        yield client
+    finally:
+        client.cleanup()

@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import json
 import math
+import re
 import time
+from textwrap import shorten
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from npuci.results.findings import FindingKind
 from npuci.results.model import RunInfo
 
+_SOURCE_LINE = re.compile(r"(?<![\w./+-])((?:\w[\w.+-]*/)+[\w.+-]+):(\d{1,7})\b")  # a path below the repo's root
 # Each state has a sign and a word, so that colour is never the only difference.
 SIGNS = {
     "passed": "✓",
@@ -61,9 +64,38 @@ def origin(info: RunInfo) -> str:
 @functools.lru_cache(maxsize=1024)
 def moment(seconds: float) -> Markup:
     """A `time` element. The page's script turns it into an age, which stays true while the page lies on disk."""
-    utc = time.gmtime(seconds)
-    iso, text = time.strftime("%Y-%m-%dT%H:%M:%SZ", utc), time.strftime("%Y-%m-%d %H:%M UTC", utc)
-    return Markup(f'<time datetime="{iso}">{text}</time>')
+    iso = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+    return Markup(f'<time datetime="{iso}">{utc(seconds)}</time>')
+
+
+def utc(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
+
+
+def head_of(info: RunInfo) -> str:
+    """Return the commit by which people know a run. A pull request's run tests a merge that only it has."""
+    return info.links.head or info.commit
+
+
+@functools.lru_cache(maxsize=1024)
+def describe_run(info: RunInfo) -> str:
+    """Describe a run in two lines, for a mark in a chart."""
+    return f"{origin(info)} {head_of(info)[:7]} {shorten(info.subject, 100, placeholder='…')}\n{utc(info.started)}"
+
+
+def line_url(info: RunInfo, path: str, number: int) -> str:
+    """Return the address of a source line on the forge, or nothing if the forge may not have it as it was tested."""
+    return "" if info.dirty or not info.commit else info.links.line(head_of(info), path, number)
+
+
+def with_source_links(text: str, info: RunInfo) -> Markup:
+    """Escape a text, and link each `folder/file:line` in it to the forge."""
+    parts = _SOURCE_LINE.split(text) if info.links.repo_url else [text]
+    html = [escape(parts[0])]
+    for path, number, rest in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        url, place = line_url(info, path, int(number)), f"{path}:{number}"
+        html += [Markup('<a href="{}">{}</a>').format(url, place) if url else escape(place), escape(rest)]
+    return Markup("").join(html)
 
 
 def duration(seconds: float) -> str:

@@ -12,7 +12,7 @@ from npuci.history.records import StoredRun
 from npuci.report.dashboard.grid import VIEWS, Grid, GridEntry
 from npuci.report.dashboard.usage import read_timelines, read_usage
 from npuci.results.findings import FindingKind
-from npuci.results.model import Status, Verdict
+from npuci.results.model import NO_TARGET, Status, Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +20,9 @@ class Row:
     """One op's line of the matrix."""
 
     op: str
-    cells: list[list[GridEntry]]  # by target
+    cells: list[list[GridEntry]]  # by target; a step that has none has one cell for all
     has_page: bool
+    is_step: bool
     css: str
     rank: int  # of its most pressing finding
 
@@ -29,7 +30,7 @@ class Row:
 def index_context(history: Queries, grid: Grid) -> dict[str, Any]:
     """The variables of index.html."""
     entries = [entry for found in grid.entries.values() for entry in found]
-    archs = {entry.target: entry.arch for entry in entries}
+    archs = {entry.target: entry.arch for entry in entries if entry.target != NO_TARGET}
     targets = sorted(archs, key=lambda target: (not archs[target], archs[target], target))
     attention = [(finding, source, entry) for entry in entries for finding, source in entry.findings]
     return {
@@ -60,10 +61,12 @@ def _verdict_after(run: StoredRun, grid: Grid) -> Verdict:
 
 def _row(op: str, entries: list[GridEntry], targets: list[str]) -> Row:
     views = {view for entry in entries for view in entry.views}
+    runs_once = any(entry.target == NO_TARGET for entry in entries)
     return Row(
         op,
-        [[entry for entry in entries if entry.target == target] for target in targets],
+        [[entry for entry in entries if entry.target == target] for target in ([NO_TARGET] if runs_once else targets)],
         any(entry.result for entry in entries),
+        runs_once or any(entry.result and entry.result.synopsis.of_repo for entry in entries),
         f"only-{views.pop()}" if len(views) == 1 else "",
         min((kind.rank for entry in entries for kind in entry.kinds), default=len(FindingKind)),
     )

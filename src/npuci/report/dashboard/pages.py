@@ -8,14 +8,13 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import jinja2
 from jinja2.bccache import Bucket
 
 from npuci import __version__
-from npuci.errors import InfrastructureError
+from npuci.analysis.blame import Blame
 from npuci.evidence.slowdown import Sensitivity
 from npuci.files import write_atomic
 from npuci.history.queries import Queries
@@ -25,6 +24,7 @@ from npuci.report.dashboard.index import index_context
 from npuci.report.dashboard.names import page_link, page_name
 from npuci.report.dashboard.op_page import op_context
 from npuci.results.measurements import format_microseconds
+from npuci.results.model import NO_TARGET
 
 HERE = Path(__file__).parent
 ASSETS = "assets"
@@ -36,7 +36,7 @@ def draw(
 ) -> None:
     """Write the index, and the pages of `ops` (None: all). A page that is missing or out of date is written too."""
     grid = read_grid(history)
-    current = design()
+    current, sensitivity = design(), sensitivity or Sensitivity()
     drawn = _read_drawn(reports, current)
     _write_assets(reports, refresh=not drawn)
     common = {"project": reports.resolve().parent.name, "design": current}
@@ -46,9 +46,12 @@ def draw(
     for op, results in showing.items():
         name = page_name(op)
         if op in asked or name not in existing or drawn.get(op) != results:
-            context = common | op_context(op, grid.entries[op], history, reports, sensitivity or Sensitivity())
-            write_atomic(reports / "ops" / name, templates().get_template("op.html").render(context, root="../"))
-    page = templates().get_template("index.html").render(common | index_context(history, grid), root="")
+            context = common | op_context(op, grid, history, reports, sensitivity)
+            write_atomic(
+                reports / "ops" / name, templates().get_template("op.html").render(context, root="../", files="../")
+            )
+    context = common | index_context(history, grid) | {"blame": Blame(history), "sensitivity": sensitivity}
+    page = templates().get_template("index.html").render(context, root="")
     write_atomic(reports / "index.html", page)
     write_atomic(reports / ASSETS / DRAWN, json.dumps({"design": current, "ops": showing}))
 
@@ -78,20 +81,16 @@ def _read_drawn(reports: Path, current: str) -> dict[str, str]:
 
 
 def _write_assets(reports: Path, *, refresh: bool) -> None:
-    for source in (*(HERE / "static").iterdir(), _plotly()):
+    for source in (HERE / "static").iterdir():
         if refresh or not (reports / ASSETS / source.name).exists():
             write_atomic(reports / ASSETS / source.name, source.read_bytes())
+    if refresh:  # an earlier release's scripts may be large
+        for script in (reports / ASSETS).glob("*.js"):
+            if not (HERE / "static" / script.name).exists():
+                script.unlink()
     # Old run folders are removed without redrawing the pages that link to their logs; this lets those pages know.
     kept = sorted(path.name for path in (reports / "runs").glob("*"))
     write_atomic(reports / ASSETS / "kept-runs.js", f"const keptRuns = {json.dumps(kept)};\n")
-
-
-def _plotly() -> Path:
-    """plotly.js, from its makers' wheel. The Python package itself is slow to import, and is not needed."""
-    spec = find_spec("plotly")
-    if spec is None or spec.origin is None:
-        raise InfrastructureError("The dashboards need the package plotly. Run `pip install plotly`.")
-    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
 
 
 class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
@@ -117,8 +116,11 @@ def templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(SIGNS=formats.SIGNS, FINDINGS=formats.FINDINGS)
-    filters = page_link, formats.origin, formats.moment, formats.duration, formats.percent, formats.script_json
+    environment.globals.update(SIGNS=formats.SIGNS, FINDINGS=formats.FINDINGS, NO_TARGET=NO_TARGET)
+    filters = (
+        *(page_link, formats.origin, formats.moment, formats.utc, formats.duration, formats.percent),
+        *(formats.head_of, formats.line_url, formats.with_source_links, formats.script_json),
+    )
     environment.filters.update({function.__name__: function for function in filters})
     environment.filters["microseconds"] = format_microseconds
     environment.filters["cached"] = lambda macro: functools.cache(lambda *arguments: macro(*arguments))

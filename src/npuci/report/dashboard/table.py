@@ -73,7 +73,8 @@ def table_context(columns: Sequence[tuple[str, dict[str, TableLine]]]) -> dict[s
             parts.append(f'<td class="first{css}">{row.get("", "–")}</td>')
             parts += [f"{start}{row.get(heading, '')}</td>" for heading in headings]
         rows.append({"test": test, "cells": Markup("".join(parts))})
-    return {"headings": headings, "rows": rows}
+    cases = {line.case.id for _, lines in columns for line in lines.values() if line.case}
+    return {"headings": headings, "rows": rows, "test_count": len(cases)}
 
 
 def _cells(test: str, line: TableLine) -> Iterator[tuple[str, str]]:

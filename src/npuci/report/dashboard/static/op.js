@@ -37,10 +37,3 @@ if (byId("tests")) {
   });
 }
 markRemovedLogs();
-// A log's last lines say what went wrong.
-for (const excerpt of all("details.excerpt")) {
-  const text = excerpt.querySelector("pre");
-  const scrollToEnd = () => text.scrollTo(0, text.scrollHeight);
-  excerpt.addEventListener("toggle", scrollToEnd);
-  scrollToEnd();
-}

@@ -1,13 +1,12 @@
-// What every page does: the theme, the view, the choices that the address holds, ages, and the search key.
+// What every page does: the theme, the view, the choices that the address holds, ages, copying and the search key.
 //
 // A control with `data-parameter="name"` keeps its value in the address as `?name=value`. A page's own script listens
 // for two events on the document: "choice", when such a control has changed, and "redraw", when everything must be
-// drawn again: at the start, and for a new theme, view or width.
+// drawn again: at the start, and for a new view.
 "use strict";
 
 const root = document.documentElement;
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
-const narrowScreen = matchMedia("(max-width: 640px)");
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
@@ -91,8 +90,8 @@ function age(date) {
   return `${Math.floor(hours / 24)} days ago`;
 }
 
-function showAges() {
-  for (const element of all("time")) {
+function showAges(within = document) {
+  for (const element of all("time", within)) {
     element.title ||= element.textContent;
     element.textContent = age(new Date(element.dateTime));
   }
@@ -126,13 +125,27 @@ function switchTheme() {
   const isDark = root.dataset.theme ? root.dataset.theme === "dark" : systemDark.matches;
   root.dataset.theme = isDark ? "light" : "dark";
   storeSetting("theme", root.dataset.theme);
-  redraw();
 }
 
 function focusSearch(event) {
   if (event.key !== "/" || !byId("search") || event.target.matches("input, textarea")) return;
   event.preventDefault();
   byId("search").focus();
+}
+
+/** Copies the text before a Copy button. The newer clipboard API is not there on a server without HTTPS. */
+function copyBeside({ target }) {
+  if (!target.matches("button.copy")) return;
+  getSelection().selectAllChildren(target.previousElementSibling);
+  if (!document.execCommand("copy")) return;
+  target.textContent = "Copied";
+  setTimeout(() => (target.textContent = "Copy"), 2000);
+}
+
+/** Scrolls the excerpt of a log to its last lines, which say what went wrong. */
+function showEnd(details) {
+  const text = details.matches(".excerpt") && details.querySelector("pre");
+  if (text) text.scrollTo(0, text.scrollHeight);
 }
 
 /** Keeps the place in each table that scrolls, as the browser does for the page itself on a reload or Back. */
@@ -151,8 +164,9 @@ document.addEventListener("DOMContentLoaded", () => {
   setUpViews();
   all("[data-parameter]").forEach(bindToAddress);
   byId("theme").addEventListener("click", switchTheme);
-  systemDark.addEventListener("change", redraw);
-  narrowScreen.addEventListener("change", redraw);
+  document.addEventListener("click", copyBeside);
+  document.addEventListener("toggle", (event) => showEnd(event.target), true);
+  all("details.excerpt").forEach(showEnd);
   document.addEventListener("keydown", focusSearch);
   showAges();
   setInterval(showAges, 60000);
