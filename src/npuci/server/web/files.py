@@ -36,7 +36,9 @@ def report_file(site: Site, request: Request) -> Response:
     if path and _ASSET.fullmatch(name):
         return FileResponse(path)
     if path and _OF_A_RUN.fullmatch(name):
-        return StreamingResponse(_so_far(path.open("rb")), media_type="text/plain", headers=_SANDBOX)
+        log = path.open("rb")
+        so_far = _first_bytes(log, os.fstat(log.fileno()).st_size)  # it may grow or be replaced meanwhile
+        return StreamingResponse(so_far, media_type="text/plain", headers=_SANDBOX)
     raise NotFoundError("There is no such file. Old logs are deleted.")
 
 
@@ -62,10 +64,9 @@ def artifact(site: Site, request: Request) -> Response:
     raise NotFoundError("There is no such artifact. Old ones are deleted.")
 
 
-def _so_far(log: BinaryIO) -> Iterator[bytes]:
-    """Yield what the log holds now, although it may grow or be replaced meanwhile."""
+def _first_bytes(log: BinaryIO, left: int) -> Iterator[bytes]:
+    """Yield that many bytes of the log, and close it."""
     with log:
-        left = os.fstat(log.fileno()).st_size
         while chunk := log.read(min(left, _CHUNK_BYTES)):
             left -= len(chunk)
             yield chunk
