@@ -179,8 +179,8 @@ def test_a_log_that_grows_while_it_is_downloaded_is_given_as_far_as_it_was(serve
 
 
 def test_a_jobs_page_names_every_failed_test_with_its_message(server):
-    failed = server.get("/runs/1/jobs/atlas-a2/mul").text.partition('id="failed"')[2].partition("</dd>")[0]
-    assert re.findall(r"(test_\w+)</code> <span[^>]*>([^<]*)", failed) == [
+    failed = server.get("/runs/1/jobs/atlas-a2/mul").text
+    assert re.findall(r"(test_\w+)</b> <span[^>]*>([^<]*)", failed) == [
         ("test_kernel", "the kernel is wrong"),
         ("test_again", "the kernel is wrong"),
     ]

@@ -26,8 +26,8 @@ def test_a_button_queues_a_pull_request_and_the_queues_page_follows_it(team):
     runs = [server.reaches("running", pr=number) for number in (first, second)]
     with chromium() as browser, watched_page(browser, width=390) as page:
         page.goto(f"{server.url}/login?next=runs/{runs[0].id}#{TOKEN}")
-        assert page.get_attribute("#pull", "href") == f"{forge.url}/acme/ops/pull/{first}"
-        assert page.get_attribute("#commit", "href") == f"{forge.url}/acme/ops/commit/{runs[0].commit}"
+        assert page.get_attribute(".pull a", "href") == f"{forge.url}/acme/ops/pull/{first}"
+        assert page.get_attribute(".commit a", "href") == f"{forge.url}/acme/ops/commit/{runs[0].commit}"
         page.click(f"button >> text=Merge {runs[0].commit[:10]} into main")
         assert server.post(f"/api/v1/runs/{runs[1].id}/merge").ok
         page.click("#entry a")

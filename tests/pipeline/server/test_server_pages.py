@@ -61,7 +61,7 @@ def test_a_run_is_followed_on_a_phone_from_the_list_to_its_log_and_dashboard(bro
         assert page.locator("#run button").count() == 0, "a stranger gets no buttons"
         assert fits_the_screen(page)
         page.click("#jobs a.title")
-        assert page.inner_text("#reasons")
+        assert page.inner_text(".reasons")
         page.wait_for_selector("[data-log=test] >> text=first")
         (tmp_path / "second").touch()
         page.wait_for_selector("[data-log=test] >> text=second")

@@ -40,6 +40,7 @@ ROUTES: tuple[tuple[str, str, Callable[..., Any]], ...] = (
     ("GET", "/runs/{run:int}", pages.run_page),
     ("GET", "/runs/{run:int}/jobs/{target}/{op:path}", pages.job_page),
     ("GET", "/queue", pages.queue_page),
+    ("GET", "/releases", pages.releases_page),
     ("GET", "/merges", merges.merges_page),
     ("GET", "/runners", pages.runners_page),
     ("POST", "/runners/quarantine", buttons.quarantine),

@@ -14,8 +14,11 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from npuci.errors import UsageError
 from npuci.forge.links import links_of
 from npuci.report.dashboard.pages import design, templates
+from npuci.results.findings import WARNINGS
+from npuci.results.links import Links
 from npuci.server.core import Server
 from npuci.server.queue.actions import ConflictError
+from npuci.server.queue.records import Run
 from npuci.server.queue.store import NotFoundError
 from npuci.server.web import addresses
 
@@ -28,6 +31,7 @@ class Renderer:
 
     def __init__(self, server: Server, *, can_sign_in: bool) -> None:
         self._repos = server.repos
+        self._verdicts = server.verdicts
         shared = templates()
         assert shared.loader
         loader = jinja2.ChoiceLoader([jinja2.FileSystemLoader(HERE / "templates"), shared.loader])
@@ -37,8 +41,19 @@ class Renderer:
         self._common = {
             "design": f"{design()}{zlib.crc32(own_assets):08x}",
             "can_sign_in": can_sign_in,
-            **{link.__name__: link for link in (*links, links_of)},
+            "WARNINGS": WARNINGS,
+            "links_of": self._links_of,
+            "is_outdated": self._is_outdated,
+            **{link.__name__: link for link in links},
         }
+
+    def _links_of(self, repo: str) -> Links:
+        return links_of(self._repos[repo].context) if repo in self._repos else Links()
+
+    def _is_outdated(self, run: Run) -> bool:
+        """Tell whether the run is a pull request's last word, and its base has since changed what it reaches."""
+        offer = self._verdicts[run.repo].offers.get(run.pr) if run.pr and run.repo in self._verdicts else None
+        return bool(offer and offer.outdated_after >= run.id and offer.is_of(run) and run.has_checks and run.verdict)
 
     def text(self, request: Request, template: str, **values: object) -> str:
         """Fill a template."""

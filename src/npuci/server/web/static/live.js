@@ -1,5 +1,5 @@
 // Keeps the server's pages current. When the server says that something changed, the page is fetched again and each
-// element with `data-live` is replaced. A job's logs come as a stream of their own.
+// element with `data-live` is brought up to date. A job's logs come as a stream of their own.
 "use strict";
 
 const MOST_LOG_PIECES = 5000; // in one log; older ones are dropped, so that a long step cannot fill the tab's memory
@@ -40,7 +40,7 @@ async function refresh() {
   while (isStale) {
     isStale = false;
     const began = performance.now();
-    showTrouble(await replaceLiveParts().catch(() => UNREACHABLE)); // the stream says "changed" once the server is back
+    showTrouble(await updateLiveParts().catch(() => UNREACHABLE)); // the stream says "changed" once the server is back
     await pause(Math.max(500, 10 * (performance.now() - began))); // a busy server is asked less often
   }
   isRefreshing = false;
@@ -53,21 +53,54 @@ function showTrouble(text) {
 }
 
 /** Gives what is wrong, or "". */
-async function replaceLiveParts() {
+async function updateLiveParts() {
   const reply = await fetch(location.href, { signal: AbortSignal.timeout(60_000) });
   if (reply.status === 401 || reply.status === 403) return SIGNED_OUT;
   if (!reply.ok) return reply.status === 404 ? "The server no longer has this page." : UNREACHABLE;
   const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
-  const selection = getSelection();
+  const focused = document.activeElement;
+  showAges(fresh);
   for (const part of all("[data-live]")) {
-    const replacement = fresh.getElementById(part.id);
-    const isInUse = part.matches(":active") || (!selection.isCollapsed && selection.containsNode(part, true));
-    if (isInUse) isStale = true;
-    else if (replacement) part.replaceChildren(...replacement.childNodes);
+    const wanted = fresh.getElementById(part.id);
+    if (wanted) update(part, wanted);
   }
-  showAges();
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // its row has moved
   showClocks();
   return byId("sign-out") && !fresh.getElementById("sign-out") ? SIGNED_OUT : "";
+}
+
+/** What makes a node the same one from one fetch to the next. A form that would do something else is another. */
+function identity(node) {
+  if (!(node instanceof Element)) return node.nodeName;
+  const { key, run, job, pr, card, runner } = node.dataset;
+  const purpose = node.matches("form") ? node.outerHTML : node.matches("details") && node.querySelector("summary").textContent;
+  return [node.nodeName, node.id, node.classList[0], key, run, job, pr, card, runner, purpose].join();
+}
+
+/** Makes a node like `wanted` and keeps all that it can, so the reader's scrolling, selection and open parts stay. */
+function update(node, wanted) {
+  if (!(node instanceof Element)) {
+    if (node.data !== wanted.data) node.data = wanted.data;
+    return;
+  }
+  for (const name of new Set([...node.getAttributeNames(), ...wanted.getAttributeNames()])) {
+    const value = wanted.getAttribute(name);
+    if (name === "open" || value === node.getAttribute(name)) continue;
+    if (value === null) node.removeAttribute(name);
+    else node.setAttribute(name, value);
+    if (name === "data-since") node.began = null;
+  }
+  const spare = Map.groupBy(node.childNodes, identity);
+  const pairs = [...wanted.childNodes].map((child) => [spare.get(identity(child))?.shift(), child]);
+  for (const left of [...spare.values()].flat()) left.remove();
+  // Blank text goes wherever it is needed, so that no element is moved for its sake.
+  let next = node.firstChild;
+  for (const [kept, child] of pairs) {
+    while (kept instanceof Element && next instanceof Text) next = next.nextSibling;
+    if (kept && kept === next) next = next.nextSibling;
+    else node.insertBefore(kept ?? child, next);
+    if (kept) update(kept, child);
+  }
 }
 
 function showClocks() {
