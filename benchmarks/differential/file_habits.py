@@ -226,6 +226,44 @@ def files_that_git_overlooks(world: World) -> Iterator[Edit]:
     yield Edit("a file that git is told not to look at", op, edit_unseen)
 
 
+def document_that_the_build_reads(world: World) -> Iterator[Edit]:
+    path, place = world.chance.choice([("docs/tables/sizes.csv", "docs/tables/*.csv"), ("LIMITS.md", "LIMITS.md")])
+    world.repo.append("build.sh", f'cat {place} >> "out/libop_$1.so" || true')
+    if world.chance.random() < 0.5:
+        world.write({path: "sound\n"})
+    yield rewrite(world, "an ignored file that the build can do without", world.some_op(), path)
+
+
+def files_that_git_lists(world: World) -> Iterator[Edit]:
+    op, world.asks_git = world.some_op(), True
+    body = """
+        import subprocess
+        for path in subprocess.run(["git", "ls-files", "-z"], capture_output=True, text=True).stdout.split("\\0"):
+            assert not path.endswith("lock") or "WRONG" not in open(path).read()
+    """
+    world.add_test(op, "locks", body)
+    folder = world.chance.choice(["docs", "tests", *(f"applications/llm/{name}" for name in OPS)])
+    yield rewrite(world, "a file that a test has git list", op, f"{folder}/versions.lock")
+
+
+def name_in_compiled_code(world: World) -> Iterator[Edit]:
+    """One op's test names a file outright, and a program of the other's puts its name together."""
+    op, other = world.chance.sample(OPS, 2)
+    program = f"""
+        int sprintf(char*, const char*, ...), open(const char*, int, ...), read(int, char*, long);
+        int main() {{
+            char name[99], first = 0;
+            sprintf(name, "blocks/%s.bin", "{op}");
+            read(open(name, 0), &first, 1);
+            return first == 'W';
+        }}
+    """
+    world.write({f"tests/{op}/blocks.c": program, f"blocks/{op}.bin": "sound\n"})
+    world.add_test(other, "block", f"open('blocks/{op}.bin')")
+    world.add_test(op, "program", f"import os\nassert not os.system('gcc tests/{op}/blocks.c -o out/run && out/run')")
+    yield rewrite(world, "a file whose name compiled code puts together", op, f"blocks/{op}.bin")
+
+
 def submodule(world: World) -> Iterator[Edit]:
     op = world.some_op()
     library = Repo(world.folder / "library")
@@ -270,5 +308,8 @@ FILE_HABITS = [
     settings_that_the_build_computes,
     list_of_cases,
     files_that_git_overlooks,
+    document_that_the_build_reads,
+    files_that_git_lists,
+    name_in_compiled_code,
     submodule,
 ]

@@ -57,6 +57,7 @@ class World:
 
     ops: tuple[str, ...]
     comment = "// edited"
+    asks_git = False  # whether the copy in which the commands are typed must be a repository
 
     def __init__(self, folder: Path, chance: random.Random, python: Path, *, uses_pytest: bool) -> None:
         self.folder = folder
@@ -179,6 +180,10 @@ class World:
         copy, pipeline = self.folder / "by-hand", self.repo.pipeline
         shutil.rmtree(copy, ignore_errors=True)
         shutil.copytree(self.repo.root, copy / "work", symlinks=True, ignore=shutil.ignore_patterns(".git", "reports"))
+        if self.asks_git:
+            subprocess.run(
+                "git init -q && git add -A", shell=True, cwd=copy / "work", env=self.env, capture_output=True
+            )
         excused = " and ".join(f"not {entry['test']}" for entry in pipeline.get("known_failures", ()))
         env = self.env | pipeline["pools"]["cpu"]["env"] | {"PYTEST_ADDOPTS": f"-k '{excused}'"}
         jobs = [("", "", "", [step["run"] for step in pipeline.get("steps", {}).values()])]

@@ -15,7 +15,7 @@ from npuci.evidence.junit import read_junit
 from npuci.evidence.sorts import Remains, read_all
 from npuci.execute.artifacts import collect, laid_together
 from npuci.execute.cache.footprint import Footprint
-from npuci.execute.cache.store import key_of
+from npuci.execute.cache.store import Manifest, Store, key_of
 from npuci.execute.environments.base import CommandRequest, Lease, read_plog
 from npuci.execute.environments.emulator import gap_in
 from npuci.execute.environments.process import Ending
@@ -57,13 +57,10 @@ class CommandWork:
         name = key_of(spec.op, spec.soc, spec.image, spec.device, spec.env)[:10]
         with named_workspace(self.session, store, name) as workspace:
             try:
-                files = inputs | laid_together(spec.artifacts, store)
+                built = laid_together(spec.artifacts, store)
             except UsageError as error:
                 raise NotPreparedError(StepResult(status=Status.FAILED, message=str(error))) from None
-            # No step may hand git settings to the next one, since this host's git would obey them.
-            workspace.lay({path: entry for path, entry in files.items() if path.partition("/")[0] != ".git"}, store)
-            if spec.of_repo:
-                _make_repository(workspace.work, inputs)
+            lay_files(workspace, inputs, built, store, with_git=spec.with_git)
             lend_caches(spec, self.pool.pool, store, workspace)
             yield partial(self._run, workspace)
 
@@ -145,6 +142,15 @@ def not_its_fault(failure: StepResult, spec: StepSpec, output: str) -> StepResul
     if spec.device == "emulator" and (gap := gap_in(output)):
         return replace(failure, status=Status.UNTESTED, message=gap, unsupported=True, cases=())
     return None
+
+
+def lay_files(workspace: Workspace, tracked: Manifest, others: Manifest, store: Store, *, with_git: bool) -> None:
+    """Write the repo's files, and the others over them."""
+    # No step may hand git settings to the next one, since this host's git would obey them.
+    files = {path: entry for path, entry in {**tracked, **others}.items() if path.partition("/")[0] != ".git"}
+    workspace.lay(files, store)
+    if with_git:
+        _make_repository(workspace.work, tracked)
 
 
 def _make_repository(folder: Path, paths: Iterable[str]) -> None:

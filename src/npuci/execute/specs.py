@@ -48,6 +48,7 @@ class StepSpec:
     hosts: int = 1  # each runs the command, with that many cards
     avoid: tuple[str, ...] = ()  # `Place.runner`s to pass over, if the pool has another
     artifacts: tuple[str, ...] = ()  # digests of the manifests of earlier steps' artifacts, which are laid over `files`
+    with_git: bool = False  # whether its files are committed in a repository of its own
     caching: Caching | None = None
     secrets: tuple[str, ...] = ()  # only their names; the values never leave the host that makes the run
 
@@ -71,7 +72,7 @@ class CommandSpec(StepSpec):
     """A step that is judged by its exit status and by what it makes."""
 
     outputs: tuple[str, ...]  # patterns of its artifacts
-    of_repo: bool = False  # one of the repo's own steps, which gets a git repository and may write `{junit}`
+    of_repo: bool = False  # one of the repo's own steps, which may write `{junit}`
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from npuci.plan.other_tests import advice
 from npuci.plan.project import Project
 from npuci.plan.roots import Roots
 from npuci.repo.comments import c_code, text_of
-from npuci.repo.patterns import all_above, folders_above
+from npuci.repo.patterns import all_above, folders_above, matcher
 from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES
 
 _NAMES_SHOWN = 10
@@ -56,7 +56,23 @@ def uncovered(diff: TreeDiff, reaching_jobs: Container[str]) -> list[str]:
             problems[path] = f"only tests that no op owns use it, such as {test}, so they never run. {_OWN_THE_TESTS}"
         for path in loose.intersection(strays):
             problems[path] = f"no op owns its tests, so they never run. {_OWN_THE_TESTS}"
-    return [f"{path} {diff.verb(path)}, but {problem}" for path, problem in sorted(problems.items()) if problem]
+    lines = [f"{path} {diff.verb(path)}, but {problem}" for path, problem in sorted(problems.items()) if problem]
+    return lines + [
+        f"{test} ran as a test of '{op}', and with this change no op owns it, so it never runs. Remove it with what it "
+        "tests, or add it to an op's 'tests' or a builder's 'unpaired_tests'."
+        for test, op in _orphans(diff, has_deleted=len(present) < len(diff.paths))
+    ]
+
+
+def _orphans(diff: TreeDiff, *, has_deleted: bool) -> Iterator[tuple[str, str]]:
+    """Yield each test that the change leaves as it was and takes from its op, with that op.
+
+    Finding the base's ops takes time, and without a deletion only code can have parted the two.
+    """
+    by_use = matcher(tuple(pattern for builder in diff.after.builders for pattern in builder.tests_by_use)).match
+    for test in diff.after.sharing.stray_tests:
+        if test not in diff.paths and (has_deleted or by_use(test)) and (op := diff.before.owner(test)):
+            yield test, op
 
 
 def tests_of(roots: Roots, job: Job) -> list[str]:

@@ -88,7 +88,9 @@ class Inputs:
             roots |= self.roots.of_build(job) - self.roots.above_ops - self.roots.build_scripts
         files = self._files(job, roots, builder.test, without_build=True)
         command = fill("\n".join(builder.test.commands), job_values(job))
-        return (files | self.sharing.lookups.seen_among(self._for_own_build(job), files, command)) - host_only
+        built = self._for_own_build(job)
+        opened = (found for source, found in self.sharing.compiled.by_source.items() if source in built)
+        return files.union(self.sharing.lookups.seen_among(built, files, command), *opened) - host_only
 
     def for_host_test(self, job: Job) -> set[str]:
         """Returns the inputs of the job's host test: its own, the test's, and the op's share of the build's."""
@@ -100,6 +102,10 @@ class Inputs:
     def for_job(self, job: Job) -> set[str]:
         """Returns the inputs of all the job's steps."""
         return self.for_build(job) | self.for_host_test(job) | self.for_test(job)
+
+    def asks_git(self, files: frozenset[str], step: StepSettings) -> bool:
+        """Tells whether a step with these inputs asks git about its files, and so needs a repository."""
+        return self.sharing.lookups.asks_git(files, "\n".join(step.commands), self.sharing.documents.build_scripts)
 
     def variables_read_by(self, files: Iterable[str]) -> set[str]:
         """Returns the names of the environment variables that these files' Python code asks for."""

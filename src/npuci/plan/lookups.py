@@ -10,12 +10,13 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Set as AbstractSet
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from npuci.plan.model import CONFIGURATION
-from npuci.plan.paths_in_code import HERE, OWN_OP, SOMEWHERE, scan_python_paths, scan_shell_paths
-from npuci.repo.patterns import fixed_part, is_literal, translate
+from npuci.plan.paths_in_code import GIT, HERE, OWN_OP, SOMEWHERE, scan_python_paths, scan_shell_paths
+from npuci.repo.patterns import fixed_part, is_literal, may_fit, translate
 from npuci.repo.references import HEADER_SUFFIXES
 from npuci.repo.searches import Haystack
 
@@ -41,7 +42,7 @@ class Lookups:
         A pattern that names no folder, such as `*.h` in one that is not known, leads to no other op's files.
         """
         found: dict[str, set[str]] = defaultdict(set)
-        for script, patterns in self._patterns(self._scripts_of_tests()).items():
+        for script, patterns in self._patterns(self._scripts_of_tests).items():
             for pattern in patterns:
                 if OWN_OP in pattern:
                     fitting = self._fitting(pattern.replace(OWN_OP, "*")) if _names_a_place(pattern) else ()
@@ -68,6 +69,12 @@ class Lookups:
         among = {pattern: files if re.search(r"\w", pattern) else sources for pattern in patterns}
         return {file for pattern in patterns for file in _those_fitting(pattern, among[pattern])}
 
+    def asks_git(self, files: AbstractSet[str], command: str, build_scripts: AbstractSet[str]) -> bool:
+        """Tells whether the command asks git about the files, or one of its tests' or build's scripts does."""
+        scripts = (self._scripts_of_tests & files) | (build_scripts & files)
+        return any(GIT in found for found in (scan_shell_paths(command.encode()), *self._patterns(scripts).values()))
+
+    @cached_property
     def _scripts_of_tests(self) -> set[str]:
         """Lists the ops' tests and conftests, and the shared scripts that those use. Packages are the ops' affair."""
         project = self._project
@@ -123,12 +130,11 @@ def _names_a_place(pattern: str) -> bool:
 
 
 def _those_fitting(pattern: str, paths: Collection[str]) -> Iterable[str]:
-    """Most patterns fit nothing, which their fixed pieces tell sooner than an expression is compiled."""
-    for piece in filter(None, re.split(rf"\*\*/|[*?]|{SOMEWHERE}|{OWN_OP}", pattern)):
-        paths = [path for path in paths if piece in path]
-    return filter(_expression(pattern).fullmatch, paths) if paths else ()
+    plain = pattern.replace(SOMEWHERE, "**/", 1).replace(OWN_OP, "*")
+    candidates = may_fit(plain, paths)  # mostly none
+    return filter(_expression(plain).fullmatch, candidates) if candidates else ()
 
 
 @cache
 def _expression(pattern: str) -> re.Pattern[str]:
-    return re.compile(translate(pattern.replace(SOMEWHERE, "**/", 1).replace(OWN_OP, "*")), re.DOTALL)
+    return re.compile(translate(pattern), re.DOTALL)

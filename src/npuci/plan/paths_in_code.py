@@ -17,9 +17,13 @@ from itertools import islice, product
 from npuci.repo.searches import scan_script_searches
 
 HERE, SOMEWHERE, OWN_OP = "@", "~/", "NPUCI_OP"
+GIT = ".git/index"  # the pattern of a script that asks git about the files
 _UNKNOWN = "\0"
 _MOST_VALUES = 8  # of one expression
-_READS_FILES = re.compile(rb"glob\b|listdir|scandir|iterdir|copytree|__file__|(?:walk|exists|is_?file|is_?dir|open)\(")
+_READS_FILES = re.compile(
+    rb"glob\b|listdir|scandir|iterdir|copytree|__file__|(?:walk|exists|is_?file|is_?dir|open|read_text|read_bytes)\("
+)
+_LISTS_BY_GIT = re.compile(rb"""ls-(?:files|tree)\b|git["', ]+(?:grep|archive)\b""")
 _PLAIN = re.compile(r"[\w./+*?@\0 -]+")
 _UNKNOWN_START = re.compile(r"^\0+(?:/\.\.?(?=/))*/?")
 _MAY_BE_PATH = re.compile(r"(?=.*\w).*[./]")
@@ -34,8 +38,15 @@ _LOOKS_AT = ("isdir", "is_dir", "exists")
 
 def scan_python_paths(source: bytes) -> list[str]:
     """Gives the patterns of the files that a Python script may look at."""
-    if not _READS_FILES.search(source):
-        return []
+    return [*_through_git(source), *(_put_together(source) if _READS_FILES.search(source) else ())]
+
+
+def _through_git(source: bytes) -> list[str]:
+    """Gives every file if the script has git list or search them, and GIT if it needs a repository."""
+    return [GIT, "**"] if _LISTS_BY_GIT.search(source) else [GIT] if b"--show-toplevel" in source else []
+
+
+def _put_together(source: bytes) -> list[str]:
     try:
         with warnings.catch_warnings(action="ignore"):
             return _patterns(_Paths(ast.parse(source)).looked_at())
@@ -46,7 +57,8 @@ def scan_python_paths(source: bytes) -> list[str]:
 def scan_shell_paths(source: bytes) -> list[str]:
     """Gives the patterns of the files that a shell script may look at: its words with a folder or a wildcard."""
     words = scan_script_searches(re.sub(rb"\$\{?NPUCI_OP\b\}?", OWN_OP.encode(), source))
-    return [*(f"{word}{below}" for word in words if "/" in word for below in ("", "/**")), *_anywhere(words)]
+    places = (f"{word}{below}" for word in words if "/" in word for below in ("", "/**"))
+    return [*_through_git(source), *places, *_anywhere(words)]
 
 
 def _anywhere(words: Iterable[str]) -> Iterator[str]:

@@ -126,8 +126,14 @@ def _select(diff: TreeDiff) -> Plan:
     def sharing_of(path: str) -> Sharing:
         return (before if path in deleted else after).sharing
 
+    def is_edit(path: str) -> bool:
+        return path in before.tree and path in after.tree
+
+    def unnamed_users(path: str) -> Iterator[str]:
+        return sharing_of(path).unnamed_users(path, is_edit=is_edit(path))
+
     def reach_of(paths: Collection[str], short_of: Container[str] = ()) -> Reach:
-        return Reach(paths, before.graph, after.graph, lambda path: sharing_of(path).unnamed_users(path), short_of)
+        return Reach(paths, before.graph, after.graph, unnamed_users, short_of)
 
     reach = reach_of(diff.paths)
     roots = _reached_roots(diff, frozenset(reach.files), deleted)
@@ -137,7 +143,7 @@ def _select(diff: TreeDiff) -> Plan:
     for path in sorted(diff.paths):
         if CONFIGURATION.match(path):
             for_all[path] = f"{path} {diff.verb(path)}, which configures every job"
-        elif sharing_of(path).is_everyones(path):
+        elif sharing_of(path).is_everyones(path, is_edit=is_edit(path)):
             for_all[path] = f"{path} {diff.verb(path)}, and no rule says which jobs it affects"
     jobs = [
         replace(job, reasons=_reasons(diff, reach, roots.get(job.id, ()), for_all))

@@ -12,11 +12,13 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from npuci.placeholders import names_in
+from npuci.plan.compiled_reads import CompiledReads
+from npuci.plan.documents import Documents
 from npuci.plan.lookups import Lookups
 from npuci.plan.model import CONFIGURATION
 from npuci.plan.other_tests import helpers_among
 from npuci.repo.patterns import folders_above, join, matcher
-from npuci.repo.references import HEADER_SUFFIXES, is_test_file
+from npuci.repo.references import HEADER_SUFFIXES, is_test_file, scanner_for
 from npuci.repo.searches import Haystack, scan_script_searches
 
 if TYPE_CHECKING:
@@ -35,6 +37,8 @@ class Sharing:
         self._tree = project.tree
         self._graph = project.graph
         self.lookups = Lookups(project, self._is_of_build)
+        self.documents = Documents(project)
+        self.compiled = CompiledReads(project, self.documents)
         self._leads_to = cache(lambda path: (*self._uses(path), *self._looked_at(path)))  # most jobs share most files
 
     def is_loose(self, path: str) -> bool:
@@ -66,7 +70,7 @@ class Sharing:
 
         CMake files above any op are among them, since the root's file may add every category.
         """
-        return self._with_uses(self._roots.above_ops, self._unowned_uses)
+        return self._with_uses(self._roots.above_ops | self.documents.of_every_build, self._unowned_uses)
 
     @cached_property
     def every_tests(self) -> frozenset[str]:
@@ -84,15 +88,18 @@ class Sharing:
         unread = {path for path in self.untraced if path.endswith(HEADER_SUFFIXES) or is_test_file(path)}
         return frozenset(self._graph.closure(roots - unread, uses) | unread)
 
-    def is_everyones(self, path: str) -> bool:
-        """Tells whether every step gets the file. For an op's own file or a document, the answer costs little."""
-        if self._project.owner(path) or (self._project.ignored(path) and not self._may_be_used(path)):
+    def is_everyones(self, path: str, *, is_edit: bool) -> bool:
+        """Tells whether a change of the file reaches every step. For an op's file or a document, that costs little."""
+        if self._project.ignored(path) and path in self.documents.of_every_build:
+            return True
+        if self._project.owner(path) or (self._project.ignored(path) and not self._may_be_used(path, is_edit)):
             return False
         return path in self.everyones
 
-    def _may_be_used(self, path: str) -> bool:
-        """Tells whether an ignored file is CMake's, or any file includes or imports one of its name."""
-        return path.endswith("CMakeLists.txt") or self._graph.is_included_or_imported(path)
+    def _may_be_used(self, path: str, is_edit: bool) -> bool:
+        """Tells whether an ignored file is CMake's, or any file includes, imports or opens one of its name."""
+        is_opened = bool(self.compiled.sources_for(path, is_edit=is_edit))
+        return is_opened or path.endswith("CMakeLists.txt") or self._graph.is_included_or_imported(path)
 
     def closure(self, roots: Iterable[str]) -> set[str]:
         """Returns the roots and all that they use or may find, however indirectly."""
@@ -104,7 +111,8 @@ class Sharing:
         return self._graph.closure(roots, lambda path: (*uses(path), *self._looked_at(path)))
 
     def _looked_at(self, path: str) -> Iterable[str]:
-        return self.lookups.by_script.get(path, ())
+        documents = () if path in self._unowned else self.documents.of_script(path)
+        return *self.lookups.by_script.get(path, ()), *self.compiled.by_source.get(path, ()), *documents
 
     def _short_of_the_build(self, uses: Uses, path: str) -> Iterable[str]:
         """Python that names a build script in a message, or lists a folder to find a library, does not run it."""
@@ -115,9 +123,12 @@ class Sharing:
     def _is_of_build(self, path: str) -> bool:
         return path in self._roots.build_scripts or bool(_BUILD_FILES.match(path))
 
-    def unnamed_users(self, path: str) -> Iterator[str]:
+    def unnamed_users(self, path: str, *, is_edit: bool) -> Iterator[str]:
         """Returns the files that have this one among their inputs without naming it."""
         yield from self.lookups.by_file.get(path, ())
+        if not scanner_for(path):
+            yield from self.compiled.sources_for(path, is_edit=is_edit)
+            yield from self.documents.readers_of(path) if self._project.ignored(path) else ()
         if not self.is_loose(path):
             return
         if path in self._tree.submodules:
@@ -135,7 +146,8 @@ class Sharing:
         return *self._named_uses(path), *self._findable.matching(searches), *self._idle_headers.get(path, ())
 
     def _unowned_uses(self, path: str) -> Iterable[str]:
-        return (used for used in self._uses(path) if not self._project.owner(used))
+        opened = self.compiled.by_source.get(path, ())
+        return (used for used in (*self._uses(path), *opened) if not self._project.owner(used))
 
     def _named_uses(self, path: str) -> Iterable[str]:
         """Lists what the file names. A submodule is used whole, so a file leads to it and it leads to its files."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 
 _TOKENS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -21,6 +21,13 @@ def matcher(patterns: tuple[str, ...]) -> re.Pattern[str]:
     """Compile an expression that matches a path that one of the patterns names or that lies below such a path."""
     choices = "|".join(translate("**" if pattern == "." else pattern) for pattern in patterns) or "(?!)"
     return re.compile(rf"(?:{choices})(?:/|\Z)", re.DOTALL)
+
+
+def may_fit(pattern: str, paths: Collection[str]) -> Collection[str]:
+    """Keep the paths that have each fixed piece of the pattern, which takes less time than to compile it."""
+    for piece in filter(None, _WILDCARD.split(pattern)[::2]):
+        paths = [path for path in paths if piece in path]
+    return paths
 
 
 def is_literal(pattern: str) -> bool:

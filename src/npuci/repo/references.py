@@ -19,6 +19,7 @@ IMPORTED = "i"  # a Python module's file
 BESIDE = "b"  # a relative import
 MENTIONED = "m"  # a word in a script, which may be a path
 NAMED = "n"  # a string in Python, which may be the end of a path
+OPENS_FILES = MENTIONED + "/"  # stands for no file: C or C++ that opens some as it runs
 
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
 C_SUFFIXES = (*HEADER_SUFFIXES, ".asc", ".c", ".cc", ".cce", ".cpp", ".cu", ".cxx", ".aicpu")
@@ -27,6 +28,7 @@ _TEST_FILE = re.compile(r"(?:test_.*|.*_test)\.(?:py|cpp|cc)")
 
 _GAP = rb"(?:[ \t]|\\\r?\n|/\*[^\n]{0,200}?\*/)*"
 _INCLUDE = re.compile(rb"#" + _GAP + rb"(?:include(?:_next)?|define[ \t]+\w+)" + _GAP + rb'(["<])([^">\n]{1,255})[">]')
+_OPENING = (b"open(", b"fstream", b"opendir", b"directory_iterator")
 _PROBE = re.compile(rb'__has_include\s*\(\s*(["<])([^">\n]{1,255})[">]')
 
 _IMPORT = re.compile(
@@ -70,7 +72,7 @@ def scan_c(source: bytes) -> list[str]:
         if before.lstrip().startswith(b"//") or (b"include" not in match[0] and not name.endswith(C_SUFFIXES)):
             continue
         found.append((QUOTED if match[1] == b'"' else ANGLED) + name)
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*found, OPENS_FILES] if any(word in source for word in _OPENING) else found))
 
 
 def scan_python(source: bytes) -> list[str]:

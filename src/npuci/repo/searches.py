@@ -16,7 +16,9 @@ from npuci.repo.tree import Tree
 ANYTHING = "*"
 
 _DATA_SUFFIXES = (".cfg", ".csv", ".ini", ".json", ".toml", ".txt", ".yaml", ".yml")
-_LISTS_A_FOLDER = re.compile(r"glob\b|\b(?:listdir|scandir|iterdir|walk|copytree|iter_modules|walk_packages)\b")
+_LISTS_A_FOLDER = re.compile(
+    r"glob\b|\b(?:listdir|scandir|iterdir|walk|copytree|iter_modules|walk_packages|ls-files)\b"
+)
 _COMPUTED_IMPORT = re.compile(r"""(?:import_module|importorskip|__import__|run_module)\((?!\s*["'][\w.]+["']\s*[,)])""")
 _STRING = re.compile(r"""["']([^"'\s]{1,255})(?=["'])""")
 _FIELD = re.compile(r"\{[^{}]*\}|%\w|\?")

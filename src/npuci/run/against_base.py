@@ -16,6 +16,7 @@ from npuci.execute.specs import AnySpec, StepResult, TestSpec
 from npuci.execute.testing.verdict import is_excused, listing
 from npuci.plan.model import Job
 from npuci.repo.patterns import is_within
+from npuci.repo.references import scan_script
 from npuci.results.model import INTERRUPTED, Case, Outcome, Role, Status
 from npuci.run.graph.step import Need, Rule, Step, StepId, Use, known
 from npuci.run.reading.reader import Reader
@@ -66,6 +67,7 @@ class Suspicion:
     now: Sequence[Case]
     suspects: Sequence[Case]  # they may have run on the base, and did not here
     changed: Sequence[str]
+    steering: Sequence[str]  # the changed files that may decide which tests run, where there is no history
     has_history: bool
 
     @classmethod
@@ -81,27 +83,29 @@ class Suspicion:
         if not tests or any(results[step.id].status is not Status.PASSED for step in tests):
             return None
         now = [case for step in tests for case in results[step.id].cases]
-        of_pytest = [case for case in now if case.name.startswith("test")]
-        suspects = not_run(on_main, now) if on_main else [case for case in of_pytest if case.outcome is Outcome.SKIPPED]
-        if not suspects and (on_main or not of_pytest):
+        suspects = not_run(on_main, now) if on_main else [case for case in now if case.outcome is Outcome.SKIPPED]
+        steering = [] if on_main else _steering(steps, changed)
+        if not (suspects or steering) and (on_main or not any(map(_may_be_pytests, now))):
             return None
         own = (step.work for step in steps if step.role is Role.BUILD or isinstance(step.work, TestSpec))
-        return cls(tests, [spec.files for spec in own if not callable(spec)], now, suspects, changed, bool(on_main))
+        manifests = [spec.files for spec in own if not callable(spec)]
+        return cls(tests, manifests, now, suspects, changed, steering, bool(on_main))
 
     def check(self, job: Job, reader: Reader) -> BaseCheck | None:
         """Returns the steps that settle it, unless the change's edits explain it all. This blocks."""
         placement = self.tests[0].placement
         assert placement
         head = _files_of(self.manifests, reader.store)
-        is_steered = not self.has_history and any(steers_pytest(path) and path in head for path in self.changed)
+        is_steered = any(path in head for path in self.steering)
         computed = [] if self.has_history else self._with_computed_parameters(job, head, reader.store)
         if not (self.suspects or is_steered or computed) or not (base := reader.stage_base(job, placement)):
             return None
         earlier = [spec.files for spec in (base.build, base.host_test, base.test) if spec]
         edits = _edits(job, _files_of(earlier, reader.store), head, self.changed, reader.store)
         # Where only some tests are in question, the base runs only those.
-        functions = sorted(set(map(function_of, (*self.suspects, *computed))))
-        keyword = "" if self.has_history or is_steered else " or ".join(functions)
+        in_question = (*self.suspects, *computed)
+        is_narrow = not (self.has_history or is_steered) and all(map(_may_be_pytests, in_question))
+        keyword = " or ".join(sorted(set(map(function_of, in_question)))) if is_narrow else ""
         allowed = (*base.test.allow_skipped, *job.op.builder.host_test.allow_skipped)
         check = BaseCheck(_steps_on_base(job, base, self.tests, keyword), edits, allowed)
         return check if is_steered or computed or check.unexplained(self.suspects, self.now) else None
@@ -113,6 +117,17 @@ class Suspicion:
             path for path in files if path.endswith(".py") and (steers_pytest(path) or is_within(path, job.op.tests))
         )
         return cases if cases and any(computes_parameters(store.get(files[path].digest)) for path in modules) else []
+
+
+def _may_be_pytests(case: Case) -> bool:
+    return case.name.startswith("test")
+
+
+def _steering(steps: Sequence[Step], changed: Sequence[str]) -> list[str]:
+    """Returns the changed files that are pytest's settings, or that a test command names, as it does its script."""
+    commands = "\n".join(step.work.command for step in steps if isinstance(step.work, TestSpec))
+    named = {word[1:].removeprefix("./") for word in scan_script(commands.encode())}
+    return [path for path in changed if steers_pytest(path) or path in named]
 
 
 def _steps_on_base(job: Job, base: Staged, tests: Sequence[Step], keyword: str) -> tuple[Step, ...]:

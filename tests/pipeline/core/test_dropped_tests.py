@@ -1,6 +1,7 @@
 """A test that ran on the base, and that the change neither removed nor edited, cannot drop out of a green run."""
 
 import pytest
+from support.repo import Repo
 
 from npuci.analysis import dropped
 from npuci.results.model import Case, Outcome
@@ -80,6 +81,30 @@ def test_a_lost_case_is_found_from_the_cache_and_an_edit_of_its_test_accounts_fo
     one_op.write({"tests/add/test_add.py": TESTS.replace('"fp16", ', "").replace('"fp32")', '"fp32",)')})
     one_op.git("rm", "-q", "tests/add/test_more.py")
     assert steps(one_op.npuci("ci", "--changed").expect(0).job) == {}
+
+
+PROGRAM = """\
+grep -q backward out/libadd.so || skip='<skipped message="no backward"/>'
+for file in tests/add/*.case; do cases="$cases<testcase classname='Add' name='$(cat $file)'/>"; done
+echo "<testsuite><testcase classname='Add' name='Backward'>$skip</testcase>$cases</testsuite>" > "$2"
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "lost"),
+    [
+        ({Repo.kernel("add"): "forward\n"}, "Backward: skipped: no backward"),
+        ({"check.sh": PROGRAM.replace("*.case", "s*.case")}, "Large: not collected"),
+        ({"check.sh": PROGRAM + "# edited\n"}, ""),
+    ],
+)
+def test_another_programs_tests_cannot_skip_or_be_left_out_by_its_script_with_no_history(tmp_path, edit, lost):
+    repo = Repo.create(tmp_path / "repo", {"add": ["arch22"]})
+    repo.write({"check.sh": PROGRAM, repo.kernel("add"): "backward\n"})
+    repo.write({"tests/add/small.case": "Small", "tests/add/large.case": "Large"})
+    repo.commit()
+    repo.write(edit)
+    assert lost in repo.npuci("ci", "--changed").expect(1 if lost else 0).job["message"]
 
 
 def cases(text):

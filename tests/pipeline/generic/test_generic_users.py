@@ -191,6 +191,29 @@ def test_a_test_that_uses_no_op_is_reported(wheel):
     assert "no op owns its tests" in problem
 
 
+def test_a_change_cannot_take_a_test_from_its_op_and_leave_it_to_none(wheel):
+    wheel.write({"kernels/norm.py": "def norm(x): pass", "tests/test_norm.py": "from kernels.norm import norm"})
+    wheel.write({"tests/shortcuts.py": "from kernels.norm import norm\ndef run(): norm(1)"})
+    wheel.write({"tests/test_weather.py": "from shortcuts import run\ndef test(): run()"})
+    wheel.commit()
+    assert "tests/test_weather.py" in wheel.tests_by_op()["norm"]
+    wheel.git("rm", "-q", "kernels/norm.py", "tests/test_norm.py")
+    (problem,) = wheel.planned(changed=True, base="HEAD").uncovered
+    assert problem.startswith("tests/test_weather.py ran as a test of 'norm'")
+    wheel.git("rm", "-q", "tests/test_weather.py")
+    assert not wheel.planned(changed=True, base="HEAD").uncovered
+
+
+def test_nor_can_an_edit_of_the_package_that_the_test_calls_it_through(wheel):
+    wheel.write({"kernels/norm.py": "def norm(x): pass", "tests/test_norm.py": "from kernels.norm import norm"})
+    wheel.write({"tests/test_weather.py": "import kernels\ndef test(): kernels.scale(1)"})
+    wheel.append("kernels/__init__.py", "from .norm import norm as scale")
+    wheel.commit()
+    wheel.git("checkout", "-q", "HEAD~", "kernels/__init__.py")
+    (problem,) = wheel.planned(changed=True, base="HEAD").uncovered
+    assert problem.startswith("tests/test_weather.py ran as a test of 'norm'")
+
+
 REGISTRY = "OPS = {}\ndef register(key):\n    return lambda f: OPS.setdefault(key, f)\ndef get(key): return OPS[key]\n"
 ENTRIES = {
     "a decorator": "@register('silu')\ndef relu(x): pass",

@@ -11,13 +11,14 @@ from pathlib import Path
 from npuci.evidence.sorts import Remains, read_all
 from npuci.execute.artifacts import laid_together
 from npuci.execute.cache.footprint import Footprint
+from npuci.execute.command import lay_files
 from npuci.execute.environments.base import Lease, read_plog
 from npuci.execute.environments.emulator import warnings_of
 from npuci.execute.lasting import keep_caches, lend_caches
 from npuci.execute.local_pool import LocalPool
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control, NotPreparedError, StepResult, TestSpec
-from npuci.execute.testing.evidence import TestRunner
+from npuci.execute.testing.evidence import PLUGIN, TestRunner
 from npuci.execute.testing.generated import explore
 from npuci.execute.testing.head_start import FalseStartError, HeadStart, WaitingTests
 from npuci.execute.testing.libraries import SHARED_LIBRARY, built_libraries, built_packages
@@ -88,9 +89,10 @@ class TestWork:
     ) -> Iterator[tuple[TestRunner, Logs]]:
         """Lays and prepares a workspace, and yields its runner with the log of that."""
         spec, store = self.spec, self.pool.store
-        built = laid_together(artifacts, store)
+        built, tracked = laid_together(artifacts, store), dict(store.manifest(files))
+        plugin = {PLUGIN: tracked.pop(PLUGIN)} if PLUGIN in tracked else {}
         with nullcontext(waiting.workspace) if waiting else fresh_workspace(self.session) as workspace:
-            workspace.lay(store.manifest(files) | built, store)
+            lay_files(workspace, tracked, plugin | built, store, with_git=spec.with_git)
             if not waiting:
                 lend_caches(spec, self.pool.pool, store, workspace)
             logs = run_preparation(spec, self.pool, workspace, self.footprint, self.control)

@@ -81,6 +81,7 @@ class Stager:
         build = CommandSpec(
             **self._common(build_job, placement, builder.build),
             files=self._manifest(for_build, with_plugin=False),
+            with_git=self.inputs.asks_git(for_build, builder.build),
             reuse=reuse_build,
             env=(_REPRODUCIBLE if builder.tests_only_artifacts else {}) | job.target.env | builder.build.env,
             outputs=tuple(fill(pattern, of_build).removeprefix("./") for pattern in builder.build.artifacts),
@@ -127,6 +128,7 @@ class Stager:
             cards=step.cards,
             outputs=tuple(fill(pattern, job.values) for pattern in step.artifacts),
             of_repo=True,
+            with_git=True,
             secrets=step.secrets,
         )
 
@@ -151,6 +153,7 @@ class Stager:
         return TestSpec(
             **self._common(job, placement, step),
             files=self._manifest(files, with_plugin=True),
+            with_git=self.inputs.asks_git(files, step),
             reuse=reuse,
             env={"NPUCI_PRECISION": precision, **job.target.env, **step.env},
             max_skipped=step.max_skipped,

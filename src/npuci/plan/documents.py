@@ -1,0 +1,121 @@
+"""Finds the ignored files that a build or an op reads all the same, such as a table in docs/ or a licence.
+
+A step often passes without such a file, so it gets it. A script that lists a folder of sources is not after the
+documents among them, and an ignored file with code in it stays out, since only a user can have ignored that.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+from npuci.plan.paths_in_code import HERE, SOMEWHERE, scan_python_paths
+from npuci.repo.patterns import fixed_part, folders_above, is_literal, join, matcher, may_fit
+from npuci.repo.references import scan_python, scan_script, scanner_in
+from npuci.repo.searches import scan_script_searches
+
+if TYPE_CHECKING:
+    from npuci.plan.project import Project
+
+_RUN_WITHOUT_A_NAME = ("setup.py", "Makefile")  # by pip and by make
+
+
+class Documents:
+    """Answers for the ignored files of one project."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._tree = project.tree
+        self._fitting = cache(self._documents_fitting)
+
+    @cached_property
+    def build_scripts(self) -> set[str]:
+        """Returns the scripts that no op owns, and that a build's command leads to."""
+        project = self._project
+        builds = [builder.build for builder in project.builders if builder.build.run]
+        named = [word[1:].removeprefix("./") for build in builds for word in scan_script(build.run.encode())]
+
+        def shared_scripts(paths: Iterable[str]) -> Iterator[str]:
+            shared = (path for path in paths if not project.owner(path) and not path.endswith("/__init__.py"))
+            return filter(self._is_script, shared)
+
+        roots = shared_scripts([*named, *project.roots.above_ops, *_RUN_WITHOUT_A_NAME] if builds else ())
+        return project.graph.closure(roots, lambda path: shared_scripts(project.graph.uses(path)))
+
+    @cached_property
+    def of_every_build(self) -> set[str]:
+        """Returns the documents that the builds' commands and shared scripts may read."""
+        if not self._below:
+            return set()
+        commands = "\n".join(builder.build.run for builder in self._project.builders)
+        wildcards = [word for word in scan_script_searches(commands.encode()) if not is_literal(word)]
+        return self.named_by("", wildcards).union(*self._read_by(self.build_scripts).values())
+
+    def of_script(self, path: str) -> Collection[str]:
+        """Returns the documents that one of an op's own files may read."""
+        return self._read_by([path]).get(path, ()) if self._below and self._is_script(path) else ()
+
+    def readers_of(self, path: str) -> list[str]:
+        """Returns those of the ops' own files that may read the document."""
+        return [script for script, read in self._of_ops.items() if path in read] if path in self._below else []
+
+    def named_by(self, script: str, words: Iterable[str]) -> set[str]:
+        """Returns the documents that these words may mean, from the root or any other folder above the script."""
+        folders = [*folders_above(script)] or [""]
+        patterns = [f"**/{word}" if word.startswith("*.") else word for word in words]
+        possible = (pattern for pattern in patterns if pattern.partition("/")[0] in self._names or "*" in pattern)
+        return {path for pattern in possible for folder in folders for path in self._fitting(folder, pattern)}
+
+    @cached_property
+    def _of_ops(self) -> dict[str, set[str]]:
+        project = self._project
+        files = project.sources.files(*(place for op in project.ops.values() for place in op.sources))
+        return self._read_by([*filter(self._is_script, files)])
+
+    def _read_by(self, scripts: Collection[str]) -> dict[str, set[str]]:
+        scan = self._project.sources.scan
+        shell = scan([path for path in scripts if not path.endswith(".py")], scan_script_searches)
+        found = {script: self.named_by(script, words) for script, words in shell.items()}
+        for script, patterns in scan([path for path in scripts if path.endswith(".py")], scan_python_paths).items():
+            paths = (posixpath.normpath(each.replace(HERE, script).replace(SOMEWHERE, "**/", 1)) for each in patterns)
+            found[script] = {document for path in paths for document in self._fitting("", path)}
+        return {script: documents for script, documents in found.items() if documents}
+
+    def _documents_fitting(self, folder: str, pattern: str) -> list[str]:
+        """Returns the documents that a pattern names from a folder, unless it also names code."""
+        start = join(folder, fixed_part(pattern)).rstrip("/")
+        if not (candidates := may_fit(pattern, self._below.get(start, ()))):
+            return []
+
+        def fitting(paths: Iterable[str]) -> list[str]:
+            fits, skipped = matcher((pattern,)).match, len(join(folder, ""))
+            return [path for path in paths if fits(path[skipped:])]
+
+        documents = fitting(candidates)
+        return (
+            []
+            if not documents or any(map(self._is_code, fitting(may_fit(pattern, self._tree.under(start)))))
+            else documents
+        )
+
+    @cached_property
+    def _below(self) -> Mapping[str, list[str]]:
+        """Lists the documents at or below each path that has any."""
+        below = defaultdict(list)
+        for path in filter(self._project.ignored, self._tree.paths):
+            for place in () if self._is_code(path) else (path, *folders_above(path)):
+                below[place].append(path)
+        return dict(below)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {path.rpartition("/")[2] for path in self._below}
+
+    def _is_code(self, path: str) -> bool:
+        return bool(scanner_in(self._tree, path))
+
+    def _is_script(self, path: str) -> bool:
+        return path in self._tree and scanner_in(self._tree, path) in (scan_script, scan_python)
