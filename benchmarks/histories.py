@@ -46,7 +46,8 @@ def main(argv: list[str]) -> bool:
     print(f"{faulty} with a fault")
     for kind, count in Counter(kind for each in outcomes for kind in {f.kind for f in each.faults}).most_common():
         print(f"  {count} {kind}")
-    return not faulty if options.against else bool(faulty)
+    judged_little = sum(each.greens for each in outcomes) < len(outcomes)  # as when every job ends in an error
+    return not faulty if options.against else bool(faulty) or judged_little
 
 
 def _line(outcome) -> str:

@@ -14,6 +14,7 @@ import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 import by_hand
 import requests
@@ -331,7 +332,9 @@ class History:
             self.greens = 0
             if not (faults := [*self._of_branches(), *self._of_pulls(), *self._of_pending(), *self._of_queue()]):
                 break
-        return faults + [Fault("crash", text) for text in self.log.read_text().split("Traceback")[1:2]]
+        logs = [self.log, *self.server.home.glob("repos/**/*.log")]
+        crashes = (text for log in logs for text in log.read_text().split("Traceback")[1:2])
+        return faults + [Fault("crash", text) for text in islice(crashes, 1)]
 
     def _of_branches(self):
         shown = [

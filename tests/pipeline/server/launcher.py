@@ -81,7 +81,7 @@ def _warm_up():
     for module in [module for name, module in sys.modules.items() if name.startswith("npuci.")]:
         for name in _STORED & vars(module).keys():
             npuci.serialise._adapter(getattr(module, name))
-    Host._record_reach = lambda *_: None
+    Host._record_reach = Host._record_opened = lambda *_: None
 
 
 def _become_server(home, environ, log):
