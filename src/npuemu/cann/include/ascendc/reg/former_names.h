@@ -77,11 +77,23 @@ NPUEMU_FORMER_REDUCE(ReduceMin, MIN)
 #undef NPUEMU_FORMER_NAME
 #undef NPUEMU_FORMER_REDUCE
 
-inline void MaskAnd(MaskReg& dst, const MaskReg& a, const MaskReg& b, const MaskReg& mask) { And(dst, a, b, mask); }
-inline void MaskOr(MaskReg& dst, const MaskReg& a, const MaskReg& b, const MaskReg& mask) { Or(dst, a, b, mask); }
-inline void MaskXor(MaskReg& dst, const MaskReg& a, const MaskReg& b, const MaskReg& mask) { Xor(dst, a, b, mask); }
-inline void MaskSel(MaskReg& dst, const MaskReg& a, const MaskReg& b, const MaskReg& mask) { Select(dst, a, b, mask); }
-inline void MaskNot(MaskReg& dst, const MaskReg& src, const MaskReg& mask) { Not(dst, src, mask); }
+#define NPUEMU_FORMER_LOGIC(Former, Current)                                                                           \
+    inline void Former(MaskReg& dst, const MaskReg& a, const MaskReg& b, const MaskReg& mask, npuemu::Site site = {})  \
+    {                                                                                                                  \
+        Current(dst, a, b, mask, site);                                                                                \
+    }
+
+NPUEMU_FORMER_LOGIC(MaskAnd, And)
+NPUEMU_FORMER_LOGIC(MaskOr, Or)
+NPUEMU_FORMER_LOGIC(MaskXor, Xor)
+NPUEMU_FORMER_LOGIC(MaskSel, Select)
+
+#undef NPUEMU_FORMER_LOGIC
+
+inline void MaskNot(MaskReg& dst, const MaskReg& src, const MaskReg& mask, npuemu::Site site = {})
+{
+    Not(dst, src, mask, site);
+}
 
 template <HighLowPart part = HighLowPart::LOWEST>
 void MaskPack(MaskReg& dst, const MaskReg& src)

@@ -73,8 +73,11 @@ void Select(R& dst, const R& src0, const R& src1, const MaskReg& mask, npuemu::S
 
 // `a`, `b` and `m` are eight bits of src0, src1 and the mask.
 #define NPUEMU_MASK_LOGIC(Name, expression)                                                                            \
-    inline void Name(MaskReg& dst, const MaskReg& src0, const MaskReg& src1, const MaskReg& mask)                      \
+    inline void Name(MaskReg& dst, const MaskReg& src0, const MaskReg& src1, const MaskReg& mask,                      \
+                     npuemu::Site site = {})                                                                           \
     {                                                                                                                  \
+        npuemu::enter("Reg::" #Name, site);                                                                            \
+        mask.requireSet();                                                                                             \
         for (size_t at = 0; at < sizeof dst.bits; ++at) {                                                              \
             const uint8_t a = src0.bits[at], b = src1.bits[at], m = mask.bits[at];                                     \
             dst.bits[at] = expression;                                                                                 \
@@ -89,8 +92,16 @@ NPUEMU_MASK_LOGIC(Select, (a & m) | (b & ~m))
 
 #undef NPUEMU_MASK_LOGIC
 
-inline void Not(MaskReg& dst, const MaskReg& src, const MaskReg& mask) { Xor(dst, src, mask, mask); }
-inline void Move(MaskReg& dst, const MaskReg& src, const MaskReg& mask) { And(dst, src, src, mask); }
+inline void Not(MaskReg& dst, const MaskReg& src, const MaskReg& mask, npuemu::Site site = {})
+{
+    Xor(dst, src, mask, mask, site);
+}
+
+inline void Move(MaskReg& dst, const MaskReg& src, const MaskReg& mask, npuemu::Site site = {})
+{
+    And(dst, src, src, mask, site);
+}
+
 inline void Move(MaskReg& dst, const MaskReg& src) { dst = src; }
 
 // The even bits of src become one half of dst.
