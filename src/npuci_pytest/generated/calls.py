@@ -55,7 +55,9 @@ class Argument:
             yield f"{name} = torch.tensor({self.literal}, dtype={self.dtype})"
             return
         shape, (low, high, *others) = self._memory_shape(), self.values
-        if self.dtype.is_floating_point:
+        if self.dtype.is_floating_point and not low < high:
+            yield f"{name} = torch.full({shape}, {_literal(float(low))}).to({self.dtype})"
+        elif self.dtype.is_floating_point:
             yield f"{name} = torch.empty({shape}).uniform_({low}, {high}).to({self.dtype})"
         else:
             least, most = (

@@ -81,8 +81,8 @@ class TorchOps:
                 parents.append((call, self._reached))
             seen |= self._reached
 
-    def run(self, call: Call, *, on_base: bool) -> Outcome:
-        outcome = self._run(call, self._base if on_base else self._head)
+    def run(self, call: Call, *, on_base: bool, seconds: float = search.CASE_SECONDS) -> Outcome:
+        outcome = self._run(call, self._base if on_base else self._head, seconds)
         if self._outcome is None:
             self._outcome, self._reached = outcome, self._aim.take()
         return outcome
@@ -112,9 +112,9 @@ class TorchOps:
         text = "\n    ".join([f"def {name}({', '.join(fixtures)}):", *lines])
         return Example(name, ", ".join(inputs), call.file, text, {})
 
-    def _run(self, call: Call, device: Worker) -> Outcome:
+    def _run(self, call: Call, device: Worker, seconds: float) -> Outcome:
         try:
-            results = device.call("run", call, seconds=search.CASE_SECONDS)
+            results = device.call("run", call, seconds=seconds)
         except WorkerTooSlowError:
             return search.TOO_SLOW
         except WorkerEndedError as error:

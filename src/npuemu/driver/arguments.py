@@ -11,6 +11,7 @@ BISHENG_ONLY = (
     "-mno-outline-atomics", "-Xaicore-", "-Xhost-",
 )  # fmt: skip
 CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".cce")
+_OWN_FILES = {"--precompiled": "header", "--seek": "sought"}  # the emulator's own options, with their fields
 
 
 @dataclass
@@ -24,11 +25,14 @@ class Command:
     automatic_sync: bool = True
     header: str | None = None
     """From --precompiled=HEADER, which is read before each source. With no source, the command precompiles it."""
+    sought: str | None = None
+    """From --seek=FILE, which lists lines by file. The command then only says whether the source holds one of them."""
 
     @property
     def links(self) -> bool:
         has_input = any(not argument.startswith("-") for argument in self.arguments)
-        return has_input and not {"-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"}.intersection(self.arguments)
+        stops_early = {"-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"}.intersection(self.arguments)
+        return has_input and not stops_early and not self.sought
 
     @property
     def uses_torch(self) -> bool:
@@ -52,8 +56,8 @@ def parse(argv: list[str]) -> Command:
                 command.arguments.append(f"-x{language}")
         elif word.lstrip("-").partition("=")[0] == "cce-auto-sync":
             command.automatic_sync = not word.endswith(("=off", "=false"))
-        elif word.startswith("--precompiled="):
-            command.header = word.partition("=")[2]
+        elif word.partition("=")[0] in _OWN_FILES:
+            setattr(command, _OWN_FILES[word.partition("=")[0]], word.partition("=")[2])
         elif word == "-mllvm":
             next(words, None)
         elif word in TAKES_VALUE:

@@ -149,6 +149,8 @@ def _compile(
         return outcome
     text = scratch.read_text(encoding="latin-1")
     flags = [flag for flag in flags if not flag.startswith(PREPROCESSOR_FLAGS)]
+    if command.sought:
+        return _seek(settings, text, flags, scratch, json.loads(Path(command.sought).read_bytes()))
     # gcov's files go where g++ would put them, and not beside a scratch object. The name comes last, for the cube copy.
     named = f"{command.output or 'a'}-{Path(source).stem}" if command.links else str(Path(output).with_suffix(""))
     flags += ["-dumpdir", f"{Path(named).parent}/", "-dumpbase", Path(named).name]
@@ -162,6 +164,14 @@ def _compile(
         for_cube = [word for word in _preprocessing(settings, command, source, lean, cube=True) if word[:2] != "-M"]
         compiled = _compile_for_both_cores(settings, text, for_cube, flags, scratch, output)
     return Outcome(compiled.status, outcome.messages + compiled.messages)
+
+
+def _seek(settings: Settings, text: str, flags: list[str], scratch: Path, lines: dict[str, list[int]]) -> Outcome:
+    """Prints probes.FOUND unless it is sure that the source leaves all these lines out. It generates no code."""
+    scratch.write_text(probes.with_tripwires(launches.rewrite(dialect.rewrite(text)), lines), encoding="latin-1")
+    if _run(settings, [*flags, "-fmax-errors=1", "-fsyntax-only", str(scratch)]).status != 0:
+        print(probes.FOUND)
+    return Outcome(0, "")
 
 
 def _compile_text(settings: Settings, text: str, flags: list[str], scratch: Path, output: str) -> Outcome:

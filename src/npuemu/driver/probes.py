@@ -7,7 +7,7 @@ program runs, and npuemu/coverage.py reads that.
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from npuemu.driver import statements
@@ -17,6 +17,8 @@ ROOT_VARIABLE = "NPUEMU_COVERAGE_ROOT"
 DATA_VARIABLE = "NPUEMU_COVERAGE_DATA"
 """Names the folder in which a running program records its probes."""
 LINES, KEY = "lines", "key"
+FOUND = "found"
+"""What the compiler prints if it finds a line that it was told to seek."""
 
 _PRECOMPILED = "#pragma GCC pch_preprocess"  # no code may come before it
 
@@ -31,10 +33,23 @@ def add(text: str) -> str:
     if not found:
         return text
     rows = [f"{LINES}\t{statement.file}\t{' '.join(map(str, sorted(statement.lines)))}" for statement in found]
-    edits = [(text.index("\n# ", max(text.find(_PRECOMPILED), 0)), 0, "\n" + _table("npuemuHits", rows))]
-    for number, statement in enumerate(found):
-        probe = f" if (!__builtin_is_constant_evaluated()) npuemuHits[{number}] = 1; "
-        edits.append((statement.start, 1, probe if statement.end is None else " {" + probe))
+    probes = (f"if (!__builtin_is_constant_evaluated()) npuemuHits[{number}] = 1;" for number in range(len(found)))
+    return _inserted(text, _table("npuemuHits", rows), zip(found, probes, strict=True))
+
+
+def with_tripwires(text: str, lines: Mapping[str, Sequence[int]]) -> str:
+    """Preprocessed text that no longer compiles if a statement on one of these lines is instantiated."""
+    found = (each for each in statements.find(text, _name_in_marker) if each.lines & set(lines.get(each.file, ())))
+    declaration = "template <class Local> struct NpuemuWire { static_assert(sizeof(Local) == 0); };"
+    # A local class depends on the template around it, so the wire is not looked at before that is instantiated.
+    return _inserted(text, declaration, ((each, "{ struct Local {}; ::NpuemuWire<Local> wire; }") for each in found))
+
+
+def _inserted(text: str, declaration: str, additions: Iterable[tuple[statements.Statement, str]]) -> str:
+    """The text with a declaration at its start, and with code before some statements."""
+    edits = [(text.index("\n# ", max(text.find(_PRECOMPILED), 0)), 0, f"\n{declaration}")]
+    for statement, code in additions:
+        edits.append((statement.start, 1, f" {code} " if statement.end is None else f" {{ {code} "))
         if statement.end is not None:
             edits.append((statement.end, 0, "}"))
     pieces, done = [], 0

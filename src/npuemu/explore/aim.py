@@ -16,15 +16,16 @@ _NEAR = 25
 
 
 class Aim:
-    """Reads the probes that workers record in a folder. A set of probes is a number, with a bit for each."""
+    """Reads the probes that workers record in a folder. A set of statements is a number, with a bit for each."""
 
     def __init__(self, folder: Path, changed: Mapping[str, Sequence[int]]) -> None:
         folder.mkdir(exist_ok=True)
         self._folder = folder
         self._changed = changed
-        self._records: dict[str, tuple[NDArray[np.uint8], int]] = {}
+        self._records: dict[str, tuple[NDArray[np.uint8], NDArray[np.intp]]] = {}
+        """The probes of each library, and the numbers of their statements."""
+        self._numbers: dict[tuple[str, tuple[int, ...], int | None], int] = {}
         self._times_reached = Counter[int]()
-        self.count = 0
         self.changed = self.near = self.in_changed_files = 0
 
     @property
@@ -32,16 +33,21 @@ class Aim:
         """For a worker that is to record here."""
         return {coverage.DATA_VARIABLE: str(self._folder)}
 
+    @property
+    def known(self) -> int:
+        """The statements of all libraries that have been loaded."""
+        return (1 << len(self._numbers)) - 1
+
     def take(self) -> int:
-        """The probes that were set since the last call."""
+        """The statements that ran since the last call."""
         for name in sorted(set(os.listdir(self._folder)) - self._records.keys()):  # noqa: PTH208 - it is called often
             self._add(self._folder / name)
-        reached = 0
-        for probes, first in self._records.values():
-            if probes.any():
-                reached |= int.from_bytes(np.packbits(probes, bitorder="little").tobytes(), "little") << first
-                probes[:] = 0
-        return reached
+        reached = np.zeros(len(self._numbers), bool)
+        for probes, numbers in self._records.values():
+            if (ran := probes.nonzero()[0]).size:
+                reached[numbers[ran]] = True
+                probes[ran] = 0
+        return int.from_bytes(np.packbits(reached, bitorder="little").tobytes(), "little")
 
     def note(self, reached: int) -> None:
         """Counts a case that ran."""
@@ -51,15 +57,22 @@ class Aim:
         """From 0 to 1. It is higher the fewer other cases ran one of the changed statements among these."""
         return 1 / max(1, min(map(self._times_reached.__getitem__, _members(reached & self.changed)), default=1e9))
 
+    def lines_of(self, statements: int) -> dict[str, list[int]]:
+        places, lines = list(self._numbers), dict[str, list[int]]()
+        for number in _members(statements):
+            file, own, _ = places[number]
+            lines.setdefault(file, []).extend(own)
+        return lines
+
     def _add(self, record: Path) -> None:
         with record.open("r+b") as file:
             shared = mmap.mmap(file.fileno(), coverage.probe_count(record))
-        self._records[record.name] = np.frombuffer(shared, np.uint8), self.count
-        probes = list(enumerate(coverage.probes_in(record), self.count))
-        self.count += len(shared)
+        probes = list(coverage.probes_in(record))
+        numbers = [self._numbers.setdefault((p.file, p.lines, p.key), len(self._numbers)) for p in probes]
+        self._records[record.name] = np.frombuffer(shared, np.uint8), np.array(numbers)
         for file_name, changed in self._changed.items():
             by_line: dict[int, int] = {}
-            for number, probe in probes:
+            for number, probe in zip(numbers, probes, strict=True):
                 for line in probe.lines if probe.file == file_name else ():
                     by_line[line] = by_line.get(line, 0) | 1 << number
                     self.in_changed_files |= 1 << number
@@ -75,7 +88,7 @@ def _around(by_line: Mapping[int, int], line: int, distance: int) -> int:
     return probes
 
 
-def _members(probes: int) -> Iterator[int]:
-    while probes:
-        yield (lowest := probes & -probes).bit_length()
-        probes ^= lowest
+def _members(statements: int) -> Iterator[int]:
+    while statements:
+        yield (lowest := statements & -statements).bit_length() - 1
+        statements ^= lowest

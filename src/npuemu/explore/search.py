@@ -1,14 +1,18 @@
 """Runs generated cases until their time is up. It judges failures against the base, merges them and shrinks them."""
 
+import itertools
 import math
 import re
 import resource
 import signal
+import traceback
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, Literal, NoReturn, Protocol, TypeVar
+from types import FrameType
+from typing import Generic, Literal, Protocol, TypeVar
 
 from npuemu import UNSUPPORTED
 from npuemu.explore.exchange import Example, Fault, Novelty, Report, Request
@@ -17,10 +21,13 @@ from npuemu.explore.worker import Worker
 CASE_SECONDS = 5
 """Of CPU time, for a case's kernel and for its reference."""
 
+_FIRST_SECONDS = 1  # for a case's first run, since a slower one is rarely worth its time
+_QUICK_SECONDS = CASE_SECONDS / 20  # the base must be this quick, for a change to be blamed for a hang
 _CHECK = re.compile(r"(?P<place>\S+): error: .*\[(?P<check>[a-z-]+)\]")
 _MARGIN = 4  # a change that only moves an error across the tolerance, by less than this factor, is not blamed
 _SHRINKING_RUNS = {"regression": 150, "standing": 40, "new": 40, "bits": 20}
 _SHRINKING_SHARE = 0.15  # of the time, for what does not fail the job
+_MOST_DISPUTES, _DISPUTE_RUNS = 3, 12  # for each cause, and for each dispute
 _MOST_FAULTS = 10
 _REFERENCE_BYTES = 2 << 30
 
@@ -40,6 +47,8 @@ class Outcome:
     """A digest of the outputs, where there is no reference."""
     may_be_emulator: bool = False
     """Such a failure counts only if the base passes."""
+    missed_change: bool = False
+    """It is known that the case ran nothing that the change edits."""
 
 
 INVALID = Outcome("invalid")
@@ -54,6 +63,11 @@ def stopped(printed: str) -> Outcome:
     message = next((line for line in lines if "error" in line), lines[-1]).partition(" (launched at ")[0]
     check = _CHECK.match(message)
     return Outcome("failed", message, f"{check['place']} {check['check']}" if check else message, math.inf)
+
+
+def _without_place(outcome: Outcome) -> str:
+    """Its message, less the numbers of lines, which an edit moves."""
+    return re.sub(r":\d+", "", outcome.message)
 
 
 def names_a_check(message: str) -> bool:
@@ -75,7 +89,7 @@ class Subject(Protocol[Case]):
     def cases(self) -> Iterator[Case]:
         """Each is run on the change before the next is asked for."""
 
-    def run(self, case: Case, *, on_base: bool) -> Outcome: ...
+    def run(self, case: Case, *, on_base: bool, seconds: float = CASE_SECONDS) -> Outcome: ...
 
     def smaller(self, case: Case) -> Iterator[Case]:
         """Simpler cases that are cheap to try."""
@@ -94,15 +108,16 @@ class ReferenceTooSlow(BaseException):
 def bounded() -> Iterator[None]:
     """Limits the time and the memory of a reference, since a generated attribute may ask for an enormous output."""
 
-    def stop(*_: object) -> NoReturn:
-        raise ReferenceTooSlow
+    def stop(_: int, frame: FrameType | None) -> None:
+        if not any("importlib" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
+            raise ReferenceTooSlow  # but not during an import, which would leave half a package behind
 
     limits = resource.getrlimit(resource.RLIMIT_AS)
     if limits[0] == resource.RLIM_INFINITY:
         used = int(Path("/proc/self/statm").read_bytes().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + _REFERENCE_BYTES, limits[1]))
     signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, CASE_SECONDS / 4)
+    signal.setitimer(signal.ITIMER_VIRTUAL, CASE_SECONDS / 4, CASE_SECONDS / 4)
     try:
         yield
     finally:
@@ -116,6 +131,8 @@ class _Failure(Generic[Case]):
     novelty: Novelty
     outcome: Outcome
     cases: int = 1
+    is_disputed: bool = False
+    """The base fails too, but in another way."""
 
     @property
     def cause(self) -> Hashable:
@@ -129,6 +146,7 @@ class Search(Generic[Case]):
         self._subject = subject
         self._request = request
         self._failures: dict[Hashable, _Failure[Case]] = {}
+        self._disputes = Counter[Hashable]()
         self._started = Worker.cpu_seconds()
         self._cases = 0
 
@@ -151,9 +169,12 @@ class Search(Generic[Case]):
 
     def _explore(self) -> _Failure[Case] | None:
         for case in self._subject.cases():
-            outcome = self._subject.run(case, on_base=False)
+            outcome = self._subject.run(case, on_base=False, seconds=_FIRST_SECONDS)
             self._cases += outcome.verdict != "invalid"
-            if failure := self._judge(case, outcome):
+            if outcome.missed_change and ("standing", outcome.cause) in self._failures:
+                self._merge(_Failure(case, "standing", outcome))  # the base's kernel need not be compiled for it
+            elif failure := self._judge(case, outcome):
+                failure = self._regression_within(failure) or failure
                 if failure.novelty != "regression":
                     self._merge(failure)
                 elif self._repeats(failure):
@@ -165,18 +186,32 @@ class Search(Generic[Case]):
     def _judge(self, case: Case, outcome: Outcome) -> _Failure[Case] | None:
         if outcome.verdict != "failed" and not outcome.bits:
             return None
-        before = Worker.cpu_seconds()
-        base = self._subject.run(case, on_base=True) if self._request.base else INVALID
+        seconds = _QUICK_SECONDS if outcome is TOO_SLOW else CASE_SECONDS
+        base = self._subject.run(case, on_base=True, seconds=seconds) if self._request.base else INVALID
         if outcome.verdict == "passed":
             differs = base.verdict == "passed" and base.bits != outcome.bits
             changed = replace(outcome, message="its output differs from the base's, and there is no reference")
             return _Failure(case, "bits", changed) if differs else None
-        was_slow_too = outcome is TOO_SLOW and Worker.cpu_seconds() - before > CASE_SECONDS / 20
-        if base.verdict == "passed" and outcome.share >= _MARGIN * base.share and not was_slow_too:
+        if base.verdict == "passed" and outcome.share >= _MARGIN * base.share:
             return _Failure(case, "regression", outcome)
         if outcome.may_be_emulator:
             return None
-        return _Failure(case, "new" if base.verdict == "invalid" else "standing", outcome)
+        if base.verdict == "invalid":
+            return _Failure(case, "new", outcome)
+        return _Failure(case, "standing", outcome, is_disputed=_without_place(base) != _without_place(outcome))
+
+    def _regression_within(self, failure: _Failure[Case]) -> _Failure[Case] | None:
+        """A simpler case may escape the base's fault, and keep the change's."""
+        if not failure.is_disputed or self._disputes[failure.cause] == _MOST_DISPUTES:
+            return None
+        self._disputes[failure.cause] += 1
+        for case in itertools.islice(self._subject.smaller(failure.case), _DISPUTE_RUNS):
+            if self._spent() > self._request.seconds:
+                break
+            found = self._judge(case, self._subject.run(case, on_base=False, seconds=_FIRST_SECONDS))
+            if found and found.novelty == "regression":
+                return found
+        return None
 
     def _repeats(self, failure: _Failure[Case]) -> bool:
         """Whether it also fails in fresh processes, where no earlier case has left anything behind."""

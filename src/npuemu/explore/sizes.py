@@ -48,6 +48,8 @@ def random_changes(random: Random, shapes: Sequence[Shape], most: int, boundarie
         )
         fills_room = size == chosen[-1] and random.random() < 0.7
         changes[size] = _near(random, max(room, 2) ** (1 if fills_room else random.random()), boundaries)
+    if chosen and random.random() < 0.03:
+        changes[chosen[0]] = random.choice((0, 1, 1))
     return changes
 
 

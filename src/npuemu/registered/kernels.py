@@ -4,12 +4,13 @@ The source is first preprocessed with the tiling macros left in place, to learn 
 """
 
 import hashlib
+import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from npuemu.driver import arguments, probes
@@ -35,6 +36,7 @@ class Kernel:
     source: Path
     architecture: int
     options: Sequence[str]
+    _scans: dict[tuple[Combination, int], str] = field(default_factory=dict)
 
     def tiling_keys(self, combination: Combination) -> list[int]:
         """Empty if the kernel serves every key alike."""
@@ -53,11 +55,29 @@ class Kernel:
                 library.write_bytes(Path(built).read_bytes())
         return library
 
+    def holds(self, combination: Combination, key: int, lines: Mapping[str, Sequence[int]]) -> bool:
+        """Whether the variant instantiates a statement on one of these lines. This is much quicker than a build."""
+        with self._command(self._translation_unit(self._scan(combination, key), key), combination, key) as command:
+            Path(sought := f"{command[-1]}.json").write_text(json.dumps(lines), encoding="utf-8")
+            return probes.FOUND in self.tools.bisheng(*command, *_FLAGS, f"--seek={sought}")
+
+    def is_same_as(self, other: "Kernel", combination: Combination, key: int) -> bool:
+        """Whether the other's library would serve for this variant, as where only the tiling differs."""
+
+        def facts(kernel: Kernel) -> tuple[object, ...]:
+            settings = [option for option in kernel.options if not option.startswith("-I")]
+            return kernel.registry.layouts, kernel.registry.tiling_classes, settings, kernel._argument_count()
+
+        return facts(self) == facts(other) and self._scan(combination, key) == other._scan(combination, key)
+
     def _scan(self, combination: Combination, key: int) -> str:
         """The op's own code, preprocessed."""
-        with self._command(_PRELUDE + self._own_text(), combination, key) as command:
-            text = self.tools.bisheng(*command, "-DNPUEMU_SCANNING", "-E").replace(command[-1], "")
-        return re.sub(r"(?m)^#.*", "", "".join(text[start:end] for start, end in own_parts(text)))
+        if (combination, key) not in self._scans:
+            with self._command(_PRELUDE + self._own_text(), combination, key) as command:
+                text = self.tools.bisheng(*command, "-DNPUEMU_SCANNING", "-E").replace(command[-1], "")
+            own = "".join(text[start:end] for start, end in own_parts(text))
+            self._scans[combination, key] = re.sub(r"(?m)^#.*", "", own)
+        return self._scans[combination, key]
 
     @contextmanager
     def _command(self, text: str, combination: Combination, key: int) -> Iterator[list[str]]:
@@ -159,10 +179,10 @@ class Kernel:
             if name in structs or name not in self.registry.layouts:
                 return
             fields = []
-            for qualified, field, count in self.registry.layouts[name]:
+            for qualified, member, count in self.registry.layouts[name]:
                 kind = qualified.removeprefix("optiling::")
                 generate(kind)
-                fields.append(f"{'alignas(8) ' * (count < 0)}{kind} {field}{f'[{count}]' * (count > 0)};")
+                fields.append(f"{'alignas(8) ' * (count < 0)}{kind} {member}{f'[{count}]' * (count > 0)};")
             structs[name] = f"struct alignas(8) {name} {{ {' '.join(fields)} }};\n"
 
         for name in sorted(set(re.findall(r"\w+", code)).intersection(self.registry.layouts) - defined):

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "npuemu/glance.h"
 #include "npuemu/memory.h"
 #include "races/check.h"
 #include "state.h"
@@ -18,6 +19,8 @@ constexpr uint8_t POISON[2] = {0xF5, 0xFF};
 constexpr int64_t PAGE_BYTES = 4096;
 constexpr int64_t EDGE_BYTES = 64; // watched on each side, for writes through bare pointers
 constexpr int64_t LEAST_MARGIN = 1 << 20;
+constexpr int64_t GLANCE_BYTES = 256; // an access of this size moves data, where a smaller one may fetch a setting
+constexpr uint64_t GLANCE_ACCESSES = 64;
 
 struct Write {
     int64_t end;
@@ -155,6 +158,9 @@ Allocation& checked(const void* address, int64_t bytes, bool writes)
         warn("gm-padding", "writes bytes %ld to %ld of %s. In a slice of a tensor, that would overwrite what follows",
              begin, begin + bytes - 1, describe(*allocation).c_str());
     }
+    if (bytes >= GLANCE_BYTES || running.block->globalAccesses >= GLANCE_ACCESSES) {
+        endGlance();
+    }
     return *allocation;
 }
 
@@ -260,7 +266,8 @@ void* allocateGlobal(size_t bytes)
         return nullptr;
     }
     allocation.data = static_cast<uint8_t*>(area) + allocation.margin;
-    poison(allocation.data - EDGE_BYTES, allocation.bytes + 2 * EDGE_BYTES);
+    poison(allocation.data - EDGE_BYTES, EDGE_BYTES + (isGlance() ? 0 : allocation.bytes));
+    poison(allocation.data + allocation.bytes, EDGE_BYTES);
     const std::lock_guard lock(deviceMutex);
     allocations.emplace(static_cast<uint8_t*>(area), allocation);
     return allocation.data;

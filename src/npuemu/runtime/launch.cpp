@@ -9,6 +9,7 @@
 #include <ucontext.h>
 
 #include "crash.h"
+#include "npuemu/glance.h"
 #include "races/check.h"
 #include "state.h"
 
@@ -63,6 +64,7 @@ ucontext_t scheduler;
 Fiber* active = nullptr;
 TypeSource typeSource;
 bool typeChanged;
+bool glanceEnded;
 Barrier vectorBarrier, fullBarrier;
 
 // Never destroyed, and made on first use, since programs add to it before their other initialisers run.
@@ -183,11 +185,11 @@ void wake(std::deque<Fiber*>& waiting, std::deque<Fiber*>& ready)
     waiting.swap(still);
 }
 
-// As on a card, no more blocks are under way than there are cores. Returns early if the kernel's type changes.
+// As on a card, no more blocks are under way than there are cores. A new type, or a glance's end, stops it.
 void runBlocks(int64_t blocks)
 {
     std::deque<Fiber*> ready, waiting;
-    for (int64_t started = 0, ended = 0; ended < blocks && !typeChanged;) {
+    for (int64_t started = 0, ended = 0; ended < blocks && !typeChanged && !glanceEnded;) {
         if (ready.empty()) {
             wake(waiting, ready);
         }
@@ -262,14 +264,30 @@ void launch(const LaunchRequest& request)
     do {
         abandonBlocks();
         ++running.epoch;
-        typeChanged = false;
+        typeChanged = glanceEnded = false;
         vectorBarrier = fullBarrier = {};
         resetCrossCoreFlags();
         forgetOverlaps();
         runBlocks(request.blocks);
     } while (typeChanged);
-    compareWithTwin(false);
-    reportOverlaps();
+    if (!glanceEnded) {
+        compareWithTwin(false);
+        reportOverlaps();
+    }
+}
+
+bool isGlance()
+{
+    static const bool isSet = getenv("NPUEMU_GLANCE") != nullptr;
+    return isSet;
+}
+
+void endGlance()
+{
+    if (isGlance()) {
+        glanceEnded = true;
+        suspend(Fiber::State::READY); // for good
+    }
 }
 
 void declareKernelType(KernelType type, TypeSource source, bool compiledForCube)

@@ -20,15 +20,16 @@ std::string formatList(const char* pattern, va_list values)
     return text;
 }
 
-bool isDemoted(const char* check)
+bool isNamedIn(const char* variable, const char* check)
 {
-    const char* names = getenv("NPUEMU_WARN");
+    const char* names = getenv(variable);
     return names != nullptr && format(",%s,", names).find(format(",%s,", check)) != std::string::npos;
 }
 
 bool isFatal(Severity severity, const char* check)
 {
-    return severity == Severity::ERROR || (severity == Severity::SUSPECT && !isDemoted(check));
+    return severity == Severity::WARNING ? isNamedIn("NPUEMU_FAIL", check)
+                                         : severity == Severity::ERROR || !isNamedIn("NPUEMU_WARN", check);
 }
 
 // A test runner hides what a passing test prints, so warnings also go to the file that NPUEMU_WARNINGS names.

@@ -1,5 +1,6 @@
 """Which lines ran: the emulator's own probes, and gcov through `bisheng --coverage`."""
 
+import json
 import random
 import re
 
@@ -7,6 +8,7 @@ import pytest
 
 from npuci.evidence.coverage_files import merged, read_record
 from npuemu import coverage
+from npuemu.driver import probes
 
 # A line that ends in `// ran` or `// not` must be reported so. No other line may be reported at all.
 PROGRAM = r"""#include "acl/acl.h"
@@ -115,6 +117,16 @@ def test_each_statement_is_reported_even_in_unused_templates_and_after_a_crash(s
     result, _, later = measured(shell, tmp_path, "./program", "traps")
     (trap,) = (line for line in lines if later[line] != lines[line])
     assert f"a.asc:{trap}: error" in result.stderr
+
+
+@pytest.mark.parametrize(("text", "is_found"), [("first = ", False), ("y[0] = 1", False), ("y[1] = ", True)])
+def test_seeking_finds_a_line_only_if_it_is_instantiated(shell, tmp_path, text, is_found):
+    (tmp_path / "a.asc").write_text(PROGRAM)
+    line = PROGRAM.count("\n", 0, PROGRAM.index(text)) + 1
+    (tmp_path / "sought.json").write_text(json.dumps({"a.asc": [line]}))
+    root = {coverage.ROOT_VARIABLE: str(tmp_path)}
+    printed = shell.check("bisheng", "a.asc", "--npu-arch=dav-2201", "--seek=sought.json", cwd=tmp_path, **root)
+    assert (probes.FOUND in printed) == is_found
 
 
 def random_statement(generator, depth):

@@ -111,6 +111,17 @@ def test_a_check_that_a_card_survives_can_be_demoted(run):
     assert result.stderr.count("warning") == 2
 
 
+def test_a_warning_can_be_made_to_fail(run):
+    assert run("agrees", NPUEMU_FAIL="sync").returncode == 0
+    result = run("agrees", NPUEMU_FAIL="sync,overlap")
+    assert (result.returncode, result.stderr.count("error: ")) == (1, 1)
+
+
+def test_a_glance_checks_the_buffers_and_ends_before_the_data(run):
+    assert "[ub-overflow]" in run("ub_overflow", NPUEMU_GLANCE="1").stderr
+    assert "[gm-bounds]" not in run("writes_outside", NPUEMU_GLANCE="1").stderr
+
+
 def test_a_check_that_a_card_does_not_survive_cannot(run):
     assert run("writes_outside", NPUEMU_WARN="gm-bounds").returncode == 1
 

@@ -37,7 +37,7 @@ class RowOp:
     def cases(self):
         return iter(self.rows)
 
-    def run(self, row, *, on_base):
+    def run(self, row, *, on_base, seconds=search.CASE_SECONDS):
         return (self.base if on_base else self.head)(row)
 
     def smaller(self, row):
@@ -92,6 +92,11 @@ def test_a_regression_is_not_shrunk_into_a_case_that_the_base_fails_too():
     assert (novelty, size // 10) == ("regression", 10)
 
 
+def test_a_regression_is_found_behind_a_fault_that_the_base_has_at_larger_sizes():
+    op = RowOp(lambda _: fails("wrong"), lambda row: fails("overflow") if row.size > 1000 else PASSED)
+    assert found(op) == [("regression", "wrong", 1, 1)]
+
+
 def test_a_failure_that_does_not_repeat_is_not_reported():
     outcomes = iter([fails("left behind")])
     assert found(RowOp(lambda _: next(outcomes, PASSED), lambda _: PASSED)) == []
@@ -117,7 +122,7 @@ def test_new_sizes_stay_near_their_limit_and_repeat_with_their_seed(seed):
     for _ in range(100):
         changes = sizes.random_changes(first, shapes, 1 << 16, [])
         assert changes == sizes.random_changes(second, shapes, 1 << 16, [])
-        assert min(changes.values(), default=1) > 0
+        assert min(changes.values(), default=1) >= 0
         assert sizes.largest(shapes, changes) <= 1 << 22
 
 

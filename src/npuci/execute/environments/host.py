@@ -28,7 +28,7 @@ from npuci.execute.logs import Log
 from npuci.execute.specs import Control
 from npuci.execute.workspace import Workspace
 
-EMULATOR_VARIABLES = ("NPUEMU_WARN", "NPUEMU_CASES", "NPUEMU_SEED", "NPUEMU_CORES", "NPUEMU_DETERMINISTIC")
+EMULATOR_VARIABLES = tuple(f"NPUEMU_{name}" for name in ("WARN", "FAIL", "CASES", "SEED", "CORES", "DETERMINISTIC"))
 # These can change a result, so they are part of the cache keys.
 _TOOLCHAIN_VARIABLES = (
     *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH"),

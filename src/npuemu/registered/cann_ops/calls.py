@@ -91,8 +91,7 @@ class Calls:
     @_ending_on_error()
     def tile(self, case: Case, inputs: Inputs, may_refuse: bool) -> int | None:
         """Uploads the inputs and returns the tiling's key. None if it `may_refuse` the case, and does."""
-        while self._allocated:
-            self._library.aclrtFree(self._allocated.pop())
+        self._free_all()
         placed: Placed = [
             # The op's input function may have changed a shape.
             [
@@ -101,6 +100,28 @@ class Calls:
             ]
             for pair in zip(case.inputs, inputs, strict=True)
         ]
+        return self._tile(case, placed, may_refuse=may_refuse)
+
+    @_ending_on_error()
+    def glance(self, case: Case, key: int, kernel: Path) -> None:
+        """Launches the kernel on the values of `try_tiling`, if the tiling chooses that key. Nothing is read back."""
+
+        def address(operand: Operand, tensor: Tensor) -> ctypes.c_void_p:
+            values = _values_for_tiling(case, operand, tensor)
+            return self._allocate(device_bytes(tensor)) if values is None else self._upload_bytes(values)
+
+        self._free_all()
+        pairs = zip(self._op.inputs, case.inputs, strict=True)
+        placed: Placed = [[(t, t.shape, address(operand, t)) for t in group] for operand, group in pairs]
+        if self._tile(case, placed, may_refuse=True) == key:
+            self.launch(kernel, [0] * sum(map(len, self._outputs)))
+
+    def _free_all(self) -> None:
+        while self._allocated:
+            self._library.aclrtFree(self._allocated.pop())
+
+    def _tile(self, case: Case, placed: Placed, *, may_refuse: bool) -> int | None:
+        """`placed` holds the inputs, and the outputs are added to it."""
         for index, (operand, tensors) in enumerate(zip(self._op.outputs, case.outputs, strict=True)):
             by_name = self._op.written_input(operand)
             written = case.in_place.get(index) if by_name is None else by_name
@@ -197,7 +218,9 @@ class Calls:
         return self._pointer("aclCreateTensor", dims, rank, *layout, dims, rank, address)
 
     def _upload(self, tensor: Tensor, array: Array) -> ctypes.c_void_p:
-        dense = to_device(tensor, array)
+        return self._upload_bytes(to_device(tensor, array))
+
+    def _upload_bytes(self, dense: Array) -> ctypes.c_void_p:
         address = self._allocate(dense.nbytes)
         self._copy(address, ctypes.c_void_p(dense.ctypes.data), dense.nbytes)
         return address

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -25,6 +25,7 @@ Variant = tuple[Combination, int]
 """The data types and the tiling key that a kernel is compiled for."""
 
 _TILING_SECONDS = 1
+_GLANCE, _GLANCE_SECONDS = ("NPUEMU_GLANCE", "1"), 0.2
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class BuiltOp:
         self._workers: dict[Variables, Worker] = {}
         self._kernels: dict[Variant, Path | OpError] = {}
         self.folder = folder
+        self.lender: BuiltOp | None = None
+        """Another version of the op, whose kernels serve this one where they do not differ."""
         worker = Worker(partial(Calls, library, None), variables)
         try:
             self._registry: Registry = worker.call("registry", seconds=MOST_CPU_SECONDS)
@@ -67,6 +70,25 @@ class BuiltOp:
 
     def is_compiled(self, variant: Variant) -> bool:
         return variant in self._kernels
+
+    def holds(self, variant: Variant, lines: Mapping[str, Sequence[int]]) -> bool:
+        """Whether the variant's kernel has a statement on one of these lines, as far as can be told."""
+        try:
+            return self._kernel.holds(*variant, lines)
+        except OpError:
+            return True
+
+    def glance(self, case: Case, key: int, variables: Variables) -> str:
+        """Starts the kernel, on zeros, and stops it where it would move data. Returns what it printed if it failed."""
+        kernel = self._compiled((case.combination, key))
+        try:
+            if not isinstance(kernel, OpError):
+                self._worker((*variables, _GLANCE)).call("glance", case, key, kernel, seconds=_GLANCE_SECONDS)
+        except WorkerTooSlowError:
+            pass
+        except WorkerEndedError as error:
+            return _tidied(str(error))
+        return ""
 
     def try_tiling(self, case: Case, variables: Variables) -> Tiling | None:
         """None if it refuses the case. Raises WorkerEndedError if it crashes."""
@@ -99,7 +121,11 @@ class BuiltOp:
     def _compiled(self, variant: Variant) -> Path | OpError:
         if variant not in self._kernels:
             try:
-                self._kernels[variant] = self._kernel.build(*variant, self._tools.scratch)
+                lender = self.lender
+                if lender and lender.is_compiled(variant) and self._kernel.is_same_as(lender._kernel, *variant):
+                    self._kernels[variant] = lender._kernels[variant]
+                else:
+                    self._kernels[variant] = self._kernel.build(*variant, self._tools.scratch)
             except OpError as error:
                 self._kernels[variant] = error
         return self._kernels[variant]

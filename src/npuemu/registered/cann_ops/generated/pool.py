@@ -1,69 +1,52 @@
-"""Breeds cases by calls of the tiling alone, and chooses which of them are worth a run of the kernel.
+"""Chooses which candidates are worth a run of the kernel.
 
-Compiling a kernel takes as long as a hundred small cases, so cases are chosen a few at a time for one variant. Costs
-are estimates and not measurements, which keeps the order the same on every run.
+Compiling a kernel takes as long as a hundred small cases, so cases are chosen a few at a time for one variant, and
+first for those that hold the changed lines. Costs are estimates and not measurements, which keeps the order the same on
+every run.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 
-import numpy as np
-
 from npuemu.explore.aim import Aim
-from npuemu.explore.worker import WorkerEndedError
-from npuemu.registered.cann_ops.calls import Tiling
-from npuemu.registered.cann_ops.cases import SMALL, Case
+from npuemu.explore.search import Outcome
+from npuemu.registered.cann_ops.generated.breeding import Breeder, Candidate, Trial
+from npuemu.registered.cann_ops.generated.glances import Glances
 from npuemu.registered.cann_ops.generated.variations import Variations
-from npuemu.registered.cann_ops.launch import BuiltOp, Variables, Variant
+from npuemu.registered.cann_ops.launch import BuiltOp, Variant
 
-FEW_CORES = ("NPUEMU_CORES", "4")
-DETERMINISTIC = ("NPUEMU_DETERMINISTIC", "1")
+STRICT = ("NPUEMU_FAIL", "sync,ub-reserved")
+"""A change is not to bring in these warnings: a flag that is left set, and more UB than the chip offers."""
 
-_FIRST_BROOD, _LATER_BROOD, _VISIT_BROOD = 1200, 60, 60
-_MOST_SEEDS = 200
-_MOST_CRASHES = 10  # of the tiling; each costs a new worker
-_WORDS = 160  # of tiling data
+_FIRST_BROOD, _LONG_BROOD, _LATER_BROOD, _VISIT_BROOD = 1000, 300, 40, 60
 _VISIT_SECONDS, _COMPILE_SECONDS = 0.25, 1.0
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A case, and the variables that it runs under."""
-
-    case: Case
-    variables: Variables = ()
-
-    @property
-    def size(self) -> int:
-        return self.case.size
-
-
-@dataclass
-class _Candidate:
-    trial: Trial
-    features: int
-    """A bit for each statement of the tiling that it ran, and for what each word of its tiling data is like."""
-    aim: float
-    """More than 1 if the change shows in its tiling."""
-    seconds: float
-    reached: int = 0
+_LARGE_SECONDS = 0.02  # a glance pays for a case that takes longer
+_MOST_STRICT_FAILURES = 5
 
 
 @dataclass
 class _Group:
     """The candidates of one variant."""
 
-    waiting: list[_Candidate] = field(default_factory=list)
-    ran: list[_Candidate] = field(default_factory=list)
+    waiting: list[Candidate] = field(default_factory=list)
+    fresh: list[Candidate] = field(default_factory=list)
+    """Large ones that have had no glance."""
+    passed: list[tuple[Candidate, int, bool]] = field(default_factory=list)
+    """With the statements that each ran, and whether it was the first to run one of them."""
     bred_features: int = 0
     ran_features: int = 0
+    paths: int = 0
     reached: int = 0
+    differs: bool = False
+    sought: int = 0
+    """The changed statements that its kernel was searched for."""
+    holds_sought: bool = False
     seconds: float = 0
     barren: int = 0
-    """Visits in a row in which no case was valid."""
+    """Visits in a row in which no case passed."""
 
 
 class Pool:
@@ -72,185 +55,172 @@ class Pool:
     def __init__(
         self,
         head: BuiltOp,
-        base: BuiltOp | None,
+        breeder: Breeder,
+        glances: Glances,
         variations: Variations,
-        with_golden_shapes: Callable[[Case], Case | None],
         aim: Aim,
         random: Random,
         changed_text: str,
     ) -> None:
-        """`base` is given only if its tiling may differ."""
-        self._head, self._base, self._vary, self._with_golden_shapes = head, base, variations, with_golden_shapes
+        self._head, self._breeder, self._glances, self._vary = head, breeder, glances, variations
         self._aim, self._random, self._changed_text = aim, random, changed_text.lower()
         self._groups: dict[Variant, _Group] = defaultdict(_Group)
-        self._parents: list[Trial] = []
-        self._forms: set[object] = set()
-        self._crashing: list[Trial] = []
-        self._crashes = self._tiling_probes = self._reached = 0
-        self._last: tuple[bool, int] = False, 0
-        self.most_elements = SMALL
+        self._in_tiling = self._reached = self._strict_failures = self._misses = 0
+        self._last: tuple[Outcome, int]
 
-    def trials(self, seeds: Sequence[Case]) -> Iterator[Trial]:
+    def trials(self, seeds: Iterable[Candidate]) -> Iterator[Trial]:
         """`report` must be told of each before the next is asked for."""
-        self._parents = [Trial(seed) for seed in self._random.sample(seeds, min(len(seeds), _MOST_SEEDS))]
-        self._vary.keep_attributes_that_vary(lambda case: self._with_golden_shapes(case) is not None)
-        for parent in list(self._parents):
-            self._consider(parent)
-        self._breed(_FIRST_BROOD)
-        self._tiling_probes = (1 << self._aim.count) - 1
+        self._add(seeds)
+        self._add(self._breeder.brood(_FIRST_BROOD))
+        self._in_tiling = self._aim.known
         while True:
-            while self._crashing:
-                yield self._crashing.pop()
+            while self._breeder.crashing:
+                yield self._breeder.crashing.pop()
             live = [variant for variant, group in self._groups.items() if group.barren < 3]
             if not live:
                 return
-            yield from self._visit(self._groups[self._most_promising(live)])
-            self._breed(_LATER_BROOD)
+            variant = self._most_promising(live)
+            if not self._searched(variant):
+                yield from self._visit(self._groups[variant])
+                self._add(self._breeder.brood(_LATER_BROOD if self._is_on_target() else _LONG_BROOD))
 
-    def report(self, *, valid: bool, reached: int) -> None:
-        self._last = valid, reached
+    def report(self, outcome: Outcome, reached: int) -> None:
+        self._last = outcome, reached
+
+    @property
+    def _changed(self) -> int:
+        """The kernel's statements, which are known once a variant has run."""
+        return self._aim.changed & ~self._in_tiling
+
+    def _add(self, candidates: Iterable[Candidate | None]) -> None:
+        for candidate in filter(None, candidates):
+            group = self._groups[candidate.variant]
+            is_new = candidate.features & ~group.bred_features
+            if is_new or candidate.differs or len(group.waiting) < 2 * _VISIT_BROOD:
+                group.waiting.append(candidate)
+            if candidate.seconds > _LARGE_SECONDS:
+                group.fresh.append(candidate)
+            group.bred_features |= candidate.features
+            group.paths |= candidate.path
+            group.differs |= candidate.differs
+
+    def _is_on_target(self) -> bool:
+        """False while no case meets the change, which more breeding may mend."""
+        meets = self._changed & self._reached or any(g.differs or g.holds_sought for g in self._groups.values())
+        return bool(meets or not self._aim.changed)
+
+    def _searched(self, variant: Variant) -> bool:
+        """Looks for the changed statements in a kernel that is not compiled yet. True if it did."""
+        group, sought = self._groups[variant], self._changed & ~self._reached or self._changed
+        alike = [other for (_, key), other in self._groups.items() if key == variant[1]]
+        is_sure = group.differs or any(other.reached & self._changed for other in alike)
+        if group.seconds or group.sought or not sought or is_sure:
+            return False
+        group.sought, group.holds_sought = sought, self._head.holds(variant, self._aim.lines_of(sought))
+        self._misses = 0 if group.holds_sought else self._misses + 1
+        return True
 
     def _most_promising(self, variants: Sequence[Variant]) -> Variant:
-        reached_by_key: dict[int, int] = defaultdict(int)
-        tried = Counter[object]()
+        most_code = max(map(self._code_of, self._groups.values()))
+        tried, paths = Counter[object](), 0
+        by_key: dict[int, list[float]] = defaultdict(list)
         for (combination, key), group in self._groups.items():
             if group.seconds:
-                reached_by_key[key] |= group.reached
                 tried.update((key, combination, (key, _widths((combination, key)))))
+            if group.seconds or group.sought:
+                by_key[key].append(self._closeness(group, most_code))
+                paths |= group.paths
+        others_differ = any(group.differs for group in self._groups.values())
+        unknown = 4 / (1 + self._misses / 6) if self._changed else 1.5
 
         def promise(variant: Variant) -> float:
             (combination, key), group = variant, self._groups[variant]
-            aim = max((candidate.aim for candidate in (*group.waiting, *group.ran)), default=1)
             is_named = any(
                 f"{data_type.kernel_type}".removesuffix("_t") in self._changed_text for data_type, _ in combination
             )
-            weight = aim * (2 if is_named else 1) / (1 + group.barren) ** 2
+            if group.seconds or group.sought:
+                closeness = self._closeness(group, most_code)
+            else:
+                closeness = max(by_key[key], default=unknown * (1 if group.paths & ~paths else 0.6))
+            if others_differ:
+                closeness = closeness * (1 if self._changed else 0.2) + 5 * group.differs
+            weight = closeness * (2 if is_named else 1) / (1 + group.barren) ** 2
             if group.seconds:
-                return weight * self._closeness(group.reached) / (_COMPILE_SECONDS / 2 + group.seconds)
+                return weight / (_COMPILE_SECONDS / 2 + group.seconds)
             repeats = (
-                (1 + tried[key]) ** 0.25 * (1 + tried[key, _widths(variant)]) ** 0.5 * (1 + tried[combination]) ** 0.2
+                (1 + tried[key]) ** 0.4 * (1 + tried[key, _widths(variant)]) ** 0.5 * (1 + tried[combination]) ** 0.2
             )
-            return weight * self._closeness(reached_by_key.get(key)) / _COMPILE_SECONDS / float(repeats)
+            return weight / _COMPILE_SECONDS / float(repeats)
 
         return max(variants, key=promise)
 
-    def _closeness(self, reached: int | None) -> float:
-        """How near the kernel came to its changed lines. None stands for a key that has not run yet."""
-        aim, kernel = self._aim, ~self._tiling_probes
-        if not aim.in_changed_files & kernel:
-            return 1 if reached is not None else 1.5
-        if reached is None:
-            return 4 if aim.changed & kernel & ~self._reached else 1.5
-        if reached & aim.changed & kernel:
-            return 3 + 3 * math.pow(aim.rarity(reached & kernel), 0.25)
-        return 2.5 if reached & aim.near & kernel else 1 if reached & aim.in_changed_files & kernel else 0.2
+    def _code_of(self, group: _Group) -> int:
+        return max(1, (group.reached & ~self._in_tiling).bit_count())
+
+    def _closeness(self, group: _Group, most_code: int) -> float:
+        """How near a kernel that has run, or was searched, comes to the changed lines; or else how much of it ran."""
+        aim, reached = self._aim, group.reached & ~self._in_tiling
+        if not aim.in_changed_files & ~self._in_tiling:
+            return 0.1 + self._code_of(group) / most_code
+        if reached & aim.changed:
+            return 3 + 3 * math.pow(aim.rarity(reached), 0.25)
+        if group.holds_sought:
+            return 5 if group.sought & ~self._reached else 3
+        if group.sought:
+            return 0.1 if group.sought == self._changed else 0.7
+        return 2.5 if reached & aim.near else 1 if reached & aim.in_changed_files else 0.1
 
     def _visit(self, group: _Group) -> Iterator[Trial]:
-        for _ in range(_VISIT_BROOD):
-            self._consider(self._child(self._parent_in(group), keeps_types=True))
-        until, any_valid = group.seconds + _VISIT_SECONDS, False
+        self._add(self._breeder.child(parent, keeps_variant=True) for parent in self._parents_in(group))
+        until, any_passed, reached = group.seconds + _VISIT_SECONDS, False, group.reached
         while group.waiting and group.seconds < until:
             candidate = max(group.waiting, key=lambda candidate: self._worth(candidate, group))
             group.waiting.remove(candidate)
-            yield replace(candidate.trial, case=self._vary.refilled(candidate.trial.case))
-            valid, reached = self._last
-            group.seconds += candidate.seconds
-            if valid:
-                any_valid = True
-                self._aim.note(reached)
-                group.ran.append(replace(candidate, reached=reached))
-                group.ran_features |= candidate.features
-                group.reached |= reached
-                self._reached |= reached
-        group.seconds = max(group.seconds, until)
-        group.barren = 0 if any_valid else group.barren + 1
+            yield self._strict(replace(candidate.trial, case=self._vary.refilled(candidate.trial.case)))
+            any_passed |= self._note(candidate, group)
+        group.seconds = max(group.seconds, until) + (_VISIT_SECONDS / 2 if group.reached == reached else 0)
+        group.barren = 0 if any_passed else group.barren + 1
         del group.waiting[: -3 * _VISIT_BROOD]
+        fresh, group.fresh = group.fresh[-2 * _VISIT_BROOD :], []
+        for candidate in fresh if group.passed else ():
+            if found := self._glances.failing(self._strict(candidate.trial), candidate.variant):
+                yield found
 
-    def _worth(self, candidate: _Candidate, group: _Group) -> float:
-        novelty = (candidate.features & ~group.ran_features).bit_count()
-        return candidate.aim * (math.sqrt(novelty) + 0.5 * self._random.random()) / math.pow(candidate.seconds, 0.3)
+    def _strict(self, trial: Trial) -> Trial:
+        """An op that has these warnings all along would hide its other faults behind them."""
+        share = 1 if self._strict_failures < _MOST_STRICT_FAILURES else 0.15
+        return replace(trial, variables=(*trial.variables, STRICT)) if self._random.random() < share else trial
 
-    def _parent_in(self, group: _Group) -> Trial:
-        """Rather one that ran a changed line which few others did."""
-        if not group.ran or (group.waiting and self._random.random() < 0.3):
-            return self._random.choice([candidate.trial for candidate in group.waiting] or self._parents)
-        few = self._random.sample(group.ran, min(len(group.ran), 4))
-        return max(few, key=lambda candidate: candidate.aim * (0.001 + self._aim.rarity(candidate.reached))).trial
-
-    def _breed(self, count: int) -> None:
-        for _ in range(count):
-            self._consider(self._child(self._random.choice(self._parents), keeps_types=False))
-
-    def _child(self, parent: Trial, *, keeps_types: bool) -> Trial | None:
-        random, vary, case = self._random, self._vary, parent.case
-        variables = tuple(pair for pair, share in ((FEW_CORES, 0.65), (DETERMINISTIC, 0.1)) if random.random() < share)
-        if keeps_types and random.random() < 0.7:
-            variables = parent.variables
-        if random.random() < (0.1 if keeps_types else 0.25):
-            tiny, undo = vary.tiny(case)
-            shaped = self._with_golden_shapes(vary.restructured(tiny)) if tiny.size <= SMALL // 16 else None
-            if shaped is None:
-                return None
-            case = vary.with_sizes(shaped, undo)
-        if not keeps_types and random.random() < 0.4:
-            case = vary.retyped(case)
-        most = self.most_elements * random.choice((1, 1, 1, 4)) // random.choice((1, 1, 4))
-        if case.size > most or random.random() < 0.85:
-            case = vary.resized(case, most)
-        if random.random() < 0.25:
-            case = vary.with_other_attribute(case, axes=False)
-        if random.random() < 0.05:
-            apart = vary.with_one_operand_apart(case)
-            # A tiling that does not notice takes it on trust that the shapes agree.
-            if self._tiling(Trial(apart, variables)) != self._tiling(Trial(case, variables)):
-                case = apart
-        return Trial(case, variables)
-
-    def _consider(self, trial: Trial | None) -> None:
-        if trial is None or not 0 < (size := trial.size) <= 5 * self.most_elements:
-            return
-        self._aim.take()
-        if (tiling := self._tiling(trial)) is None:
-            return
-        reached = self._aim.take()
-        features = reached << 6 * (_WORDS + 1) | _features(tiling)
-        aim = 4 if self._differs_on_base(trial, tiling) else 1.5 if reached & self._aim.changed else 1
-        seconds = 0.004 + size * 1.5e-7 + tiling.blocks * 5e-5
-        group = self._groups[trial.case.combination, tiling.key]
-        if features & ~group.bred_features or aim > 1 or len(group.waiting) < 2 * _VISIT_BROOD:
-            group.waiting.append(_Candidate(trial, features, aim, seconds))
-        group.bred_features |= features
-        shape = next((group[0].shape for group in trial.case.inputs if group), ())
-        form = tiling.key, reached, len(shape)
-        if form not in self._forms:
-            tiny, _ = self._vary.tiny(trial.case)
-            if tiny.size > SMALL // 16 or self._with_golden_shapes(tiny):  # else its children would be invalid too
-                self._forms.add(form)
-                self._parents.append(trial)
-
-    def _tiling(self, trial: Trial) -> Tiling | None:
-        try:
-            return self._head.try_tiling(trial.case, trial.variables) if self._crashes < 20 * _MOST_CRASHES else None
-        except WorkerEndedError:
-            self._crashes += 1
-            if self._crashes <= _MOST_CRASHES:
-                self._crashing.append(trial)
-            return None
-
-    def _differs_on_base(self, trial: Trial, tiling: Tiling) -> bool:
-        try:
-            return self._base is not None and self._base.try_tiling(trial.case, trial.variables) not in (tiling, None)
-        except WorkerEndedError:
+    def _note(self, candidate: Candidate, group: _Group) -> bool:
+        """Learns from the candidate's run. True if it passed."""
+        outcome, reached = self._last
+        group.seconds += candidate.seconds + (0.02 if outcome.verdict == "failed" else 0)
+        self._strict_failures += any(outcome.message.endswith(f"[{check}]") for check in STRICT[1].split(","))
+        if outcome.verdict == "invalid" or outcome.may_be_emulator:
             return False
+        if outcome.verdict == "passed":
+            self._aim.note(reached)
+            group.passed.append((candidate, reached, bool(reached & ~group.reached)))
+        group.ran_features |= candidate.features
+        group.reached |= reached
+        self._reached |= reached
+        return outcome.verdict == "passed"
+
+    def _worth(self, candidate: Candidate, group: _Group) -> float:
+        novelty = (candidate.features & ~group.ran_features).bit_count()
+        aim = 6 if candidate.differs else 1.5 if candidate.path & self._aim.changed else 1
+        return aim * (math.pow(novelty, 0.4) + self._random.random()) / math.pow(candidate.seconds, 0.35)
+
+    def _parents_in(self, group: _Group) -> list[Trial]:
+        """Rather those that ran a changed line which few others did, or were the first to run any line."""
+        ran = [
+            (candidate.trial, (0.02 + 0.2 * was_first + self._aim.rarity(reached)) * (4 if candidate.differs else 1))
+            for candidate, reached, was_first in group.passed
+        ]
+        share = (sum(weight for _, weight in ran) or 1) / max(1, len(group.waiting)) / 3
+        pairs = [*ran, *((candidate.trial, share * (4 if candidate.differs else 1)) for candidate in group.waiting)]
+        return self._random.choices([t for t, _ in pairs], [w for _, w in pairs], k=_VISIT_BROOD) if pairs else []
 
 
 def _widths(variant: Variant) -> tuple[int, ...]:
     return tuple(data_type.bits for data_type, _ in variant[0])
-
-
-def _features(tiling: Tiling) -> int:
-    """For each word: whether it is 0, 1 or 2, and for a larger one whether it is odd, or whole blocks of 32."""
-    data = np.frombuffer(tiling.data, np.uint32, min(len(tiling.data) // 4, _WORDS))
-    words = np.concatenate(([tiling.blocks], data))
-    kinds = np.where(words < 3, words, np.where(words % 32 == 0, 3, 4 + words % 2))
-    return int.from_bytes(np.packbits(kinds[:, None] == np.arange(6), bitorder="little").tobytes(), "little")

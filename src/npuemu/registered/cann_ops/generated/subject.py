@@ -18,7 +18,10 @@ from npuemu.explore.worker import WorkerEndedError, WorkerTooSlowError
 from npuemu.registered.cann_ops import cases
 from npuemu.registered.cann_ops.cases import Case, UnusableCaseError
 from npuemu.registered.cann_ops.expectation import Expectation, Judged
-from npuemu.registered.cann_ops.generated.pool import FEW_CORES, Pool, Trial
+from npuemu.registered.cann_ops.generated.attributes import words_in
+from npuemu.registered.cann_ops.generated.breeding import FEW_CORES, Breeder, Trial
+from npuemu.registered.cann_ops.generated.glances import Glances
+from npuemu.registered.cann_ops.generated.pool import Pool
 from npuemu.registered.cann_ops.generated.rows import row_of
 from npuemu.registered.cann_ops.generated.variations import Variations
 from npuemu.registered.cann_ops.golden import Assets
@@ -53,35 +56,43 @@ class _RegisteredOp:
         random = Random(f"{request.seed} {self._data_seed}")
         self._vary = Variations(op, self._seeds, random, sizes.numbers_in(request.changed_text))
         other_tiling = self._base if request.changed else None
-        self._pool = Pool(self._head, other_tiling, self._vary, self._reshaped, self._aim, random, request.changed_text)
+        self._breeder = Breeder(self._head, other_tiling, self._vary, self._reshaped, self._aim, random)
+        glances = Glances(self._head, other_tiling, self._vary)
+        self._pool = Pool(self._head, self._breeder, glances, self._vary, self._aim, random, request.changed_text)
         self._expected: tuple[Case, Expectation | None] | None = None
+        if (first := min((self._vary.tiny(seed)[0] for seed in self._seeds), key=lambda c: c.size)).size <= cases.SMALL:
+            with suppress(UnusableCaseError, ValueError):  # the golden's imports are not to use up the search's time
+                Expectation(op, self._assets, first, self._data_seed)
 
     def cases(self) -> Iterator[Trial]:
         taken = {seed.name for seed in self._seeds}
         names = (name for number in range(1, 1 << 62) if (name := f"{cases.GENERATED}{number}") not in taken)
-        for trial, name in zip(self._pool.trials(self._seeds), names, strict=False):
+        sources = (file.read_text(encoding="utf-8", errors="replace") for file in self._head.folder.tiling_sources())
+        seeds = self._breeder.start(self._seeds, words_in("".join(sources)))
+        for trial, name in zip(self._pool.trials(seeds), names, strict=False):
             named = replace(trial, case=replace(trial.case, name=name))
             self._aim.take()
             self._is_candidate = True
             yield named
 
-    def run(self, trial: Trial, *, on_base: bool) -> Outcome:
-        outcome = self._run(trial, self._base if on_base else self._head)
-        if self._is_candidate:
-            self._is_candidate = False
-            is_valid = outcome.verdict != "invalid" and not outcome.may_be_emulator
-            self._pool.report(valid=is_valid, reached=self._aim.take())
-        return outcome
+    def run(self, trial: Trial, *, on_base: bool, seconds: float = search.CASE_SECONDS) -> Outcome:
+        outcome = self._run(trial, self._base if on_base else self._head, seconds)
+        if not self._is_candidate:
+            return outcome
+        self._is_candidate, reached = False, self._aim.take()
+        self._pool.report(outcome, reached)
+        missed = outcome.verdict == "failed" and self._aim.changed and not reached & self._aim.changed
+        return replace(outcome, missed_change=True) if missed and not outcome.may_be_emulator else outcome
 
     def smaller(self, trial: Trial) -> Iterator[Trial]:
         case = trial.case
         simpler = [
             *(replace(trial, variables=tuple(v for v in trial.variables if v != gone)) for gone in trial.variables),
+            *(replace(trial, case=other) for other in self._vary.with_simpler_values(case)),
             *(
                 replace(trial, case=self._vary.with_sizes(case, each))
                 for each in sizes.smaller(self._vary.shapes(case))
             ),
-            replace(trial, case=self._vary.with_plain_values(case)),
         ]
         return (other for other in simpler if other != trial and other.size <= trial.size and self._is_cheap(other))
 
@@ -117,17 +128,19 @@ class _RegisteredOp:
             base = BuiltOp(
                 tools, place, self._third_party, request.on_base(self._library), {coverage.DATA_VARIABLE: ""}
             )
+            base.lender = self._head
             return base if _takes_same_cases(base.op, self._head.op) else None
         return None
 
-    def _run(self, trial: Trial, side: BuiltOp | None) -> Outcome:
+    def _run(self, trial: Trial, side: BuiltOp | None, seconds: float) -> Outcome:
         expected = self._expectation(trial.case)
         if side is None or expected is None or not any(expected.loaded.counts):
             return INVALID
         try:
-            run = side.run(expected.loaded, trial.variables, seconds=search.CASE_SECONDS, may_refuse=True)
+            run = side.run(expected.loaded, trial.variables, seconds=seconds, may_refuse=True)
         except WorkerTooSlowError:
-            self._shun(trial.case)
+            if side is self._head:
+                self._shun(trial.case)
             return search.TOO_SLOW
         if run is None:
             return INVALID
@@ -160,7 +173,8 @@ class _RegisteredOp:
 
     def _shun(self, case: Case) -> None:
         """Later cases are to be smaller than this one, which took too long."""
-        self._pool.most_elements = max(1024, min(self._pool.most_elements, case.size // 8))
+        most = self._breeder.most_elements  # a small case may be slow for an attribute's sake, so it falls by steps
+        self._breeder.most_elements = max(4096, most // 8, min(most, case.size // 4))
 
     def _reshaped(self, case: Case) -> Case | None:
         """The case with the shapes that the golden gives its outputs, or None if the golden refuses it."""

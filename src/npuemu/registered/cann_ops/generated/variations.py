@@ -5,23 +5,27 @@ Nothing here knows what an op allows. Its tiling and its golden refuse what make
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 from typing import Any
 
 from npuemu.explore import sizes, values
 from npuemu.explore.sizes import Changes, Shape
-from npuemu.registered.cann_ops.cases import SMALL, Case, Tensor
+from npuemu.registered.cann_ops.cases import Case, Tensor
+from npuemu.registered.cann_ops.generated.attributes import (
+    LARGEST_CHOICE,
+    NAMES_AXES,
+    Attributes,
+    is_given,
+    mapped,
+    numbers,
+)
 from npuemu.registered.datatypes import DataType
-from npuemu.registered.definitions import OPTIONAL_FLAG, Definition, Operand
+from npuemu.registered.definitions import OPTIONAL_FLAG, Definition
 
-_NAMES_AXES = re.compile(r"axis|axes|dim(?!_size)|perm", re.IGNORECASE)
-_FLOATS = (0.0, 1.0, -1.0, 0.5, 2.0, 3.0, 0.001)
-_LARGEST_CHOICE = 3  # an attribute that is never larger is taken to choose among modes
 _TINY = (5, 7, 11, 13, 17, 19, 23, 29)
 _TINY_ELEMENTS = 4096
-_TRIES = 6
 
 
 def is_float(data_type: DataType) -> bool:
@@ -35,24 +39,7 @@ class Variations:
         self._op, self._seeds, self._random, self._boundaries = op, seeds, random, boundaries
         self._listed = [types for types in dict.fromkeys(op.combinations()) if all(t.emulated for t, _ in types)]
         self._may_be_float = [any(is_float(types[i][0]) for types in self._listed) for i in range(len(op.inputs))]
-        self._defaults = {a.name: a.default for a in op.attributes if a.default is not None}
-        names = {a.name for a in op.attributes} | {name for o in op.inputs for name in _spellings(o)}
-        self._examples = {
-            name: examples
-            for name in sorted(names)
-            if (examples := [s.attributes[name] for s in seeds if s.attributes.get(name) is not None])
-            or (examples := [self._defaults[name]] if name in self._defaults else [])
-        }
-
-    def keep_attributes_that_vary(self, is_valid: Callable[[Case], bool]) -> None:
-        """Leaves alone each attribute for which no other value is valid, as where the golden spells it otherwise."""
-        tiny = (self.tiny(seed)[0] for seed in sorted(self._seeds, key=lambda seed: seed.size)[:_TRIES])
-        if start := next((case for case in tiny if case.size <= SMALL and is_valid(case)), None):
-            self._examples = {
-                name: examples
-                for name, examples in self._examples.items()
-                if any(is_valid(self._with_other(start, name)) for _ in range(_TRIES))
-            }
+        self.attributes = Attributes(op, seeds, random)
 
     def resized(self, case: Case, most: int) -> Case:
         return self.with_sizes(case, sizes.random_changes(self._random, self.shapes(case), most, self._boundaries))
@@ -71,10 +58,10 @@ class Variations:
         inputs = [
             t.shape
             for o, group in zip(self._op.inputs, case.inputs, strict=True)
-            if not _is_given(case, o)
+            if not is_given(case, o)
             for t in group
         ]
-        named = {*_numbers([value for name, value in case.attributes.items() if not _NAMES_AXES.search(name)])}
+        named = {*numbers([value for name, value in case.attributes.items() if not NAMES_AXES.search(name)])}
         known = {1, *named, *(size for shape in inputs for size in shape)}
         return [*inputs, *(t.shape for group in case.outputs for t in group if known.issuperset(t.shape))]
 
@@ -82,7 +69,7 @@ class Variations:
         """Attributes and the ranges of indices follow the sizes that they equal."""
         inputs = [
             group
-            if _is_given(case, operand)
+            if is_given(case, operand)
             else [
                 replace(
                     t,
@@ -94,11 +81,12 @@ class Variations:
             for operand, group, is_data in zip(self._op.inputs, case.inputs, self._may_be_float, strict=True)
         ]
         attributes = {
-            name: value if _NAMES_AXES.search(name) else _mapped(value, lambda number: changes.get(number, number))
+            name: value if NAMES_AXES.search(name) else mapped(value, lambda number: changes.get(number, number))
             for name, value in case.attributes.items()
         }
         before, after = ([t.shape for t in next((g for g in groups if g), ())] for groups in (case.inputs, inputs))
-        outputs = [[replace(t, shape=_output_shape(t.shape, changes, before, after)) for t in g] for g in case.outputs]
+        known = {size: size for shape in ((1,), *self.shapes(case)) for size in shape} | dict(changes)
+        outputs = [[replace(t, shape=_output_shape(t.shape, known, before, after)) for t in g] for g in case.outputs]
         return replace(case, inputs=inputs, outputs=outputs, attributes=attributes)
 
     def retyped(self, case: Case) -> Case:
@@ -122,125 +110,101 @@ class Variations:
 
     def restructured(self, case: Case) -> Case:
         """With another rank, attribute or set of operands. Its outputs' shapes may then be wrong."""
-        draw = self._random.random()
-        if draw < 0.55 and self._examples:
-            return self.with_other_attribute(case)
-        optional = [i for i, o in enumerate(self._op.inputs) if o.flags & OPTIONAL_FLAG and case.inputs[i]]
-        if draw > 0.95 and optional:
-            dropped = self._random.choice(optional)
-            return replace(case, inputs=[[] if i == dropped else group for i, group in enumerate(case.inputs)])
-        free = [i for i, operand in enumerate(self._op.inputs) if not _is_given(case, operand)]
-        before = [tensor.shape for i in free for tensor in case.inputs[i]]
-        after = iter(sizes.rearranged(self._random, before) if before else ())
-        inputs = [[replace(t, shape=next(after)) for t in g] if i in free else g for i, g in enumerate(case.inputs)]
-        return replace(case, inputs=inputs)
+        ways = self.attributes.varied, self._rearranged, self._with_other_optional, self._with_other_lists
+        other = self._random.choices(ways, (10, 8, 2, 3))[0](case)
+        return self._rearranged(case) if other is case else other
 
     def with_one_operand_apart(self, case: Case) -> Case:
-        """One dimension of a later input no longer matches, as in a broadcast."""
-        later = [i for i, o in enumerate(self._op.inputs) if i and len(case.inputs[i]) == 1 and not _is_given(case, o)]
-        index = self._random.choice(later) if later else None
-        if index is None or not (shape := list(case.inputs[index][0].shape)):
+        """One dimension of an input no longer matches, as in a broadcast."""
+        single = [i for i in self._free(case) if len(case.inputs[i]) == 1 and case.inputs[i][0].shape]
+        if len(single) < 2:
             return case
+        index = self._random.choice(single)
+        shape = list(case.inputs[index][0].shape)
         axis = self._random.randrange(len(shape))
         shape[axis] = 1 if self._random.random() < 0.75 else shape[axis] + 1
-        changed = [replace(case.inputs[index][0], shape=tuple(shape))]
-        return replace(case, inputs=[changed if i == index else group for i, group in enumerate(case.inputs)])
-
-    def with_other_attribute(self, case: Case, *, axes: bool = True) -> Case:
-        names = [name for name in self._examples if axes or not _NAMES_AXES.search(name)]
-        return self._with_other(case, self._random.choice(names)) if names else case
-
-    def _with_other(self, case: Case, name: str) -> Case:
-        shape = next((group[0].shape for group in case.inputs if group), ()) or (1,)
-        old = case.attributes.get(name, self._examples[name][0])
-        value = self._other_axes(old, len(shape)) if _NAMES_AXES.search(name) else self._other_value(name, old, shape)
-        inputs = [
-            [replace(group[0], shape=(len(value),))]
-            if name in _spellings(operand) and isinstance(value, list) and [t.shape for t in group] == [(len(old),)]
-            else group
-            for operand, group in zip(self._op.inputs, case.inputs, strict=True)
-        ]
-        return replace(case, inputs=inputs, attributes={**case.attributes, name: value})
+        return _with_input(case, index, [replace(case.inputs[index][0], shape=tuple(shape))])
 
     def refilled(self, case: Case) -> Case:
-        own = list(self._data(case))
+        random = self._random
+        own = list(self._data(case, settings=random.random() < 0.15))
         floats = [is_float(tensor.type) for tensor in own]
-        return self._filled(case, values.random_values(self._random, [tensor.values for tensor in own], floats))
+        chosen = values.random_values(random, [tensor.values for tensor in own], floats)
+        case = _filled(case, zip(own, chosen, strict=True))
+        indices = [
+            tensor
+            for index in self._free(case)
+            if not self._may_be_float[index] and not self._op.inputs[index].facts.get("host_reads")
+            for tensor in case.inputs[index]
+            if len(tensor.values) == 2 and all(type(end) is int for end in tensor.values) and random.random() < 0.15
+        ]
+        return _filled(case, ((tensor, values.random_indices(random, tensor.values)) for tensor in indices))
 
-    def with_plain_values(self, case: Case) -> Case:
-        return self._filled(case, [values.PLAIN for _ in self._data(case)])
+    def with_simpler_values(self, case: Case) -> Iterator[Case]:
+        data = list(self._data(case))
+        yield _filled(case, ((tensor, values.PLAIN) for tensor in data))
+        for fewer in zip(*(values.fewer(tensor.values) for tensor in data if len(tensor.values) > 3), strict=False):
+            yield _filled(case, zip((tensor for tensor in data if len(tensor.values) > 3), fewer, strict=True))
 
-    def _data(self, case: Case) -> Iterator[Tensor]:
-        """The tensors that hold data, as opposed to indices, counts and settings."""
-        for index, (operand, group) in enumerate(zip(self._op.inputs, case.inputs, strict=True)):
-            for tensor in () if _is_given(case, operand) or operand.facts.get("host_reads") else group:
+    def _free(self, case: Case) -> list[int]:
+        """The inputs whose values the case does not give."""
+        return [index for index, operand in enumerate(self._op.inputs) if not is_given(case, operand)]
+
+    def _rearranged(self, case: Case) -> Case:
+        free = self._free(case)
+        if not (before := [tensor.shape for index in free for tensor in case.inputs[index]]):
+            return case
+        after = sizes.rearranged(self._random, before)
+        shapes = iter(after)
+        inputs = [[replace(t, shape=next(shapes)) for t in g] if i in free else g for i, g in enumerate(case.inputs)]
+        return self.attributes.for_rank(replace(case, inputs=inputs), len(before[0]), len(after[0]))
+
+    def _with_other_optional(self, case: Case) -> Case:
+        """Drops an optional input, or adds one in a shape like another's."""
+        optional = [index for index in self._free(case) if self._op.inputs[index].flags & OPTIONAL_FLAG]
+        present = [group[0] for group in case.inputs if group]
+        if not optional or not present:
+            return case
+        index, like = self._random.choice(optional), self._random.choice(present).shape
+        if case.inputs[index]:
+            return _with_input(case, index, [])
+        shape = self._random.choice((like, like, like[-1:], like[:1], like[1:2], like[:-1], (1,)))
+        known = next((seed.inputs[index][0].values for seed in self._seeds if seed.inputs[index]), ())
+        return _with_input(case, index, [Tensor(shape, case.combination[index][0], "ND", known)])
+
+    def _with_other_lists(self, case: Case) -> Case:
+        """Lists of tensors get another length, and those that were as long follow."""
+        pairs = list(zip(self._op.operands, (*case.inputs, *case.outputs), strict=True))
+        lengths = [len(group) for operand, group in pairs if operand.is_list and group]
+        if not lengths:
+            return case
+        old, new = lengths[0], self._random.choice((1, 2, 3, 5, 9, 20))
+        members = [self._random.randrange(old) for _ in range(new)]
+        groups = [
+            [group[member] for member in members]
+            if operand.is_list and len(group) == old
+            else [replace(t, shape=(new,)) if t.shape == (old,) and not operand.is_list else t for t in group]
+            for operand, group in pairs
+        ]
+        return replace(case, inputs=groups[: len(case.inputs)], outputs=groups[len(case.inputs) :])
+
+    def _data(self, case: Case, *, settings: bool = False) -> Iterator[Tensor]:
+        """The tensors that hold data, as opposed to indices and counts. A setting is a single number beside them."""
+        for index in self._free(case):
+            for tensor in () if self._op.inputs[index].facts.get("host_reads") else case.inputs[index]:
                 is_setting = index > 0 and tensor.shape in ((), (1,)) and case.size > 1
-                if (self._may_be_float[index] or tensor.type.numpy_name == "bool") and not is_setting:
+                if (self._may_be_float[index] or tensor.type.numpy_name == "bool") and (settings or not is_setting):
                     yield tensor
 
-    def _filled(self, case: Case, chosen: Sequence[values.Values]) -> Case:
-        new = dict(zip(map(id, self._data(case)), chosen, strict=True))
-        inputs = [[replace(t, values=new[id(t)]) if id(t) in new else t for t in group] for group in case.inputs]
-        return replace(case, inputs=inputs)
 
-    def _other_axes(self, old: Any, rank: int) -> Any:
-        random = self._random
-        if isinstance(old, bool):
-            return not old
-        if not isinstance(old, (list, tuple)):
-            return random.randrange(-rank, rank) if isinstance(old, int) else old
-        count = (
-            len(old) if len(old) <= rank and random.random() < 0.6 else random.choice((rank, random.randint(1, rank)))
-        )
-        axes = random.sample(range(rank), count)
-        return sorted(axes) if list(old) == sorted(old) and random.random() < 0.7 else axes
-
-    def _other_value(self, name: str, old: Any, shape: Shape) -> Any:
-        random, examples = self._random, self._examples[name]
-        if isinstance(old, bool):
-            return not old
-        if isinstance(old, float) and random.random() < 0.6:
-            return random.choice(_FLOATS)
-        numbers = list(_numbers(examples))
-        if not numbers or random.random() < 0.25:
-            return random.choice(examples)
-        is_choice = (
-            max(map(abs, numbers)) <= _LARGEST_CHOICE and min(numbers) >= 0 and any(numbers) and type(old) is int
-        )
-        share = 1 / max(1, len(list(_numbers(old))))
-
-        def other(number: int) -> int:
-            if random.random() > max(share, 0.4):
-                return number
-            size = random.choice(shape)
-            far = () if is_choice else (size - 1, size, random.randint(0, size), random.randint(0, size))
-            magnitude = random.choice((0, 1, 2, 3, *far))
-            return -magnitude if (min(numbers) < 0 or not any(numbers)) and random.random() < 0.4 else magnitude
-
-        return _mapped(old, other)
+def _with_input(case: Case, index: int, tensors: Sequence[Tensor]) -> Case:
+    return replace(case, inputs=[tensors if place == index else group for place, group in enumerate(case.inputs)])
 
 
-def _spellings(operand: Operand) -> tuple[str, str]:
-    """The names of the attributes that give an input's values."""
-    return operand.name, f"{operand.name}_in__"
-
-
-def _is_given(case: Case, operand: Operand) -> bool:
-    return any(name in case.attributes for name in _spellings(operand))
-
-
-def _numbers(value: Any) -> Iterator[int]:
-    if isinstance(value, (list, tuple)):
-        for item in value:
-            yield from _numbers(item)
-    elif type(value) is int:
-        yield value
-
-
-def _mapped(value: Any, function: Callable[[int], int]) -> Any:
-    if isinstance(value, (list, tuple)):
-        return [_mapped(item, function) for item in value]
-    return function(value) if type(value) is int else value
+def _filled(case: Case, chosen: Iterable[tuple[Tensor, values.Values]]) -> Case:
+    new = {id(tensor): its_values for tensor, its_values in chosen}
+    inputs = [[replace(t, values=new[id(t)]) if id(t) in new else t for t in group] for group in case.inputs]
+    return replace(case, inputs=inputs)
 
 
 def _followed(ends: Sequence[Any], changes: Changes) -> Sequence[Any]:
@@ -249,7 +213,7 @@ def _followed(ends: Sequence[Any], changes: Changes) -> Sequence[Any]:
         return ends
     low, high = ends[:2]
     if low == high:
-        return (changes[high],) * 2 if high in changes and high > _LARGEST_CHOICE else ends
+        return (changes[high],) * 2 if high in changes and high > LARGEST_CHOICE else ends
     size = high + 1 if high + 1 in changes else high
     if size not in changes:
         # Whichever size it indexes, it must not pass its end.
@@ -259,13 +223,15 @@ def _followed(ends: Sequence[Any], changes: Changes) -> Sequence[Any]:
     return min(low, top) if low >= 0 else max(low, -top), top
 
 
-def _output_shape(shape: Shape, changes: Changes, before: Sequence[Shape], after: Sequence[Shape]) -> Shape:
-    """A guess, from the first input's shapes. It is for the tiling alone: when a case runs, the golden decides."""
-    known = {1, *(size for old in before for size in old)}
+def _output_shape(shape: Shape, known: Changes, before: Sequence[Shape], after: Sequence[Shape]) -> Shape:
+    """Guesses the sizes that are not `known` from the first input's shapes.
+
+    It is for the tiling alone: when a case runs, the golden decides.
+    """
 
     def follow(axis: int, size: int) -> int:
-        if size in changes or size in known or not before:
-            return changes.get(size, size)
+        if size in known or not before:
+            return known.get(size, size)
         if size == math.prod(before[0]):
             return math.prod(after[0])
         if any(len(old) != len(shape) for old in before):

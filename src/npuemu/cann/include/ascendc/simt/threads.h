@@ -9,6 +9,7 @@
 #include <ucontext.h>
 
 #include "ascendc/reg/registers.h"
+#include "npuemu/glance.h"
 
 #define __simt_vf__
 #define __simt_callee__
@@ -129,6 +130,7 @@ void asc_vf_call(dim3 counts, Arguments&&... arguments)
     if constexpr (!npuemu::ON_CUBE) {
         auto body = [&] { function(arguments...); };
         npuemu::core().api = "asc_vf_call";
+        npuemu::endGlance();
         npuemu::simt::Threads(counts, [](void* closure) { (*static_cast<decltype(body)*>(closure))(); }, &body).run();
     }
 }

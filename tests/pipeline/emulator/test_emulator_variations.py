@@ -1,0 +1,86 @@
+"""What is varied in a registered op's cases, and what is kept in step with it."""
+
+import math
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from npuemu.explore import values
+from npuemu.registered.cann_ops.cases import Case, Tensor
+from npuemu.registered.cann_ops.generated.attributes import Attributes, words_in
+from npuemu.registered.cann_ops.generated.variations import Variations
+from npuemu.registered.datatypes import ND, type_named
+from npuemu.registered.definitions import Attribute, Definition, Operand
+
+FLOAT, INDEX = type_named("float32"), type_named("int32")
+PICK = Definition(
+    "Pick",
+    (Operand("x", False, {"types": [FLOAT.number]}), Operand("indices", False, {"types": [INDEX.number]})),
+    (Operand("y", True, {"types": [FLOAT.number]}),),
+    (Attribute("axis", "int", 0), Attribute("mode", "string", "sum"), Attribute("skipped", "int", -100)),
+    {},
+)
+SEED = Case(
+    name="seed",
+    file=Path("cases.csv"),
+    op_name="pick",
+    inputs=[[Tensor((40, 9, 300), FLOAT, "ND", (-1, 1))], [Tensor((77,), INDEX, "ND", (0, 299))]],
+    outputs=[[Tensor((40, 9, 77), FLOAT, "ND", ())]],
+    in_place={},
+    combination=((FLOAT, ND), (INDEX, ND), (FLOAT, ND)),
+    attributes={"axis": 2, "mode": "sum"},
+    tolerances=(),
+    absolute_tolerance=0,
+    row={},
+)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_indices_and_outputs_follow_the_sizes_that_they_equal(seed):
+    vary = Variations(PICK, [SEED], Random(seed), [])
+    for _ in range(200):
+        case = vary.refilled(vary.resized(SEED, 1 << 16))
+        ((x,), (indices,)), ((y,),) = case.inputs, case.outputs
+        assert 0 <= indices.values[0] <= indices.values[1] < max(1, x.shape[2])
+        assert y.shape == (*x.shape[:2], *indices.shape)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_axis_stays_within_the_rank(seed):
+    vary, case, ranks = Variations(PICK, [SEED], Random(seed), []), SEED, set()
+    for _ in range(200):
+        case = vary.restructured(case)
+        rank = len(case.inputs[0][0].shape)
+        ranks.add(rank)
+        assert -rank <= case.attributes["axis"] < rank
+    assert len(ranks) > 2
+
+
+def test_a_tiny_case_grows_back_into_its_seed():
+    vary = Variations(PICK, [SEED], Random(0), [])
+    tiny, undo = vary.tiny(SEED)
+    assert tiny.size <= 4096
+    assert vary.with_sizes(tiny, undo) == SEED
+
+
+def test_attributes_take_the_words_that_the_tiling_knows_and_numbers_beyond_32_bits():
+    attributes = Attributes(PICK, [SEED], Random(0))
+    words = words_in('if (mode == "mean") {} else if (mode == "sum") {} else { Log("tiling", "no such mode"); }')
+    attributes.learn_words(SEED, words, lambda case: {"sum": 1, "mean": 2}.get(case.attributes["mode"]))
+    varied = [attributes.varied(SEED).attributes for _ in range(1000)]
+    assert {each["mode"] for each in varied} == {"sum", "mean"}
+    assert max(each.get("skipped", 0) for each in varied) >= 1 << 32
+
+
+def test_an_attribute_is_left_alone_if_no_other_value_is_valid():
+    attributes = Attributes(PICK, [SEED], Random(0))
+    attributes.keep_those_that_vary(SEED, lambda case: "skipped" not in case.attributes)
+    assert not any("skipped" in attributes.varied(SEED).attributes for _ in range(100))
+
+
+def test_integers_are_never_given_fractions_or_special_values():
+    random = Random(0)
+    for _ in range(1000):
+        _, integers = values.random_values(random, [(-1, 1), (0, 9)], [True, False])
+        assert all(math.isfinite(value) and value == int(value) for value in integers)
