@@ -117,11 +117,6 @@ def test_a_warning_can_be_made_to_fail(run):
     assert (result.returncode, result.stderr.count("error: ")) == (1, 1)
 
 
-def test_a_glance_checks_the_buffers_and_ends_before_the_data(run):
-    assert "[ub-overflow]" in run("ub_overflow", NPUEMU_GLANCE="1").stderr
-    assert "[gm-bounds]" not in run("writes_outside", NPUEMU_GLANCE="1").stderr
-
-
 def test_a_check_that_a_card_does_not_survive_cannot(run):
     assert run("writes_outside", NPUEMU_WARN="gm-bounds").returncode == 1
 
@@ -131,3 +126,34 @@ def test_a_kernel_does_not_run_on_the_other_architecture(run):
     assert result.returncode == 1
     assert "compiled for dav-2201, but the chip (ascend950) is dav-3510" in result.stderr
     assert run("sound", NPUEMU_SOC="Ascend910B3").returncode == 0
+
+
+GLANCED = """#include "acl/acl.h"
+#include "kernel_operator.h"
+extern "C" __global__ __aicore__ void kernel(GM_ADDR data, int kilobytes)
+{
+    AscendC::TPipe pipe;
+    AscendC::TBuf<> buffer;
+    AscendC::GlobalTensor<float> x;
+    x.SetGlobalBuffer((__gm__ float*)data);
+    pipe.InitBuffer(buffer, kilobytes << 10);
+    AscendC::DataCopy(buffer.Get<float>(), x, 256);
+    AscendC::Trap();
+}
+int main(int, char** words)
+{
+    void* data;
+    aclrtMalloc(&data, 1024, ACL_MEM_MALLOC_HUGE_FIRST);
+    for (int launch = 0; launch < 2; ++launch) {
+        kernel<<<2, nullptr, nullptr>>>((uint8_t*)data, atoi(words[1]));
+    }
+}
+"""
+
+
+def test_a_glance_checks_the_buffers_and_ends_where_the_data_would_move(shell, tmp_path):
+    (tmp_path / "a.asc").write_text(GLANCED)
+    shell.check("bisheng", "a.asc", "--npu-arch=dav-2201", "-o", "a", cwd=tmp_path)
+    assert "[assertion]" in shell.run(tmp_path / "a", "1").stderr
+    assert shell.check(tmp_path / "a", "1", NPUEMU_GLANCE="1") == ""
+    assert "[ub-overflow]" in shell.run(tmp_path / "a", "999", NPUEMU_GLANCE="1").stderr

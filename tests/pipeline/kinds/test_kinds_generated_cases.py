@@ -38,6 +38,7 @@ def npu_reference():
 """
 
 ROWS = "math/scale_rows/op_kernel/arch35/scale_rows.h"
+ROWS_TILING = "math/scale_rows/op_host/arch35/scale_rows_tiling_arch35.cpp"
 ROWS_CASES = "math/scale_rows/tests/st/arch35/ttk_kernel_scale_rows_st.csv"
 ROWS_WITH_TAIL = """const uint32_t whole = length / 64 * 64;
     if (whole > 0) {
@@ -83,9 +84,8 @@ def torch_repo(root):
 @pytest.fixture
 def cann_repo(root):
     repo = make(root, sample("cann_repo"))
-    edit(
-        repo, "math/scale_rows/op_host/arch35/scale_rows_tiling_arch35.cpp", "#include <margins.h>", "#define MARGIN 0"
-    )
+    edit(repo, ROWS_TILING, "#include <margins.h>", "#define MARGIN 0")
+    edit(repo, ROWS_TILING, "GetInstanceNum();", "GetInstanceNum();\n    if (count > 4) return ge::GRAPH_FAILED;")
     edit(repo, ROWS, "Muls(row, row, (T)factor, length);", ROWS_WITH_TAIL)
     repo.write({ROWS_CASES: ROUND_CASES})
     repo.commit()
