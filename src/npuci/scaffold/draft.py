@@ -13,6 +13,7 @@ from npuci.config.load import PIPELINE, RUNNERS, cache_folder, load_config
 from npuci.errors import UsageError, some
 from npuci.kinds import KINDS
 from npuci.kinds.base import Prerequisite, Sources
+from npuci.kinds.chips import KNOWN_ARCHS
 from npuci.plan.checks import check
 from npuci.plan.other_tests import advice, unpaired
 from npuci.plan.project import Project
@@ -47,7 +48,8 @@ class Draft:
         ci = read_ci(sources)
         self._steps = Steps(sources, ci)
         proposals = [propose(one, sources) for one in found]
-        proposals += propose_others(sources, known, [place for one in proposals for place in one.unpaired_tests], ci)
+        taken = [place for one in proposals for place in one.unpaired_tests]
+        proposals += propose_others(replace(sources, claimed_archs=KNOWN_ARCHS), known, taken, ci)
         archs = {arch for op in known for arch in op.archs or ()}.union(*(one.archs for one in proposals))
         self._targets = Targets([socs for one in proposals for socs in one.socs], known, archs, sources)
         self._proposals: list[Proposal] = []

@@ -325,3 +325,11 @@ def test_what_was_read_out_of_cmake_is_read_again_by_another_reader(monkeypatch)
     checksum = scans._checksum
     monkeypatch.setattr(scans, "_checksum", lambda module: checksum(module) + (module == "npuemu.cmake"))
     assert scans._identity.__wrapped__(scan_cmake) != before
+
+
+def test_an_op_in_a_folder_named_as_the_compiler_names_a_chip_runs_only_there(root):
+    files = {"setup.py": "", "tests/test_add.py": PASSES, "tests/test_gelu.py": PASSES}
+    files |= {f"csrc/{op}/{arch}/{op}.cpp": KERNEL.format(op) for op, arch in (("add", "dav-2201"), ("gelu", "arch35"))}
+    make(root, files)
+    matrix = Project(load_config(root)).matrix
+    assert {(job.op.name, job.target_name) for job in matrix} == {("add", "atlas-a2"), ("gelu", "ascend-950")}
