@@ -9,6 +9,7 @@ from typing import Literal
 from npuci.execute.cache.reuse import step_key
 from npuci.execute.specs import AnySpec, CommandSpec, DeviceKind, StepSpec, TestSpec
 from npuci.results.events import StepEvent
+from npuci.serialise import dump, load
 
 PROTOCOL = 3
 WORKFLOW = "npuci-steps"
@@ -130,7 +131,8 @@ def kind_of(spec: AnySpec) -> str:
 
 def leave_to_write(spec: StepSpec) -> str:
     """Name the record by which a client lets a step write to a runner's `caches`. A guest cannot store a record."""
-    return step_key(spec, "may write to caches", repr(spec.caching))
+    as_received = load(type(spec), dump(spec))  # a default timeout of 3600, say, reaches the runner as 3600.0
+    return step_key(as_received, "may write to caches", repr(spec.caching))
 
 
 def lookup_queue(queue: str) -> str:
