@@ -1,5 +1,8 @@
 """The merge queue, on a fake forge whose main branch requires the check."""
 
+import asyncio
+from contextlib import closing
+
 import pytest
 from busy_forge import JOINS, armed, busy_forge
 from forge.fake_forge import Reply
@@ -7,6 +10,11 @@ from hosted import ENVIRON
 from support import require
 from support.dockerd import BUSYBOX, private_dockerd
 from support.server import Server, eventually
+
+from npuci.engine.resources import Resources
+from npuci.server.core import Server as Core
+from npuci.server.home import ServerHome
+from npuci.server.queue.merger import Merger
 
 
 @pytest.fixture
@@ -132,3 +140,32 @@ def test_a_conflict_and_the_branchs_protection_drop_an_entry(forge, server):
     queue(forge, server, unreviewed)
     assert "approving review" in forge.said(unreviewed, "has left the merge queue")
     assert forge.merged == [first]
+
+
+def test_a_push_that_lands_while_the_queue_looks_at_an_entry_still_outdates_its_check(forge, server):
+    number, tested_on = forge.open({"mul": "// a"}), forge.tip()
+    forge.interfere = lambda request: Reply(503, {"message": "Try again"}) if request.method == "PUT" else None
+    queue(forge, server, number)
+    eventually(lambda: any(request.method == "PUT" for request in forge.requests))
+    server.stop()
+
+    core = Core(ServerHome.of_team(server.home), Resources(server.home / "cache"), ENVIRON)
+    repo = core.repos["ops"]
+
+    class Interrupted(Merger):
+        async def _trial_on(self, *arguments):
+            forge.push({"mul": "// b"})
+            await repo.refresh()
+            return await super()._trial_on(*arguments)
+
+    async def look():
+        await repo.refresh()
+        merger = Interrupted(core, repo)
+        with repo.connected() as merger._forge:
+            await merger._advance("main")
+
+    with closing(core.database):
+        asyncio.run(look())
+        assert core.verdicts["ops"].offers.get(number).onto == tested_on
+    server.start()
+    forge.shows(number, "failure", "Conflicts")

@@ -93,7 +93,7 @@ class Merger:
         if trial.is_open:
             self._note(entry, "its run")
         elif not ahead:
-            if await self._settle(entry, candidate, trial, fault):
+            if await self._settle(entry, onto, candidate, trial, fault):
                 return ""
         elif _may_overtake(entry, extent, ahead):
             self._offers.put_entry(replace(entry, overtook=time.time()))
@@ -157,12 +157,12 @@ class Merger:
         lacking = sorted(filter(self._ledger.has_had_cards, verdict.emulated - candidate.scope.emulated))
         return f"It ran on the emulator only, as {lacking[0]} had no cards" if lacking else ""
 
-    async def _settle(self, entry: QueueEntry, candidate: Candidate, trial: Run, fault: str) -> bool:
+    async def _settle(self, entry: QueueEntry, tip: str, candidate: Candidate, trial: Run, fault: str) -> bool:
         """Merge or drop the first entry. False if it has to wait for the forge.
 
-        It was tested on its base as that is now, so its own check takes that verdict.
+        It was tested on its base at `tip`, so its own check takes that verdict. The base may have moved on since.
         """
-        tip, own = self._repo.tip_of(entry.base), self._ledger.candidate(f"pull/{entry.pr}")
+        own = self._ledger.candidate(f"pull/{entry.pr}")
         offer = Offer(entry.head, entry.base, tip)
         if trial.checks and own and (own.requirement, self._offers.get(entry.pr)) != (candidate.requirement, offer):
             with self._store.database.transaction():
@@ -174,9 +174,8 @@ class Merger:
             await self._drop(entry, f"{fault.rstrip('.')}.", trial)
             return True
         tries, due = self._refusals.get((entry.pr, entry.added), (0, 0.0))
-        if time.monotonic() < due or self._store.outbox.holds(
-            self._repo.name, entry.head
-        ):  # protection needs the check
+        check_is_unsent = self._store.outbox.holds(self._repo.name, entry.head)  # the branch's protection needs it
+        if time.monotonic() < due or check_is_unsent:
             self._note(entry, "the forge")
             return False
         forge = self._forge.about(entry.pr)
@@ -187,7 +186,7 @@ class Merger:
             await self._drop(entry, "It was pushed to, or has another base." if pull.is_open else "")
             return True
         await self._repo.refresh()
-        if self._repo.tip_of(entry.base) != tip or not await self._same_tree(trial, tip) or not self._is_in(entry):
+        if self._repo.tip_of(entry.base) != tip or not self._is_in(entry):
             return True
         try:
             await asyncio.to_thread(forge.merge, entry.head)
