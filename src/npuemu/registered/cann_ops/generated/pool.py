@@ -22,6 +22,7 @@ STRICT = ("NPUEMU_FAIL", "sync,ub-reserved")
 """A change is not to bring in these warnings: a flag that is left set, and more UB than the chip offers."""
 
 _FIRST_BROOD, _LONG_BROOD, _LATER_BROOD, _VISIT_BROOD = 1000, 300, 40, 60
+_FIRST_BROOD_A_SECOND = 50  # of the search's time, so that a short search is not spent on breeding
 _VISIT_SECONDS, _COMPILE_SECONDS = 0.25, 1.0
 _LARGE_SECONDS = 0.02  # a glance pays for a case that takes longer
 _MOST_STRICT_FAILURES = 5
@@ -68,10 +69,10 @@ class Pool:
         self._in_tiling = self._reached = self._strict_failures = self._misses = 0
         self._last: tuple[Outcome, int]
 
-    def trials(self, seeds: Iterable[Candidate]) -> Iterator[Trial]:
-        """`report` must be told of each before the next is asked for."""
+    def trials(self, seeds: Iterable[Candidate], seconds: float) -> Iterator[Trial]:
+        """Yields the trials of a search that long. `report` must be told of each before the next is asked for."""
         self._add(seeds)
-        self._add(self._breeder.brood(_FIRST_BROOD))
+        self._add(self._breeder.brood(min(_FIRST_BROOD, round(_FIRST_BROOD_A_SECOND * seconds))))
         self._in_tiling = self._aim.known
         while True:
             while self._breeder.crashing:

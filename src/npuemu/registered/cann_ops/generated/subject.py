@@ -69,7 +69,7 @@ class _RegisteredOp:
         names = (name for number in range(1, 1 << 62) if (name := f"{cases.GENERATED}{number}") not in taken)
         sources = (file.read_text(encoding="utf-8", errors="replace") for file in self._head.folder.tiling_sources())
         seeds = self._breeder.start(self._seeds, words_in("".join(sources)))
-        for trial, name in zip(self._pool.trials(seeds), names, strict=False):
+        for trial, name in zip(self._pool.trials(seeds, self._request.seconds), names, strict=False):
             named = replace(trial, case=replace(trial.case, name=name))
             self._aim.take()
             self._is_candidate = True
