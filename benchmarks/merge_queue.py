@@ -89,7 +89,7 @@ def main(argv=None):
             for place, commit in enumerate(group):
                 entry = requirement_of(project := start.at(commit), EVENT, commits[first + place - 1], [own[commit]])
                 selected = for_cards(project, entry.needs)
-                lacking = selected.intersection(judge(entry, evidence).missing)
+                lacking = selected.intersection(judge(entry.on_devices(), evidence).missing)
                 evidence += [Proof(need.job, need.inputs, Verdict.PASSED, "") for need in entry.needs]
                 again, in_queue, with_none = again + len(selected), in_queue + len(lacking), with_none + (not lacking)
             push = own[group[0]].extent

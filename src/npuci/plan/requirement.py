@@ -60,6 +60,10 @@ class Requirement:
         """The needs and the extras, by job."""
         return _by_job((*self.needs, *self.extras))
 
+    def on_devices(self) -> Requirement:
+        """Returns the requirement without the needs that a build and host tests meet."""
+        return replace(self, needs=tuple(need for need in self.needs if not need.host_only))
+
 
 def requirement_of(
     project: Project, event: Trigger, since: str, earlier: Sequence[Requirement] = (), *, whole: bool = False

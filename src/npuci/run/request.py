@@ -72,6 +72,7 @@ class Request:
     origin: Origin = field(default_factory=Origin)
     also: Mapping[JobId, str] = field(default_factory=dict)  # jobs to run besides those selected, each with why
     proven: frozenset[JobId] = frozenset()  # selected jobs that need not run, as there is evidence for them
+    proven_on_device: frozenset[JobId] = frozenset()  # selected jobs that lack only their build and host tests
     project: Project | None = None  # the checkout, where the caller has read it already
     requirement: Requirement | None = None  # what that must pass, where the caller has worked it out
     only_failed: bool = False  # of the selected jobs, only those whose last result in this checkout is no pass

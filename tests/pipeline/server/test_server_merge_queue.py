@@ -9,7 +9,7 @@ from forge.fake_forge import Reply
 from hosted import ENVIRON
 from support import require
 from support.dockerd import BUSYBOX, private_dockerd
-from support.server import Server, eventually
+from support.server import BEARER, Server, eventually
 
 from npuci.engine.resources import Resources
 from npuci.server.core import Server as Core
@@ -169,3 +169,19 @@ def test_a_push_that_lands_while_the_queue_looks_at_an_entry_still_outdates_its_
         assert core.verdicts["ops"].offers.get(number).onto == tested_on
     server.start()
     forge.shows(number, "failure", "Conflicts")
+
+
+def test_an_entry_behind_a_change_of_its_host_tests_takes_no_card(forge, server):
+    def with_host_tests(repo):
+        repo.write({"unit/mul/cases.txt": "one\n"})
+        repo.set_step("host_test", run="sh check.sh {op} {junit}", tests=["unit/{op}"])
+
+    forge.shows(forge.push(with_host_tests), "success")
+    ahead, behind = forge.open({"unit/mul/cases.txt": "two"}), forge.open({"mul": "// b"})
+    forge.interfere = lambda request: Reply(503, {"message": "Try again"}) if request.method == "PUT" else None
+    queue(forge, server, ahead, behind)
+    forge.interfere = lambda request: None
+    eventually(lambda: forge.merged == [ahead, behind])
+    runs = (server.get(f"/api/v1/runs/{run.id}", headers=BEARER) for run in server.runs(pr=behind) if run.in_queue)
+    steps = [step["name"] for run in runs for job in run.json()["jobs"] for step in job["steps"]]
+    assert steps == ["lint", "build", "host-test"]

@@ -34,9 +34,10 @@ def with_jobs(plan: Plan, project: Project, reasons: Mapping[JobId, str]) -> Pla
     return replace(plan, jobs=tuple(jobs.values()), steps=with_needs(steps.values(), project.config.pipeline))
 
 
-def without(plan: Plan, left_out: Container[JobId]) -> Plan:
-    """The plan without these jobs. `with_jobs` brings back the steps that others need."""
-    jobs = tuple(job for job in plan.jobs if job.id not in left_out)
+def without(plan: Plan, left_out: Container[JobId], off_cards: Container[JobId]) -> Plan:
+    """The plan without some jobs, and without others' tests on cards. `with_jobs` brings back the steps in need."""
+    kept = (job for job in plan.jobs if job.id not in left_out)
+    jobs = tuple(replace(job, host_only=True) if job.id in off_cards else job for job in kept)
     return replace(plan, jobs=jobs, steps=tuple(step for step in plan.steps if step.id not in left_out))
 
 

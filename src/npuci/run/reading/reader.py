@@ -97,7 +97,8 @@ class DirectReader:
         request = self._request
         config, selection, origin = request.config, request.selection, request.origin
         project, plan = plan_for(config, selection, origin.base, request.project)
-        self._head, plan = project, with_jobs(without(plan, request.proven), project, request.also)
+        plan = with_jobs(without(plan, request.proven, request.proven_on_device), project, request.also)
+        self._head = project
         base, options = plan.base, request.options
         if not base and (options.compare or options.explore or origin.base):
             with nullcontext() if options.compare or (options.explore and origin.base) else suppress(UsageError):

@@ -191,16 +191,18 @@ class Preparation:
         left_out = steps_not_to_repeat(self._server, run, requirement, request.config.pipeline)
         needed = {need.job for need in requirement.needs} - left_out
         failing = [proof for proof in verdict.proofs if proof.verdict is Verdict.FAILED and proof.job in needed]
+        on_devices = replace(candidate, requirement=requirement.on_devices())
         if run.in_queue or run.idle:
-            due = needed.intersection([*self._lacking(verdict, candidate), *(proof.job for proof in failing)])
+            due = needed & self._unproved(verdict, candidate)
             if not due or (run.in_queue and verdict.verdict is Verdict.FAILED):
                 return None
-            request = replace(request, proven=frozenset(needed - due))
+            off_cards = due - self._unproved(self._ledger.judge(on_devices), candidate)
+            request = replace(request, proven=frozenset(needed - due), proven_on_device=frozenset(off_cards))
         elif run.pr and not run.choices.ops:
             request = replace(request, also=dict.fromkeys((need.job for need in requirement.extras), "the full matrix"))
         elif run.event is Trigger.PUSH and not run.base and run.since:
-            unproved = self._ledger.judge(replace(candidate, requirement=_without_host_needs(requirement)))
-            also = dict.fromkeys(self._lacking(unproved, candidate), "it has no pass with these inputs")
+            lacking = self._lacking(self._ledger.judge(on_devices), candidate)
+            also = dict.fromkeys(lacking, "it has no pass with these inputs")
             also |= {proof.job: "it is failing" for proof in failing}
             request = replace(request, also={job: why for job, why in also.items() if job not in left_out})
         if left_out:
@@ -211,6 +213,10 @@ class Preparation:
         fresh = request.options.fresh or any(proof.is_contested for proof in failing)
         whole_tree = any(proof.whole_tree for proof in failing)
         return replace(request, options=replace(request.options, fresh=fresh, whole_tree=whole_tree))
+
+    def _unproved(self, verdict: TreeVerdict, candidate: Candidate) -> set[JobId]:
+        """The jobs that lack a verdict or have failed."""
+        return {*self._lacking(verdict, candidate), *(p.job for p in verdict.proofs if p.verdict is Verdict.FAILED)}
 
     def _lacking(self, verdict: TreeVerdict, candidate: Candidate) -> list[JobId]:
         """The needed jobs without a verdict, and those that were emulated for want of cards which are back."""
@@ -278,7 +284,3 @@ def _until_mended(requirement: Requirement, before: TreeVerdict, steps: Containe
     due = tuple(need for need in requirement.extras if need.job in unproved and need.job.op not in steps)
     others = tuple(need for need in requirement.extras if need not in due)
     return replace(requirement, needs=requirement.needs + due, extras=others)
-
-
-def _without_host_needs(requirement: Requirement) -> Requirement:
-    return replace(requirement, needs=tuple(need for need in requirement.needs if not need.host_only))
