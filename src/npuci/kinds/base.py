@@ -72,7 +72,7 @@ class Kind(ABC):
         return set()
 
     def card_users_of(self, path: str, builders: Sequence[Builder], before: Sources, after: Sources) -> set[str] | None:
-        """Returns a file of each op whose tests on a card can feel the change of a file that all ops build.
+        """Returns a file of each op whose tests on a card can feel a change in or behind a file that all ops build.
 
         Ops whose sources include the file need not be named. None means that the kind cannot tell, so all take a card.
         """

@@ -14,7 +14,6 @@ from npuci.errors import UsageError
 from npuci.files import read_user_text
 from npuci.kinds import KINDS
 from npuci.plan.project import Project
-from npuci.repo.references import C_SUFFIXES
 
 MAX_FILELIST_BYTES = 16 << 20
 
@@ -28,7 +27,6 @@ class TreeDiff:
     paths: frozenset[str]
     tables: Mapping[str, str] = field(default_factory=dict)  # one of `paths` -> the changed file that it stands for
     only_built: frozenset[str] = frozenset()  # those of `paths` that all ops build, and only their users load on a card
-    card_users_of: Callable[[str], set[str] | None] = lambda path: None  # as the kind's method of that name
 
     @classmethod
     def between(cls, before: Project, after: Project) -> TreeDiff:
@@ -43,8 +41,7 @@ class TreeDiff:
         When only some ops' entries in a table differ, those ops' definitions count in the table's place.
         """
         kind, before, after = KINDS[kind_name], self.before.sources, self.after.sources
-        builders = [builder for builder in self.after.builders if builder.kind == kind_name]
-        card_users_of = partial(kind.card_users_of, builders=builders, before=before, after=after)
+        card_users_of = self._card_users(kind_name)
         paths, only_built = set(self.paths), set()
         tables: dict[str, str] = {}
         for path in sorted(self.paths):
@@ -57,15 +54,17 @@ class TreeDiff:
         if paths == self.paths and not only_built:
             return self
         paths.update(tables)
-        return TreeDiff(self.before, self.after, frozenset(paths), tables, frozenset(only_built), card_users_of)
+        return TreeDiff(self.before, self.after, frozenset(paths), tables, frozenset(only_built))
 
-    def loaded_among(self, users: Iterable[str]) -> set[str]:
-        """Return what a card may load of the only-built files' users. A build script that names one is not that."""
-        loaded: set[str] = set()
-        for path in {path for path in users if path.endswith(C_SUFFIXES)} - self.only_built:
-            known = self.card_users_of(path)
-            loaded |= {path} if known is None else known
-        return loaded
+    def loaded_for(self, kind_name: str, reached: Iterable[str]) -> frozenset[str]:
+        """Return what a kind's tests may load on a card. A reached file that few ops load gives way to their files."""
+        card_users_of = self._card_users(kind_name)
+        return frozenset().union(*({path} if (users := card_users_of(path)) is None else users for path in reached))
+
+    def _card_users(self, kind_name: str) -> Callable[[str], set[str] | None]:
+        builders = [builder for builder in self.after.builders if builder.kind == kind_name]
+        before, after = self.before.sources, self.after.sources
+        return partial(KINDS[kind_name].card_users_of, builders=builders, before=before, after=after)
 
     @classmethod
     def listed(cls, filelist: Path, project: Project) -> TreeDiff:

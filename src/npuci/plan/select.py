@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from npuci.config.base import Trigger
@@ -25,6 +25,7 @@ from npuci.plan.users import Users, may_have_left_a_registry
 from npuci.repo.git import Git
 from npuci.repo.patterns import all_above
 from npuci.repo.reach import Reach
+from npuci.repo.references import C_SUFFIXES
 from npuci.repo.tree import Tree
 from npuci.results.model import JobId
 
@@ -154,8 +155,9 @@ def _select(diff: TreeDiff) -> Plan:
         host_files = after.host_only | before.host_only if deleted else after.host_only
         if for_all.keys() <= (no_card := host_files | diff.only_built):
             by_the_rest = reach if no_card.isdisjoint(reach.files) else reach_of(diff.paths - no_card, host_files)
-            loaded = frozenset(by_the_rest.files) | diff.loaded_among(reach_of(diff.only_built, host_files).files)
-            for_cards = _reached_roots(diff, loaded, deleted, of_host_tests=False)
+            # A build script that names an only-built file does not load it.
+            including = {path for path in reach_of(diff.only_built, host_files).files if path.endswith(C_SUFFIXES)}
+            for_cards = _due_a_card(diff, {*by_the_rest.files, *(including - diff.only_built)}, deleted)
             jobs = list(_sparing_cards(diff, jobs, roots, for_cards))
     reaching_jobs = reach.leading_to(set().union(*roots.values())) | for_all.keys()
     removed = tuple(sorted(before.ops.keys() - after.ops.keys())) if deleted else ()
@@ -164,6 +166,14 @@ def _select(diff: TreeDiff) -> Plan:
         removed=removed,
         uncovered=tuple(uncovered(diff, _with_links(after.tree, reaching_jobs))),
     )
+
+
+def _due_a_card(diff: TreeDiff, reached: Collection[str], deleted: Collection[str]) -> set[JobId]:
+    """The jobs whose tests on a card may load one of the reached files."""
+    jobs_with = cache(partial(_reached_roots, diff, deleted=deleted, of_host_tests=False))
+    kinds = {builder.kind for builder in diff.after.builders}
+    by_kind = {kind: jobs_with(diff.loaded_for(kind, reached)) for kind in kinds}
+    return {job.id for job in diff.after.matrix if job.id in by_kind[job.op.builder.kind]}
 
 
 def _sparing_cards(

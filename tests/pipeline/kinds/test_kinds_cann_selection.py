@@ -142,6 +142,12 @@ BUILT_BY_ALL = {
     "mc2/dispatch/examples/test_geir_dispatch.cpp": "auto node = op::Far();",
     "mc2/dispatch/op_host/attrs.cpp": includes("../../../common/src/framework/attrs.h"),
     "norm/layer/tests/st/arch22/ttk_e2e_layer.csv": "",
+    "experimental/extension/setup.py": "# package",
+    "scripts/package/ops_x/rpm_deb/prerm.sh": "# hook",
+    "scripts/package/ops_x/scripts/install.sh": "# installer",
+    "common/src/tiling_sink/sink.cpp": includes("../../../norm/layer/op_host/shapes.h")
+    + "DEVICE_IMPL_OP_OPTILING(Gate)",
+    "norm/layer/op_host/shapes.h": "// shapes",
 }
 
 
@@ -158,6 +164,11 @@ BUILT_BY_ALL = {
         pytest.param(".gitcode/scripts/compile.sh", "forge", "", id="a script of the forge's"),
         pytest.param("torch_extension/tests/utils.py", "helper", "", id="the extension's tests"),
         pytest.param("torch_extension/csrc/gate.cpp", "binding", "layer", id="the extension"),
+        pytest.param("experimental/extension/setup.py", "package", "layer", id="an experimental extension"),
+        pytest.param("scripts/package/ops_x/rpm_deb/prerm.sh", "hook", "", id="a hook for rpm"),
+        pytest.param("scripts/package/ops_x/scripts/install.sh", "installer", None, id="an installer"),
+        pytest.param("common/src/tiling_sink/sink.cpp", "\n", "gate", id="tiling on the device"),
+        pytest.param("norm/layer/op_host/shapes.h", "shapes", "gate layer", id="an op's header that this includes"),
     ],
 )
 def test_a_file_that_all_ops_build_takes_a_card_only_for_those_that_load_it(path, old, on_cards, repo):
@@ -166,13 +177,46 @@ def test_a_file_that_all_ops_build_takes_a_card_only_for_those_that_load_it(path
     repo.commit()
     repo.write({path: BUILT_BY_ALL[path].replace(old, f"{old} ;" if on_cards is None else f"{old}  ")})
     plan, everything = planned(repo, changed=True), {op for op, _ in jobs(repo)}
-    assert {job.op.name for job in plan.jobs} == everything or path.startswith(".gitcode")  # no build reads that
+    assert {job.op.name for job in plan.jobs} == everything or path.startswith((".gitcode", "exp"))  # unread by builds
     expected = everything if on_cards is None else set(on_cards.split())
     assert {job.op.name for job in plan.jobs if not job.host_only} == expected
 
     repo.set_step("test", run="sh convert_a_model.sh")
     repo.git("commit", "-qm", "Test by a script", "pipeline.yaml")
     assert not any(job.host_only for job in planned(repo, changed=True).jobs)
+
+
+SEARCHED = 'list(FIND FLAT "${name}" AT)\nif(NOT AT EQUAL -1)\nendif()'
+
+
+@pytest.mark.parametrize(
+    ("use", "added", "on_cards"),
+    [
+        pytest.param(SEARCHED, '"rms;"', "rms add_rms", id="an op, on which another depends"),
+        pytest.param("if(name IN_LIST FLAT)\nendif()", "layer", "layer", id="asked with IN_LIST"),
+        pytest.param(SEARCHED, '"to_come;"', "", id="an op that is yet to come"),
+        pytest.param(SEARCHED, '"norm_common;"', None, id="a shared folder"),
+        pytest.param(SEARCHED, '"rms;")\nset(FLAGS "fast"', None, id="with another change"),
+        pytest.param(f"{SEARCHED}\nlist(GET MODES ${{AT}} mode)", '"rms;"', None, id="its order counts"),
+        pytest.param(f"{SEARCHED}\nadd_definitions(${{FLAT}})", '"rms;"', None, id="it is used whole"),
+        pytest.param("", '"rms;"', None, id="its use is not seen"),
+    ],
+)
+def test_a_name_in_a_list_that_cmake_only_searches_takes_a_card_for_that_op(use, added, on_cards, repo):
+    repo.write({"cmake/func.cmake": 'set(FLAT "gate;"\n  "step;")', "cmake/copy.cmake": use})
+    repo.commit()
+    repo.write({"cmake/func.cmake": f'set(FLAT "gate;"\n  "step;"\n  {added})'})
+    plan, everything = planned(repo, changed=True), {op for op, _ in jobs(repo)}
+    assert {job.op.name for job in plan.jobs} == everything
+    expected = everything if on_cards is None else set(on_cards.split())
+    assert {job.op.name for job in plan.jobs if not job.host_only} == expected
+
+
+def test_a_list_that_is_not_of_ops_takes_every_card(repo):
+    repo.write({"cmake/func.cmake": "set(SOCS ascend910b)\nif(soc IN_LIST SOCS)\nendif()"})
+    repo.commit()
+    edit(repo, "cmake/func.cmake", "ascend910b", "ascend910b ascend950")
+    assert {job.id for job in planned(repo, changed=True).jobs if not job.host_only} == set(jobs(repo))
 
 
 def test_a_builder_of_another_kind_reads_a_table_whole_and_costs_the_other_ops_nothing(repo):
