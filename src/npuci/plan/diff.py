@@ -56,10 +56,10 @@ class TreeDiff:
         paths.update(tables)
         return TreeDiff(self.before, self.after, frozenset(paths), tables, frozenset(only_built))
 
-    def loaded_for(self, kind_name: str, reached: Iterable[str]) -> frozenset[str]:
-        """Return what a kind's tests may load on a card. A reached file that few ops load gives way to their files."""
+    def seldom_loaded(self, kind_name: str, paths: Iterable[str]) -> dict[str, set[str]]:
+        """Return those of the files that few of a kind's ops load on a card, each with files of those ops."""
         card_users_of = self._card_users(kind_name)
-        return frozenset().union(*({path} if (users := card_users_of(path)) is None else users for path in reached))
+        return {path: users for path in paths if (users := card_users_of(path)) is not None}
 
     def _card_users(self, kind_name: str) -> Callable[[str], set[str] | None]:
         builders = [builder for builder in self.after.builders if builder.kind == kind_name]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from npuci.config.base import Trigger
@@ -153,11 +153,8 @@ def _select(diff: TreeDiff) -> Plan:
     ]
     if diff.only_built or any(builder.host_test.run for builder in after.builders):
         host_files = after.host_only | before.host_only if deleted else after.host_only
-        if for_all.keys() <= (no_card := host_files | diff.only_built):
-            by_the_rest = reach if no_card.isdisjoint(reach.files) else reach_of(diff.paths - no_card, host_files)
-            # A build script that names an only-built file does not load it.
-            including = {path for path in reach_of(diff.only_built, host_files).files if path.endswith(C_SUFFIXES)}
-            for_cards = _due_a_card(diff, {*by_the_rest.files, *(including - diff.only_built)}, deleted)
+        if for_all.keys() <= host_files | diff.only_built:
+            for_cards = _due_a_card(diff, reach, reach_of, host_files, deleted)
             jobs = list(_sparing_cards(diff, jobs, roots, for_cards))
     reaching_jobs = reach.leading_to(set().union(*roots.values())) | for_all.keys()
     removed = tuple(sorted(before.ops.keys() - after.ops.keys())) if deleted else ()
@@ -168,12 +165,21 @@ def _select(diff: TreeDiff) -> Plan:
     )
 
 
-def _due_a_card(diff: TreeDiff, reached: Collection[str], deleted: Collection[str]) -> set[JobId]:
+def _due_a_card(
+    diff: TreeDiff, reach: Reach, reach_of: Callable[..., Reach], host_files: frozenset[str], deleted: Collection[str]
+) -> set[JobId]:
     """The jobs whose tests on a card may load one of the reached files."""
-    jobs_with = cache(partial(_reached_roots, diff, deleted=deleted, of_host_tests=False))
-    kinds = {builder.kind for builder in diff.after.builders}
-    by_kind = {kind: jobs_with(diff.loaded_for(kind, reached)) for kind in kinds}
-    return {job.id for job in diff.after.matrix if job.id in by_kind[job.op.builder.kind]}
+    due: set[JobId] = set()
+    for kind in {builder.kind for builder in diff.after.builders}:
+        seldom = diff.seldom_loaded(kind, reach.files)
+        no_card = host_files.union(seldom)
+        by_the_rest = reach if no_card.isdisjoint(reach.files) else reach_of(diff.paths - no_card, no_card)
+        # A source that includes such a file loads it. A build script that names it does not.
+        including = {path for path in reach_of(seldom, host_files).files if path.endswith(C_SUFFIXES)} - seldom.keys()
+        loaded = frozenset(by_the_rest.files).union(including, *seldom.values())
+        found = _reached_roots(diff, loaded, deleted, of_host_tests=False)
+        due.update(job.id for job in diff.after.matrix if job.op.builder.kind == kind and job.id in found)
+    return due
 
 
 def _sparing_cards(

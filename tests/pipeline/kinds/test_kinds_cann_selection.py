@@ -147,6 +147,8 @@ BUILT_BY_ALL = {
     "scripts/package/ops_x/scripts/install.sh": "# installer",
     "common/src/tiling_sink/sink.cpp": includes("../../../norm/layer/op_host/shapes.h")
     + "DEVICE_IMPL_OP_OPTILING(Gate)",
+    "common/src/tiling_sink/CMakeLists.txt": "add_library(opmaster SHARED sink.cpp)",
+    "common/CMakeLists.txt": "add_subdirectory(src/tiling_sink)",
     "norm/layer/op_host/shapes.h": "// shapes",
 }
 
