@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import ROOT
 
-FIRST_RELEASE = "638bddc"
+FIRST_RELEASE, LAST_RELEASE = "638bddc", "a40902c"
 
 
 def source_at(commit: str, folder: Path) -> Path:

@@ -1,6 +1,5 @@
 """From an edit of a sample op to its verdict, beside typing that op's build and pytest commands. All are emulated."""
 
-import argparse
 import signal
 import subprocess
 import time
@@ -9,16 +8,14 @@ from statistics import median
 from support.repo import Repo
 from support.samples import copy_samples
 
-from benchmarks.measure import NPUCI, misses, scratch, timed
+from benchmarks.measure import NPUCI, misses, rounds_in, scratch, timed
 
 OP = "add"
 TYPED = f"date +%s.%N > ../times; bash build.sh --ops={OP} && pytest tests/{OP} && date +%s.%N >> ../times"
 
 
 def main(argv: list[str]) -> bool:
-    parser = argparse.ArgumentParser(prog="edit_loop")
-    parser.add_argument("--rounds", type=int, default=5)
-    count = parser.parse_args(argv).rounds
+    count = rounds_in(argv, 5)
     with scratch() as folder:
         typing, changing, watched = (copy_samples(folder / name) for name in ("typing", "changing", "watched"))
         with watched.start("ci", "--watch", stderr=subprocess.STDOUT) as watcher:
@@ -30,10 +27,10 @@ def main(argv: list[str]) -> bool:
                 ]
             finally:
                 watcher.send_signal(signal.SIGINT)
-    by_hand, changed, watch = map(median, zip(*rounds[1:] or rounds, strict=True))
+    by_hand, changed, watch = map(median, zip(*rounds[1:], strict=True))
     print(f"by hand {by_hand:.2f} s, ci --changed {changed:.2f} s, ci --watch {watch:.2f} s (medians of {count})")
     slow = misses("ci --changed", changed / by_hand, at_most=1.05)
-    return misses("ci --watch", watch / by_hand, at_most=1.05) or slow
+    return misses("ci --watch", watch / by_hand, at_most=0.85) or slow
 
 
 def _by_hand(repo: Repo) -> float:

@@ -16,13 +16,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from npuci.analysis.assessor import Assessor
 from npuci.config.figures import Performance
 from npuci.history.store import History
 from npuci.results.measurements import Accuracy, Timing
 from npuci.results.model import Built, Case, Cell, JobResult, Outcome, Place, RunInfo, RunResult, Span, Status
-from npuci.sqlite import Database
+
+if TYPE_CHECKING:  # `one_op` fills a history with the last release, which has no such module
+    from npuci.sqlite import Database
 
 TARGETS = {"atlas-a2": "arch22", "ascend-950": "arch35"}
 DTYPES = ("float16", "bfloat16", "float32")

@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from pathlib import Path
 
 from support.repo import Repo
 
+from benchmarks import ROOT
+
 NPUCI = (sys.executable, "-m", "npuci")
 PASSING_REPORT = "echo '<testsuite><testcase name=\"test\"/></testsuite>' > {junit}"
 
@@ -20,12 +23,20 @@ PASSING_REPORT = "echo '<testsuite><testcase name=\"test\"/></testsuite>' > {jun
 class Cost:
     seconds: float
     megabytes: float  # the largest resident size of any one process
+    cpu: float  # seconds, with those of the processes that it waited for
 
 
 @contextmanager
 def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="npuci-bench-") as folder:
         yield Path(folder)
+
+
+def rounds_in(argv: Sequence[str], default: int) -> int:
+    """Read the arguments of a benchmark whose only one is --rounds."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks NAME")
+    parser.add_argument("--rounds", type=int, default=default, choices=range(1, 100), metavar="N")
+    return parser.parse_args(argv).rounds
 
 
 def timed(command: Sequence[str], repo: Repo, env: Mapping[str, str] | None = None) -> Cost:
@@ -42,7 +53,13 @@ def timed(command: Sequence[str], repo: Repo, env: Mapping[str, str] | None = No
         if status:
             output.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{output.read()[-4000:].decode(errors='replace')}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    return Cost(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+
+
+def store_a_night(repo: Repo, ops: int) -> None:
+    """Give the history a passed nightly of the ops op_0000 and so on, on two targets, without running any."""
+    sizes = f"--ops={ops}", "--cases=1", "--nights=1"
+    timed([sys.executable, str(ROOT / "benchmarks/history.py"), "--step=fill", *sizes, "--keep=reports"], repo)
 
 
 def empty_jobs(root: Path, count: int, slots: int) -> Repo:

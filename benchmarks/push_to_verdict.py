@@ -14,7 +14,7 @@ from server.hosted import ENVIRON, SECRET, Hosted, hosted
 from support.server import Server
 
 from benchmarks.buildbot_baseline import buildbot
-from benchmarks.measure import misses, scratch
+from benchmarks.measure import misses, rounds_in, scratch
 
 ROUNDS, WARM_UP = 20, 2
 QUIET_SECONDS = 1.5  # before each webhook, so that neither side's last run is still being put away
@@ -22,6 +22,7 @@ COMMANDS = ("sh build.sh mul arch22", "sh check.sh mul out/junit.xml")  # the jo
 
 
 def main(argv: list[str]) -> bool:
+    count = rounds_in(argv, ROUNDS)
     with (
         scratch() as folder,
         hosted(folder) as forge,
@@ -31,7 +32,7 @@ def main(argv: list[str]) -> bool:
         server.ended()
         hooks = {"npuci": f"{server.url}/hooks/ops", "buildbot": buildbot_hook}
         seconds: dict[str, list[float]] = {name: [] for name in hooks}
-        for number in range(WARM_UP + (int(argv[0]) if argv else ROUNDS)):
+        for number in range(WARM_UP + count):
             forge.repo.append(forge.repo.kernel("mul"), f"// edit {number}")
             commit = forge.repo.commit()
             for name in sorted(hooks, reverse=bool(number % 2)):

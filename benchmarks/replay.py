@@ -1,6 +1,6 @@
 """Replays a checkout's last commits through selection, and checks it against an include scan of its own.
 
-    python -m benchmarks replay PATH [--commits 200] [--show] [--time]
+    python -m benchmarks replay PATH [--commits 200] [--show] [--time [--rounds 3]]
 
 The configuration is the one that `npuci init` would write. Nothing is built, and the checkout is left as it is.
 The scan shares no code with npuci. It reads each commit's own files, and knows an op by its *_def.cpp.
@@ -17,10 +17,14 @@ import tempfile
 import time
 from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import yaml
+from support.repo import Repo
 
+from benchmarks.earlier import LAST_RELEASE, source_at
+from benchmarks.measure import NPUCI, misses, scratch, timed
 from npuci.config.load import PIPELINE, cache_folder, load_config
 from npuci.plan.diff import TreeDiff
 from npuci.plan.inputs import Inputs
@@ -109,27 +113,31 @@ def initial_config(root):
         return replace(load_config(Path(folder)), root=root)
 
 
-def time_plan(root):
-    """`plan --changed` as a whole process, in a clone whose change undoes the last commit."""
-    with tempfile.TemporaryDirectory() as folder:
-        clone, env = Path(folder, "clone"), {**os.environ, "NPUCI_CACHE": f"{folder}/cache"}
-        git(root, "clone", "--quiet", "--shared", ".", clone)
-        (clone / PIPELINE).write_text(first_builder_of_init(root), encoding="utf-8")
-        git(clone, "add", PIPELINE)
-        git(
-            clone, "-c", "user.name=replay", "-c", "user.email=replay@example.invalid", "commit", "--allow-empty", "-m."
-        )
-        git(clone, "restore", "--source=HEAD~2", "--staged", "--worktree", "--", ".", f":!{PIPELINE}")
+def time_plans(root, rounds):
+    """`plan --changed` as a whole process, beside the last release's, on a change that undoes the last commit."""
+    pipeline = yaml.safe_load(first_builder_of_init(root))
+    del pipeline["steps"]  # which the last release does not know, nor the next key
+    pipeline["builders"][0].pop("unpaired_tests", None)
+    with scratch() as folder:
+        git(root, "clone", "--quiet", "--shared", ".", folder / "clone")
+        repo = Repo(folder / "clone")
+        repo.write({PIPELINE: yaml.safe_dump(pipeline)})
+        repo.commit()
+        repo.git("restore", "--source=HEAD~2", "--staged", "--worktree", "--", ".", f":!{PIPELINE}")
         time.sleep(1)
-        git(clone, "status")  # until its index is newer than the files, git reads them all
-        for cache in ("cold", "warm", "warm", "warm"):
-            started = time.perf_counter()
-            command = [sys.executable, "-m", "npuci", "plan", "--changed", "--base", "HEAD"]
-            with subprocess.Popen(command, cwd=clone, env=env, stdout=subprocess.DEVNULL) as process:
-                _, status, used = os.wait4(process.pid, 0)
-            assert status == 0
-            seconds, cpu = time.perf_counter() - started, used.ru_utime + used.ru_stime
-            print(f"{cache}: {seconds:.2f} s; {cpu:.2f} s of CPU, git's included; {used.ru_maxrss >> 10} MB")
+        repo.git("status")  # until its index is newer than the files, git reads them all
+        versions = {"now": {}, "then": {"PYTHONPATH": str(source_at(LAST_RELEASE, folder))}}
+        costs = defaultdict(list)
+        for number, (version, env) in product(range(1 + rounds), versions.items()):
+            for cache in ("cold", "warm"):
+                command = [*NPUCI, "plan", "--changed", "--base", "HEAD"]
+                costs[cache, version].append(timed(command, repo, env | {"NPUCI_CACHE": f"{folder}/{version}{number}"}))
+    missed = False
+    for cache in ("cold", "warm"):  # the first round compiles npuci, and does not count
+        now, then = (statistics.median(cost.seconds for cost in costs[cache, version][1:]) for version in versions)
+        print(f"{cache}: {now:.2f} s; {LAST_RELEASE} {then:.2f} s (medians of {rounds})")
+        missed |= misses(f"{cache}, beside {LAST_RELEASE}'s", now / then, at_most=0.5)
+    return missed
 
 
 def main(argv=None):
@@ -139,10 +147,11 @@ def main(argv=None):
     parser.add_argument("--until", default="HEAD", help="the last commit to replay")
     parser.add_argument("--show", action="store_true", help="print each commit's ops and first reason")
     parser.add_argument("--time", action="store_true", help="time `plan --changed` instead")
+    parser.add_argument("--rounds", type=int, default=3, help="of --time")
     arguments = parser.parse_args(argv)
     root = arguments.checkout.resolve()
     if arguments.time:
-        return time_plan(root)
+        return time_plans(root, arguments.rounds)
     config, scan, scans = initial_config(root), IncludeScan(root), Scans(cache_folder() / "scans", root)
     listed = git(root, "rev-list", "--first-parent", f"--max-count={arguments.commits + 1}", arguments.until)
     first, *commits = reversed(listed.decode().split())

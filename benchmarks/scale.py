@@ -1,16 +1,184 @@
-"""Plan, run and report at 5,000 ops, beside 500."""
+"""The CPU time and memory of each task and each page of the server, at 10, 1,000 and 10,000 ops, in C++ and in Python.
 
-from benchmarks.measure import NPUCI, empty_jobs, misses, scratch, timed
+    python -m benchmarks scale [--sizes 10 1000 10000] [--languages c++ python] [--nightly-up-to 1000] [--keep FOLDER]
+
+Steps do next to nothing, and the history's nightly is stored, not run. Left out are the tasks that read no op (emulate,
+cards, images, runner, pools, hub.*), and explore, whose time is a flag.
+"""
+
+import argparse
+import ctypes
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from support.repo import Repo
+from support.server import Server
+
+from benchmarks.measure import NPUCI, PASSING_REPORT, Cost, scratch, store_a_night, timed
+
+OP, TARGET = "op_0005", "atlas-a2"
+SLACK = 1.5  # how much more an op may cost in the largest repo than in the one before it
+NOISE = Cost(seconds=0, megabytes=10, cpu=0.1)  # below these, a difference between two sizes means nothing
+PAGES = (
+    *("/", "/queue", "/merges", "/runners", "/login", "/metrics", "/healthz"),
+    *("/runs/{run}", "/runs/{run}?search=op_0005", "/runs/{run}/jobs/{job}", "/runs/{run}/logs/{job}"),
+    *("/api/v1/runs", "/api/v1/runs/{run}", "/api/v1/merges", "/api/v1/runners"),
+    *("/repos/{repo}/", "/repos/{repo}/ops/op_0005.html", "/repos/{repo}/badge.svg"),
+)
+KERNEL = """\
+#include "../../common/tiling.h"
+__global__ __aicore__ void NAME_kernel(GM_ADDR x) {}
+TORCH_LIBRARY_FRAGMENT(ops, m) { m.def("NAME(Tensor x) -> Tensor"); }
+TORCH_LIBRARY_IMPL(ops, Meta, m) { m.impl("NAME", NAME_meta); }
+TORCH_LIBRARY_IMPL(ops, PrivateUse1, m) { m.impl("NAME", NAME_npu); }
+"""
+
+Costs = Iterator[tuple[str, Cost]]
+
+
+class CppOps(Repo):
+    """Holds ops whose kernels include one header."""
+
+    shared = "applications/llm/common/tiling.h"
+    source = staticmethod(Repo.kernel)
+
+    def fill(self, names: list[str]) -> None:
+        for name in names:
+            self.add_op(name)
+            self.write({self.source(name): KERNEL.replace("NAME", name)})
+        self.write({self.shared: "// shared\n", "CMakeLists.txt": "function(add_sources)\nendfunction()\n"})
+        self.write({"llm_ops/__init__.py": "import torch\n\ntorch.ops.load_library('lib.so')\n"})
+        self.set_step("build", run=": > lib{op}.so", artifacts=["lib{op}.so"])
+
+
+class PythonOps(Repo):
+    """Holds ops that import one module, in a package that imports them all."""
+
+    shared = "kernels/util/tiles.py"
+
+    @staticmethod
+    def source(name: str) -> str:
+        return f"kernels/{name}.py"
+
+    def fill(self, names: list[str]) -> None:
+        for name in names:
+            kernel = f"from .util.tiles import tile\n\n\ndef {name}(x):\n    return tile(x)\n"
+            test = f"from kernels import {name}\n\n\ndef test_one():\n    assert {name}(1) == 1\n"
+            self.write({self.source(name): kernel, f"tests/test_{name}.py": test})
+        self.write({"kernels/__init__.py": "".join(f"from .{name} import {name}\n" for name in names)})
+        self.write({self.shared: "def tile(x):\n    return x\n"})
+        builder = {"kind": "generic", "ops": "kernels/{op}.py", "tests": "tests/test_{op}.py"}
+        self.configure(builders=[builder], targets={TARGET: self.pipeline["targets"][TARGET]})
+
+
+LANGUAGES = {"c++": CppOps, "python": PythonOps}
 
 
 def main(argv: list[str]) -> bool:
-    costs = []
-    for count in (500, 5000):
-        with scratch() as folder:
-            repo = empty_jobs(folder / "repo", count, slots=4)
-            repo.append("build.sh", "# reaches every op")
-            costs.append(cost := timed([*NPUCI, "ci", "--changed"], repo))
-        print(f"{count} ops: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB")
-    small, large = costs
-    slow = misses("time", large.seconds / small.seconds, at_most=12)
-    return misses("memory", large.megabytes / small.megabytes, at_most=12) or slow
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--sizes", type=int, nargs=3, default=(10, 1000, 10_000), metavar="OPS")
+    parser.add_argument("--languages", nargs="+", choices=LANGUAGES, default=LANGUAGES)
+    parser.add_argument("--nightly-up-to", type=int, default=1000, metavar="OPS", help="since it runs every job")
+    parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the repos")
+    options = parser.parse_args(argv)
+    sizes, missed = sorted(options.sizes), False
+    for language in options.languages:
+        table: dict[str, list[Cost]] = {}
+        for size in sizes:
+            with scratch() as folder:
+                names = [f"op_{number:04}" for number in range(size)]
+                repo = _repo(LANGUAGES[language], (options.keep or folder) / f"{language}-{size}/ops", names)
+                for what, cost in _costs(repo, names, nightly=size <= options.nightly_up_to):
+                    print(f"{language}, {size} ops, {what}: {cost.cpu:.3f} s, {cost.megabytes:.0f} MB", flush=True)
+                    table.setdefault(what, []).append(cost)
+        print(f"\n{language:34}", *(f"{size:>12,} ops" for size in sizes))
+        for what, costs in table.items():
+            too_fast = [unit for unit in ("cpu", "megabytes") if _outgrows(sizes, costs, unit)]
+            cells = (f"{cost.cpu:7.2f} s {cost.megabytes:3.0f} MB" for cost in costs)
+            print(f"{what:34}", *cells, *(f"MISSED: its {unit} outgrows the ops" for unit in too_fast), flush=True)
+            missed |= bool(too_fast)
+    return missed
+
+
+def _outgrows(sizes: list[int], costs: list[Cost], unit: str) -> bool:
+    """Tell whether each op beyond the smallest repo's costs more in the largest repo than in the middle one."""
+    if len(costs) < len(sizes):
+        return False
+    small, middle, large = (getattr(cost, unit) for cost in costs)
+    ops_added = (sizes[2] - sizes[0]) / (sizes[1] - sizes[0])
+    return large - small > SLACK * ops_added * max(middle - small, getattr(NOISE, unit))
+
+
+def _repo(language: type[CppOps | PythonOps], root: Path, names: list[str]) -> CppOps | PythonOps:
+    repo = language.create(root, {}, quick=False)
+    repo.fill(names)
+    repo.set_step("test", run=PASSING_REPORT)
+    repo.commit()
+    store_a_night(repo, len(names))
+    repo.commit()  # which also makes git's index newer than the files, so that it need not read them all
+    return repo
+
+
+def _costs(repo: CppOps | PythonOps, names: list[str], *, nightly: bool) -> Costs:
+    def task(line: str, *more: str) -> Cost:
+        return timed([*NPUCI, *line.split(), *more], repo)
+
+    yield "plan, cold", task("plan")
+    for line in ("plan", "plan --json", "lint", "doctor", "report"):
+        yield line, task(line)
+    for what, path in (("all ops", repo.shared), ("one op", repo.source(OP))):
+        repo.git("checkout", "-q", ".")
+        repo.append(path, "")
+        task("plan --changed")  # fills the cache
+        yield f"plan --changed, {what}", task("plan --changed")
+    yield "ci --changed, one op", task("ci --changed")
+    repo.commit()
+    yield "shell", task(f"shell --op {OP} --target {TARGET} -- true")
+    yield "bisect", task(f"bisect --op {OP} --target {TARGET} --good HEAD~")
+    yield "ci, one op in fifty", task("ci --fresh --ops", ",".join(names[5::50]))
+    if nightly:
+        yield "nightly", task("nightly")
+    yield from _pages(repo, names)
+    yield "report --junit", task("report --junit reports/latest/junit.xml")
+    home = str(repo.root.with_name("server"))
+    yield "server.init", task("server.init --dir", home, "--clone", str(repo.root))
+    yield "server.check", task("server.check --dir", home)
+    yield "server.backup", task("server.backup --dir", home, "--out", f"{home}-copy")
+    if isinstance(repo, CppOps):
+        yield "new-op", task("new-op one_more")
+    (repo.root / "pipeline.yaml").unlink()
+    yield "init", task("init")
+    repo.git("checkout", "-q", ".")
+
+
+def _pages(repo: Repo, names: list[str]) -> Costs:
+    """Measure the checkout's server, whose newest run is given a copy of one job for each op."""
+    server = Server.of_checkout(repo)
+    with server:
+        run = server.ended()
+    job = server.jobs(run)[OP, TARGET]
+    server.read(lambda store: _copy(store, job, names))
+    with server:
+        pid = server.service.process.pid
+        yield "serve", (before := _used_so_far(pid))
+        for page in PAGES:
+            path = page.format(run=run.id, job=f"{TARGET}/{OP}", repo=run.repo)
+            server.get(path).raise_for_status()
+            after = _used_so_far(pid)
+            yield page, replace(after, cpu=after.cpu - before.cpu)
+            before = after
+
+
+def _copy(store, job, names):
+    with store.database.transaction():
+        store.put_jobs(replace(job, op=name) for name in names)
+
+
+def _used_so_far(pid: int) -> Cost:
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return Cost(seconds=0, megabytes=int(peak[1]) / 1024, cpu=time.clock_gettime(clock.value))
