@@ -39,9 +39,13 @@ def rounds_in(argv: Sequence[str], default: int) -> int:
     return parser.parse_args(argv).rounds
 
 
+def own_python_first(repo: Repo) -> dict[str, str]:
+    return {"PATH": f"{Path(sys.executable).parent}:{repo.env['PATH']}"}
+
+
 def timed(command: Sequence[str], repo: Repo, env: Mapping[str, str] | None = None) -> Cost:
     """A command that must succeed, from start to exit, with npuci's own Python first on PATH."""
-    path = {"PATH": f"{Path(sys.executable).parent}:{repo.env['PATH']}"}
+    path = own_python_first(repo)
     with tempfile.TemporaryFile() as output:
         started = time.monotonic()
         process = subprocess.Popen(

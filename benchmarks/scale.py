@@ -116,6 +116,7 @@ def _repo(language: type[CppOps | PythonOps], root: Path, names: list[str]) -> C
     repo = language.create(root, {}, quick=False)
     repo.fill(names)
     repo.set_step("test", run=PASSING_REPORT)
+    repo.write({".gitignore": "reports\n"})
     repo.commit()
     store_a_night(repo, len(names))
     repo.commit()  # which also makes git's index newer than the files, so that it need not read them all

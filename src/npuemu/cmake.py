@@ -49,13 +49,13 @@ def calls(text: str) -> Iterator[Call]:
 
 def dependencies(text: str) -> list[str]:
     """The ops and shared folders that CMake builds whole with this op."""
-    return [name for call in calls(text) for name in call.after("DEPENDENCIES")]
+    return [name for call in _calls_if_it_has("DEPENDENCIES", text) for name in call.after("DEPENDENCIES")]
 
 
 def host_dependencies(text: str) -> list[str]:
     """The folders in `<op>_depends`, of which CMake builds only the host code."""
     found: list[str] = []
-    for call in calls(text):
+    for call in _calls_if_it_has("_depends", text):
         words = call.words[1:] if call.name == "list" and call.words[:1] == ["APPEND"] else call.words
         if call.name in ("set", "list") and words and words[0].endswith("_depends"):
             found += takewhile(lambda word: word != "CACHE", words[1:])
@@ -65,8 +65,15 @@ def host_dependencies(text: str) -> list[str]:
 def arch_folders(text: str) -> list[tuple[str, str]]:
     """Each SoC that the op names, with the folder of its tiling."""
     return [
-        pair for call in calls(text) for pair in zip(call.after("COMPUTE_UNIT"), call.after("TILING_DIR"), strict=False)
+        pair
+        for call in _calls_if_it_has("TILING_DIR", text)
+        for pair in zip(call.after("COMPUTE_UNIT"), call.after("TILING_DIR"), strict=False)
     ]
+
+
+def _calls_if_it_has(word: str, text: str) -> Iterator[Call]:
+    """The file's commands, or none if it lacks the word, which is far quicker to tell."""
+    return calls(text if word in text else "")
 
 
 def _is_variable(word: str) -> bool:

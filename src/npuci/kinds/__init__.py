@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from npuci.config.pipeline import Pipeline
-from npuci.kinds.asc_cmake import AscCmake
 from npuci.kinds.base import Prerequisite
-from npuci.kinds.cann_ops import CannOps
-from npuci.kinds.catlass import Catlass
-from npuci.kinds.generic import Generic
-from npuci.kinds.msopgen import Msopgen
 from npuci.kinds.registry import Registry
-from npuci.kinds.tbe import Tbe
-from npuci.kinds.torch_extension import TorchExtension
 
 # Where two kinds recognise the same folder, `init` gives it to the earlier one.
-KINDS = Registry(Msopgen(), Catlass(), CannOps(), Tbe(), TorchExtension(), AscCmake(), Generic())
+KINDS = Registry(
+    {
+        "msopgen": "npuci.kinds.msopgen:Msopgen",
+        "catlass": "npuci.kinds.catlass:Catlass",
+        "cann-ops": "npuci.kinds.cann_ops:CannOps",
+        "tbe": "npuci.kinds.tbe:Tbe",
+        "torch-extension": "npuci.kinds.torch_extension:TorchExtension",
+        "asc-cmake": "npuci.kinds.asc_cmake:AscCmake",
+        "generic": "npuci.kinds.generic:Generic",
+    }
+)
 
 
 def prerequisites_of(pipeline: Pipeline) -> set[Prerequisite]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from npuci.errors import UsageError
@@ -16,13 +17,13 @@ GROUP = "npuci.kinds"
 
 
 class Registry(Mapping[str, Kind]):
-    """A package's kind is imported only when it is asked for, so a broken one harms only the repos that use it."""
+    """A kind is imported only when it is asked for. That saves time, and a broken one harms only its own repos."""
 
-    def __init__(self, *built_in: Kind) -> None:
-        self._built_in = {kind.name: kind for kind in built_in}
+    def __init__(self, built_in: Mapping[str, str]) -> None:
+        self._built_in = built_in  # name -> module:class
 
     def __getitem__(self, name: str) -> Kind:
-        return self._built_in.get(name) or _load(name, *self._added[name])
+        return _own(self._built_in[name]) if name in self._built_in else _load(name, *self._added[name])
 
     def __contains__(self, name: object) -> bool:
         return name in self._built_in or name in self._added
@@ -43,6 +44,12 @@ class Registry(Mapping[str, Kind]):
             if point.name not in self._built_in:
                 added.setdefault(point.name, []).append(point)
         return added
+
+
+@cache
+def _own(place: str) -> Kind:
+    kind: Kind = resolve_name(place)()
+    return kind
 
 
 @cache

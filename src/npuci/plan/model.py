@@ -47,7 +47,9 @@ class Job:
 
     @property
     def arch(self) -> str:
-        return next((arch for arch in self.target.archs if arch in (self.op.archs or ())), self.target.arch)
+        if not self.op.archs:
+            return self.target.arch
+        return next(filter(self.op.archs.__contains__, self.target.archs), self.target.arch)
 
     @property
     def cell(self) -> Cell:

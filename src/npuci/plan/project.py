@@ -38,6 +38,7 @@ class Project:
         self.scans = scans or Scans(cache_folder() / "scans", config.root)
         self._ignore = matcher(config.pipeline.ignore)
         claimed = frozenset(arch for target in config.pipeline.targets.values() for arch in target.archs)
+        self.ignored, self.owner = cache(self._ignored), cache(self._owner)
         self.sources = Sources(self.tree, self.scans, self.ignored, claimed)
         self.jobs_of = cache(self._jobs_of)
         self.at = lru_cache(maxsize=1)(self._at)  # the plan and then the run ask for the base
@@ -47,7 +48,7 @@ class Project:
         tree = self.tree.committed if commit == self.tree.head else Tree.at(self.config.root, commit)
         return Project(self.config, tree, self.scans)
 
-    def ignored(self, path: str) -> bool:
+    def _ignored(self, path: str) -> bool:
         """Tell whether `ignore` names the path. The configuration itself cannot be ignored."""
         return bool(self._ignore.match(path)) and not CONFIGURATION.match(path)
 
@@ -139,7 +140,7 @@ class Project:
         jobs = self.jobs_of(op) if (op := self.op_of(name)) else ()
         return next((job for job in jobs if job.id == (name, target)), None)
 
-    def owner(self, path: str) -> str | None:
+    def _owner(self, path: str) -> str | None:
         """Return the op whose sources or tests hold the file."""
         return holder_of(self._owners, path)
 

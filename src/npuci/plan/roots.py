@@ -52,6 +52,7 @@ class Roots:
         self.tree = tree or project.tree
         self.matching = cache(self._matching)
         self._split = cache(partial(_split, self.tree))
+        self._own_patterns: dict[tuple[Op, str, str, _Templates], tuple[str, ...]] = {}
 
     def of_op_sources(self, job: Job, among: Container[str] | None = None) -> Iterator[str]:
         """Returns the build's roots that follow from where the op lies."""
@@ -145,9 +146,11 @@ class Roots:
         templates = self._split(step.commands, step.inputs)
         if not templates.inputs and not templates.words:
             return templates.common, ()
-        values = job_values(job)
-        declared = [fill(pattern, values).removeprefix("./") for pattern in templates.inputs]
-        return templates.common, (*declared, *_named_files(fill(templates.words, values), self.tree))
+        if (key := (job.op, job.target_name, job.variant_name, templates)) not in self._own_patterns:
+            values = job_values(job)
+            declared = [fill(pattern, values).removeprefix("./") for pattern in templates.inputs]
+            self._own_patterns[key] = (*declared, *_named_files(fill(templates.words, values), self.tree))
+        return templates.common, self._own_patterns[key]
 
     def _matching(self, pattern: str) -> frozenset[str]:
         """Returns the files that a pattern names. One that it names outright counts even if it is ignored."""
@@ -169,7 +172,7 @@ class _Templates(NamedTuple):
     """Holds a step's patterns and its command's words, split once so that little is left to do for each job."""
 
     common: tuple[str, ...]
-    inputs: list[str]  # with placeholders
+    inputs: tuple[str, ...]  # with placeholders
     words: str  # of the command, with placeholders
 
 
@@ -179,7 +182,7 @@ def _split(tree: Tree, commands: tuple[str, ...], inputs: tuple[str, ...]) -> _T
     named = _named_files(re.sub(r"\S+", lambda word: "" if word[0] in own else word[0], text), tree)
     common = (*(pattern for pattern in inputs if "{" not in pattern), *named)
     fruitful = [word for word in dict.fromkeys(own) if _may_name_a_file(word, tree)]
-    return _Templates(common, [pattern for pattern in inputs if "{" in pattern], " ".join(fruitful))
+    return _Templates(common, tuple(pattern for pattern in inputs if "{" in pattern), " ".join(fruitful))
 
 
 def _may_name_a_file(word: str, tree: Tree) -> bool:

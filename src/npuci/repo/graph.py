@@ -31,6 +31,12 @@ def namers_of(references: Mapping[str, list[str]]) -> Namers:
     return namers
 
 
+def _may_mean_any(reference: str, namesakes: Iterable[str]) -> bool:
+    """Tell quickly whether a reference could mean one of the files of its name: each lookup keeps its last folder."""
+    folder = posixpath.dirname(reference[1:]).rpartition("/")[2]
+    return folder in ("", ".", "..") or any(f"/{folder}/" in f"/{path}" for path in namesakes)
+
+
 @dataclass(frozen=True)
 class Layout:
     """Holds what the lookup must know of the repo, since it does not see the compiler's search path."""
@@ -57,15 +63,12 @@ class Graph:
 
     def references(self, paths: Iterable[str]) -> Mapping[str, list[str]]:
         """Scan the files that have not been scanned, and return the references of all that have."""
-        groups: dict[Scanner | None, list[str]] = defaultdict(list)
-        for path in paths:
-            if path not in self._references:
-                self._references[path] = []
-                groups[ref.scanner_in(self.tree, path)].append(path)
-        for scanner, group in groups.items():
-            if scanner:
+        if unread := [path for path in paths if path not in self._references]:
+            self._references.update(dict.fromkeys(unread, []))  # noqa: RUF024 - no list is ever changed
+            groups = ref.by_scanner(self.tree, unread)
+            for scanner, group in groups.items():
                 self._references.update(self.scans.scan(self.tree, group, scanner))
-        self._scan_odd_includes(groups[ref.scan_c])
+            self._scan_odd_includes(groups[ref.scan_c])
         return self._references
 
     def searches(self, paths: Iterable[str]) -> dict[str, list[str]]:
@@ -99,7 +102,7 @@ class Graph:
             unfound[path.rpartition("/")[2]].add(path)
         for name, namesakes in unfound.items():
             for reference, sources in self.namers.get(name, {}).items():
-                for source in sources:
+                for source in sources if _may_mean_any(reference, namesakes) else ():
                     if namesakes and is_user(source):
                         namesakes.difference_update(self.resolve(source, reference))
         return set(wanted).difference(*unfound.values())
@@ -122,7 +125,7 @@ class Graph:
             return self._imported(source, name) if self._may_exist(name) else []
         if name.rpartition("/")[2] not in self.tree.by_name:
             return []
-        if how in (ref.QUOTED, ref.BESIDE) and (beside := self._from([posixpath.dirname(source)], name)):
+        if how in (ref.QUOTED, ref.BESIDE) and (beside := self._from([source.rpartition("/")[0]], name)):
             return beside
         if how in (ref.QUOTED, ref.ANGLED):
             return self._included(source, name)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from npuci.repo.scans import Scanner
 from npuci.repo.tree import Tree
@@ -61,6 +61,15 @@ def scanner_in(tree: Tree, path: str) -> Scanner | None:
     """Return the scanner for one of a tree's files. A program whose name has no ending counts as a script."""
     is_bare_script = "." not in path.rpartition("/")[2] and path in tree and tree.is_program(path)
     return scanner_for(path) or (scan_script if is_bare_script else None)
+
+
+def by_scanner(tree: Tree, paths: Sequence[str]) -> dict[Scanner, list[str]]:
+    """Group the files that have a scanner by it. Most are C, so those are picked out at once."""
+    groups: dict[Scanner, list[str]] = {scan_c: [path for path in paths if path.endswith(C_SUFFIXES)]}
+    for path in paths:
+        if not path.endswith(C_SUFFIXES) and (scanner := scanner_in(tree, path)):
+            groups.setdefault(scanner, []).append(path)
+    return groups
 
 
 def scan_c(source: bytes) -> list[str]:
