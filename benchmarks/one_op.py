@@ -9,7 +9,7 @@ from statistics import median
 from support.repo import Repo
 
 from benchmarks.earlier import LAST_RELEASE, source_at
-from benchmarks.measure import misses, own_python_first, rounds_in, scratch, store_a_night, timed
+from benchmarks.measure import NPUCI, misses, own_python_first, rounds_in, scratch, store_a_night, timed
 
 OPS, OP = 1000, "op_0500"
 SLOW_TEST = "import time\n\n\ndef test_kernel():\n    time.sleep(1.5)\n"
@@ -29,7 +29,8 @@ def two_repos(folder: Path) -> tuple[Repo, Repo]:
     store_a_night(old, OPS)
     new = Repo(shutil.copytree(old.root, folder / "new"))
     for repo in (new, old):
-        edit_and_run(repo)  # which draws every op's page, and upgrades the history
+        # This gives main the op's real test, draws every op's page, and upgrades the history.
+        timed([*NPUCI, "ci", "--ops", OP], repo)
         repo.git("status")  # until its index is newer than the files, git reads them all
     return new, old
 

@@ -9,6 +9,7 @@ cards, images, runner, pools, hub.*), and explore, whose time is a flag.
 import argparse
 import ctypes
 import re
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,6 +29,13 @@ PAGES = (
     *("/api/v1/runs", "/api/v1/runs/{run}", "/api/v1/merges", "/api/v1/runners"),
     *("/repos/{repo}/", "/repos/{repo}/ops/op_0005.html", "/repos/{repo}/badge.svg"),
 )
+FIRST_PUSH = """
+from npuci.config.load import load_config
+from npuci.plan.project import Project
+from npuci.plan.requirement import requirement_of
+
+requirement_of(Project(load_config()), "push", "")
+"""
 KERNEL = """\
 #include "../../common/tiling.h"
 __global__ __aicore__ void NAME_kernel(GM_ADDR x) {}
@@ -44,6 +52,10 @@ class CppOps(Repo):
 
     shared = "applications/llm/common/tiling.h"
     source = staticmethod(Repo.kernel)
+
+    @staticmethod
+    def some_of(names: list[str]) -> list[str]:
+        return names[5::50]
 
     def fill(self, names: list[str]) -> None:
         for name in names:
@@ -62,6 +74,11 @@ class PythonOps(Repo):
     @staticmethod
     def source(name: str) -> str:
         return f"kernels/{name}.py"
+
+    @staticmethod
+    def some_of(names: list[str]) -> list[str]:
+        """Take a fixed number, since each job's own work grows with the package."""
+        return names[5:8]
 
     def fill(self, names: list[str]) -> None:
         for name in names:
@@ -130,6 +147,9 @@ def _costs(repo: CppOps | PythonOps, names: list[str], *, nightly: bool) -> Cost
     yield "plan, cold", task("plan")
     for line in ("plan", "plan --json", "lint", "doctor", "report"):
         yield line, task(line)
+    yield "the server's plan of a first push", timed([sys.executable, "-c", FIRST_PUSH], repo)
+    task("ci --ops", OP)  # learns the host, and gives main this op's real test
+    yield "ci, some ops", task("ci --fresh --ops", ",".join(repo.some_of(names)))
     for what, path in (("all ops", repo.shared), ("one op", repo.source(OP))):
         repo.git("checkout", "-q", ".")
         repo.append(path, "")
@@ -139,7 +159,6 @@ def _costs(repo: CppOps | PythonOps, names: list[str], *, nightly: bool) -> Cost
     repo.commit()
     yield "shell", task(f"shell --op {OP} --target {TARGET} -- true")
     yield "bisect", task(f"bisect --op {OP} --target {TARGET} --good HEAD~")
-    yield "ci, one op in fifty", task("ci --fresh --ops", ",".join(names[5::50]))
     if nightly:
         yield "nightly", task("nightly")
     yield from _pages(repo, names)

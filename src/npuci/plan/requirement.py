@@ -117,12 +117,12 @@ class _Change:
 
 
 class _Tree:
-    """Answers for one project, and works out each job's files and each change only once."""
+    """Answers for one project, and works out each change only once."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
         self._inputs = Inputs(project)
-        self._files: dict[JobId, set[str]] = {}
+        self._line_of = cache(lambda path: f"{project.tree.entries[path]} {path}")
         self._selected = cache(self._select)
 
     def change(self, since: str, event: Trigger) -> _Change:
@@ -158,7 +158,9 @@ class _Tree:
         changed = change.diff.paths
         if change.plan.uncovered or any(map(CONFIGURATION.match, changed)):
             return Extent(unbounded=True)
-        read: set[str] = set().union(*map(self._files_of, change.plan.jobs))
+        read: set[str] = set()
+        for job in change.plan.jobs:  # one at a time, since each may have most of the repo
+            read |= self._files_of(job)
         if read:
             read -= {path for path in self._inputs.sharing.everyones if not self._project.ignored(path)}
         return Extent(frozenset(job.id for job in change.plan.all_jobs), changed, frozenset(read))
@@ -186,15 +188,13 @@ class _Tree:
     def _digest(self, files: Iterable[str], *facts: object) -> str:
         tree = self._project.tree
         paths = sorted({*files, *filter(CONFIGURATION.match, (*tree.under(PIPELINE), *tree.under(RUNNERS)))})
-        text = "\0".join([repr(facts), *(f"{tree.entries[path]} {path}" for path in paths)])
+        text = "\0".join([repr(facts), *map(self._line_of, paths)])
         return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
 
     def _files_of(self, job: Job) -> set[str]:
         """The job's inputs. A workspace may hold further files, but a change of those does not select the job."""
-        if job.id not in self._files:
-            builder = job.op.builder.model_copy(update={"workspace": "inputs"})
-            self._files[job.id] = self._inputs.for_job(replace(job, op=replace(job.op, builder=builder)))
-        return self._files[job.id]
+        builder = job.op.builder.model_copy(update={"workspace": "inputs"})
+        return self._inputs.for_job(replace(job, op=replace(job.op, builder=builder)))
 
 
 def _by_job(needs: Iterable[NeededJob]) -> dict[JobId, list[NeededJob]]:

@@ -78,7 +78,7 @@ def make_plan(project: Project, selection: Selection) -> Plan:
     with_jobs = not selection.steps or selection.ops or any(ALL_JOBS in step.settings.needs for step in steps)
     return replace(
         plan,
-        jobs=tuple(job for job in plan.jobs if with_jobs and _is_asked_for(job, selection)),
+        jobs=tuple(_asked_for(plan.jobs, selection)) if with_jobs else (),
         steps=steps,
         base=base,
         partial=bool(selection.ops or selection.targets or selection.steps),
@@ -267,12 +267,15 @@ def _reasons(diff: TreeDiff, reach: Reach, roots: Collection[str], for_all: Mapp
     return (*reasons[:_REASONS_SHOWN], f"and {more} more changed files") if more > 1 else tuple(reasons)
 
 
-def _is_asked_for(job: Job, selection: Selection) -> bool:
-    """Whether the selection takes the job. A variant that is named runs whatever the event."""
-    name, target = job.id
-    by_op = (not selection.ops or job.op.name in selection.ops) and selection.event in job.variant.when
-    by_name = bool(job.variant_name) and name in selection.ops
-    return (by_op or by_name) and (not selection.targets or target in selection.targets)
+def _asked_for(jobs: Iterable[Job], selection: Selection) -> Iterator[Job]:
+    """The jobs that the selection takes. A variant that is named runs whatever the event."""
+    named = set(selection.ops)
+    for job in jobs:
+        name, target = job.id
+        by_op = (not named or job.op.name in named) and selection.event in job.variant.when
+        by_name = bool(job.variant_name) and name in named
+        if (by_op or by_name) and (not selection.targets or target in selection.targets):
+            yield job
 
 
 def _with_matrices_expanded(project: Project, selection: Selection) -> Selection:
@@ -295,7 +298,7 @@ def _check_names(project: Project, selection: Selection) -> None:
                 f"--ops: the builders at {where('builders', 0, 'ops')} find no op '{name}'. "
                 f"{suggest(name, project.ops)}"
             )
-    if (selection.ops or selection.targets) and not any(_is_asked_for(job, selection) for job in project.matrix):
+    if (selection.ops or selection.targets) and not any(_asked_for(project.matrix, selection)):
         raise UsageError(
             f"No job has one of the ops ({', '.join(selection.ops) or 'any'}) on one of the targets "
             f"({', '.join(selection.targets) or 'any'}). `npuci plan` lists the jobs."

@@ -20,6 +20,7 @@ from npuci.plan.other_tests import helpers_among
 from npuci.repo.patterns import folders_above, join, matcher
 from npuci.repo.references import HEADER_SUFFIXES, is_test_file, scanner_for
 from npuci.repo.searches import Haystack, scan_script_searches
+from npuci.repo.walks import Closures
 
 if TYPE_CHECKING:
     from npuci.plan.project import Project
@@ -39,7 +40,8 @@ class Sharing:
         self.lookups = Lookups(project, self._is_of_build)
         self.documents = Documents(project)
         self.compiled = CompiledReads(project, self.documents)
-        self._leads_to = cache(lambda path: (*self._uses(path), *self._looked_at(path)))  # most jobs share most files
+        leads_to = cache(lambda path: (*self._uses(path), *self._looked_at(path)))  # most jobs share most files
+        self._closures = Closures(leads_to, self._graph.references)
 
     def is_loose(self, path: str) -> bool:
         """Tells whether no op owns the path and it is not ignored."""
@@ -103,7 +105,7 @@ class Sharing:
 
     def closure(self, roots: Iterable[str]) -> set[str]:
         """Returns the roots and all that they use or may find, however indirectly."""
-        return self._graph.closure(roots, self._leads_to)
+        return self._closures.of(filter(self._tree.__contains__, roots))
 
     def closure_without_build(self, roots: Iterable[str]) -> set[str]:
         """Does what `closure` does, for tests that get only the artifacts."""

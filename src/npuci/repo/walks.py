@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from functools import lru_cache
+from typing import Generic, TypeVar
 
 Node = TypeVar("Node")
+_EDGES_OF_A_HUB = 50  # such as an `__init__.py` that imports every op
+_HUBS_KEPT = 64
 
 
 def closure(roots: Iterable[Node], after: Callable[[Node], Iterable[Node]]) -> set[Node]:
@@ -14,6 +18,36 @@ def closure(roots: Iterable[Node], after: Callable[[Node], Iterable[Node]]) -> s
     while frontier := {found for node in frontier for found in after(node)} - reached:
         reached |= frontier
     return reached
+
+
+class Closures(Generic[Node]):
+    """Finds one closure after another. What lies behind a node with many edges is walked only once."""
+
+    def __init__(self, after: Callable[[Node], Collection[Node]], prepare: Callable[[set[Node]], object]) -> None:
+        """`prepare` is given each batch of nodes before `after` is asked about them."""
+        self._after = after
+        self._prepare = prepare
+        self._behind = lru_cache(_HUBS_KEPT)(lambda hub: self._walk({hub}, most_edges=math.inf))
+
+    def of(self, roots: Iterable[Node]) -> set[Node]:
+        """Return the roots and all that they lead to, however indirectly."""
+        return self._walk(set(roots), most_edges=_EDGES_OF_A_HUB)
+
+    def _walk(self, frontier: set[Node], most_edges: float) -> set[Node]:
+        reached: set[Node] = set()
+        while frontier:
+            self._prepare(frontier)
+            found: set[Node] = set()
+            for node in frontier:
+                if node in reached:
+                    continue
+                if len(edges := self._after(node)) > most_edges:
+                    reached |= self._behind(node)
+                else:
+                    reached.add(node)
+                    found.update(edges)
+            frontier = found - reached
+        return reached
 
 
 def spread(marks: Mapping[Node, int], after: Callable[[Node], Collection[Node]]) -> dict[Node, int]:

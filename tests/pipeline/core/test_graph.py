@@ -17,6 +17,7 @@ from npuci.execute.cache.store import Store
 from npuci.execute.specs import CommandSpec, StepResult
 from npuci.history.store import History
 from npuci.plan.select import Selection
+from npuci.repo.walks import Closures, closure
 from npuci.report.summary import summary
 from npuci.results.events import LogChunk
 from npuci.results.model import JobId, JobResult, Role, Status
@@ -150,3 +151,15 @@ def test_a_job_passes_exactly_if_its_own_steps_do_and_its_gate_does_not_fail():
         steps += [EndedStep(role, role, result) for role, result in zip(roles, own, strict=True)]
         job = conclude(blank, steps, by_keyword=rng.random() < 0.5, may_be_untested=False)
         assert job.ok == (set(statuses[1:]) == {Status.PASSED} and statuses[0] not in (Status.FAILED, Status.BLOCKED))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_closures_that_share_their_hubs_are_those_of_a_plain_walk(seed):
+    chance = random.Random(seed)
+    edges = [chance.sample(range(400), 60 if chance.random() < 0.02 else chance.choice((0, 0, 1))) for _ in range(400)]
+    closures = Closures(edges.__getitem__, lambda _: None)
+    for _ in range(30):
+        roots = chance.sample(range(400), 4)
+        found = closures.of(roots)
+        assert found == closure(roots, edges.__getitem__)
+        found.clear()  # which must not reach a later answer

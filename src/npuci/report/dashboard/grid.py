@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from npuci.analysis.news import current_findings
 from npuci.analysis.standing import Standing, verdict_of_main
 from npuci.analysis.verdict import TreeVerdict
 from npuci.history.queries import Queries
-from npuci.history.records import Head, Lane, ListedResult
+from npuci.history.records import Head, Lane, ListedResult, Series
 from npuci.results.findings import Finding, FindingKind
 from npuci.results.model import JobId, Status
 
@@ -66,7 +66,8 @@ def read_grid(history: Queries) -> Grid:
     # The last run may have been on a branch that is older than some of main's ops.
     matrices = {"latest": of_main | of_last_run, "main": of_main}
     newest = history.heads()
-    heads = [head for head in (_as_decided(head, history) for head in newest) if head]
+    standings = {head.latest.series: Standing(history, [(head.main, head.nightly)]) for head in newest}
+    heads = [shown for head in newest if (shown := _as_decided(head, standings[head.latest.series]))]
     errors = {head.main.series: head.main for head in newest if head.main and head.main.status is Status.ERROR}
     oldest_import = max((head.latest.info.started for head in heads), default=0) - IMPORT_DAYS * 86400
 
@@ -89,9 +90,8 @@ def read_grid(history: Queries) -> Grid:
                 findings = _findings(result, head, errors.get(result.series))
                 entries.append(GridEntry(op, result.synopsis.arch, target, views, result, findings))
     on_main = {JobId(entry.op, entry.target) for entry in entries if "main" in entry.views}
-    grid = Grid(
-        has_main=bool(on_main), of_main=_verdict([h for h in newest if h.latest.series.job in on_main], history)
-    )
+    of_jobs_on_main = [head for head in newest if head.latest.series.job in on_main]
+    grid = Grid(has_main=bool(on_main), of_main=_verdict(of_jobs_on_main, standings, history))
     filled = {(JobId(entry.op, entry.target), view) for entry in entries for view in entry.views}
     for job, arch in matrices["latest"].items():
         if views := tuple(view for view in VIEWS if job in matrices[view] and (job, view) not in filled):
@@ -101,20 +101,26 @@ def read_grid(history: Queries) -> Grid:
     return grid
 
 
-def _verdict(heads: list[Head], history: Queries) -> TreeVerdict:
-    lasts = defaultdict(list)
+def _verdict(heads: list[Head], standings: Mapping[Series, Standing], history: Queries) -> TreeVerdict:
+    by_job = defaultdict(list)
     for head in heads:
-        lasts[head.latest.series.job].append((head.main, head.nightly))
-    return verdict_of_main([Standing(history, each) for each in lasts.values()])
+        by_job[head.latest.series.job].append(head)
+
+    def standing(own: list[Head]) -> Standing:
+        if len(own) == 1:
+            return standings[own[0].latest.series]
+        return Standing(history, [(head.main, head.nightly) for head in own])
+
+    return verdict_of_main(list(map(standing, by_job.values())))
 
 
-def _as_decided(head: Head, history: Queries) -> Head | None:
+def _as_decided(head: Head, standing: Standing) -> Head | None:
     """The head, with the result that decides in place of main's newest. A card's is shown in its own series."""
-    main = Standing(history, [(head.main, head.nightly)]).result
+    main = standing.result
     if main and main.series != head.latest.series:
         main = None
     latest = main if head.latest is head.main else head.latest
-    return replace(head, latest=latest, main=main) if latest else None
+    return Head(latest, main, head.nightly) if latest else None
 
 
 def _is_followed_by(result: ListedResult, on_own_device: ListedResult | None) -> bool:
