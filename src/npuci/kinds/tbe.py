@@ -48,13 +48,16 @@ class Tbe(Kind):
         for project, modules in projects.items():
             described, builds = _descriptions(sources, project), sources.scan(modules, scan_builds)
             shared = _shared_files(sources, project)
+            imports = sources.scan([path for path in modules if modules[path] in described], scan_imported_words)
+            parts = set().union(*imports.values())  # a module that builds the kernel of a described op is none itself
             for path, name in modules.items():
                 inis = described.get(name, [])
                 if inis or builds.get(path):
                     socs = frozenset(ini.split("/")[-2] for ini in inis) or None
                     values = {"project": [project or "."]}
                     tests = places_of_tests(builder.tests, name, path, values)
-                    yield Op(name, path, builder, (path, *inis), tests, shared, socs=socs, values=values)
+                    if inis or name not in parts or sources.files(*tests):
+                        yield Op(name, path, builder, (path, *inis), tests, shared, socs=socs, values=values)
 
     def recognise(self, sources: Sources) -> dict[str, list[Op]]:
         """Returns a module that builds a kernel is an op wherever it lies."""
@@ -68,6 +71,11 @@ class Tbe(Kind):
 def scan_builds(source: bytes) -> list[str]:
     uses_tbe = re.search(rb"^[ \t]*(?:import|from)[ \t]+(?:tbe|te)\b", source, re.MULTILINE)
     return ["builds"] if uses_tbe and re.search(rb"\b(?:build|BuildCCE|cce_build_code)\(", source) else []
+
+
+def scan_imported_words(source: bytes) -> list[str]:
+    lines = re.findall(rb"^[ \t]*(?:import|from)[ \t](.*)", source, re.MULTILINE)
+    return [word.decode() for word in re.findall(rb"\w+", b" ".join(lines))]
 
 
 def scan_op_files(source: bytes) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 from posixpath import dirname
 
@@ -17,8 +17,8 @@ from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, is_test_file
 PARTS = ("op_host", "op_kernel")
 # A kernel or a registration, in Python and in C++.
 _IN_PYTHON = (
-    rb"(?m)^[ \t]*@(?:triton|tilelang|asc)\.jit\b"
-    rb"""|^[ \t]*[@\w.]*\b(?:custom_op|triton_op|impl)\(\s*(?:\w+\s*,\s*)?["']"""
+    rb"(?m)^[ \t]*@(?:triton|tilelang|asc|pypto(?:\.frontend)?)\.jit\b"
+    rb"""|^[ \t]*[@\w.]*\b(?:custom_op|triton_op)\(\s*["']"""
 )
 _IN_CPP = rb"(?m)^[^/*\n]*(?:__global__|OP_ADD\()"
 _NOT_THE_PRODUCT = re.compile(
@@ -26,7 +26,7 @@ _NOT_THE_PRODUCT = re.compile(
 )
 _EXAMPLE = re.compile(r"(?:^|/)(?:examples?|samples?|tutorials?)/")
 _SHARED = re.compile(
-    r"(?:^|[/_])(?:common|utils?|helpers?|registry|registration|conftest|setup|__init__|__main__)(?:/|\.\w+$)"
+    r"(?:^|[/_])(?:common|utils?|helpers?|registry|conftest|setup|__init__|__main__)(?:/|\.\w+$)"
     r"|(?:^|/)register_\w*ops\.\w+$"
 )
 _MOST_OPS_WITHIN = 2  # a folder that holds more is a library of ops
@@ -64,9 +64,12 @@ def _with_evidence(sources: Sources, code: Sequence[str], tested: set[str], know
     compiled = {place for file, place in places.items() if not file.endswith(HEADER_SUFFIXES)}
     certain = compiled.intersection(map(places.get, proven))
     certain -= {place.replace("_kernel.", "_host.") for place in certain if "_kernel." in place}  # one op, not two
-    within = Counter(folder for place in certain for folder in folders_above(place))
-    certain -= {place for place in certain if within[place] > _MOST_OPS_WITHIN and not _has_parts(sources, place)}
+    definitions = sources.containing(proven - python, rb"\bOP_ADD\(")
+    certain -= _libraries(sources, certain, Counter(places.get(file, "") for file in definitions), tested)
+    implementing = set(_implementing_namesakes(sources, (python & compiled) - certain))
+    certain |= implementing - bindings_among(implementing, certain - python)
     named = {place for place in compiled if plain(PurePosixPath(place).stem) in tested} - certain
+    named -= bindings_among({place for place in named - python if sources.tree.is_file(place)}, certain)
     named -= _only_namesakes(sources, named & python, certain)
     with_torch = sources.containing(named, rb"(?m)^[ \t]*(?:import|from)[ \t]+torch")
     sure, others = Counter(map(dirname, (*certain, *known))), Counter(map(dirname, compiled - certain))
@@ -82,6 +85,38 @@ def _with_evidence(sources: Sources, code: Sequence[str], tested: set[str], know
         )
     )
     return dict(sorted((dict.fromkeys(guessed, False) | dict.fromkeys(certain, True)).items()))
+
+
+def bindings_among(guesses: Collection[str], certain: Collection[str]) -> set[str]:
+    """Find the files that only hand a certain op to PyTorch, since they have its name, with or without `npu_`."""
+    names = {path: plain(PurePosixPath(path).stem.removeprefix("npu_")) for path in (*guesses, *certain)}
+    taken = {names[path] for path in certain}
+    return {path for path in guesses if names[path] in taken}
+
+
+def scan_implemented(source: bytes) -> list[str]:
+    """List the plain names of the ops to which a Python module gives an implementation."""
+    calls = r"""(?m)^[ \t]*[@\w.]*\bimpl\(\s*(?:\w+\s*,\s*)?["'](?:\w+::)?(\w+)"""
+    return sorted(set(map(plain, re.findall(calls, text_of(source)))))
+
+
+def _implementing_namesakes(sources: Sources, modules: Collection[str]) -> Iterator[str]:
+    """Yield the modules that implement an op of about their own name. Any other only serves ops that lie elsewhere."""
+    for module, names in sources.scan(modules, scan_implemented).items():
+        own = plain(PurePosixPath(module).stem)
+        if any(own in name or name in own for name in names):
+            yield module
+
+
+def _libraries(sources: Sources, places: Collection[str], definitions: Counter[str], tested: set[str]) -> set[str]:
+    """Find the folders that hold many ops, or that define many and have no test of their own name."""
+    within = Counter(folder for place in places for folder in folders_above(place))
+    return {
+        place
+        for place in places
+        if (within[place] > _MOST_OPS_WITHIN and not _has_parts(sources, place))
+        or (definitions[place] > _MOST_OPS_WITHIN and plain(PurePosixPath(place).name) not in tested)
+    }
 
 
 def scan_definitions(source: bytes) -> list[str]:

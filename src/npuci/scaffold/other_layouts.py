@@ -18,7 +18,7 @@ from npuci.repo.naming import is_test, plain, subject_of
 from npuci.repo.patterns import all_above, folders_above, join
 from npuci.scaffold.ci_files import CiCommand
 from npuci.scaffold.commands import Commands, commands_beside_cann_ops, commands_for, commands_for_python
-from npuci.scaffold.evidence import PARTS, find_ops, is_example
+from npuci.scaffold.evidence import PARTS, bindings_among, find_ops, is_example
 from npuci.scaffold.proposal import Proposal
 
 _CHECK_BUILD = "The build is a guess. Check its command, and that 'artifacts' names what the tests need of it."
@@ -60,7 +60,8 @@ def _propose_among(
         proposal = _builder(ops if in_one_package else compiled, tests, commands, sources)
         archs = frozenset().union(*(arch_folders(path, sources) for path in compiled))
         yield replace(proposal, socs=_socs(compiled, sources), archs=archs)
-        python = {} if in_one_package else python
+        bindings = bindings_among([path for path, certain in python.items() if not certain], compiled)
+        python = {} if in_one_package else {path: python[path] for path in python if path not in bindings}
     if python:
         yield _builder(python, tests, commands_for_python(python, sources), sources)
 

@@ -333,3 +333,34 @@ def test_an_op_in_a_folder_named_as_the_compiler_names_a_chip_runs_only_there(ro
     make(root, files)
     matrix = Project(load_config(root)).matrix
     assert {(job.op.name, job.target_name) for job in matrix} == {("add", "atlas-a2"), ("gelu", "ascend-950")}
+
+
+def test_what_binds_converts_or_registers_an_op_is_no_second_op(root):
+    files = {
+        "ops/src/clip/op_kernel/clip.cpp": KERNEL.format("clip"),
+        "ops/extension/setup.py": "",
+        "ops/extension/csrc/npu_clip.cpp": "TORCH_LIBRARY_IMPL(custom, PrivateUse1, m) {}",
+        "ops/extension/converter/npu_clip.py": "@impl(m, 'npu_clip', 'Functionalize')\ndef convert_npu_clip(): pass",
+        "models/model.py": "@torch.library.impl(lib, 'clip', 'Meta')\ndef shape(): pass",
+        "models/int_mm.py": "lib.impl('_int_mm', multiply, 'CPU')",
+        "tests/test_npu_clip.py": PASSES,
+    }
+    assert by_op(make(root, files)) == {"clip": {"tests/test_npu_clip.py"}, "int_mm": set()}
+
+
+def test_a_project_that_defines_many_ops_is_none_itself(root):
+    files = {f"csrc/older/op_host/{op}.cpp": f"OP_ADD({op});" for op in ("scan", "sort", "pad")}
+    files |= {"setup.py": "", "csrc/scan/op_host/scan_def.cpp": "OP_ADD(Scan);", "tests/test_scan.py": PASSES}
+    assert by_op(make(root, files)).keys() == {"scan"}
+
+
+def test_a_module_that_builds_a_described_tbe_ops_kernel_is_part_of_it(root):
+    files = {
+        "tbe/impl/attention.py": "from .forward import compute",
+        "tbe/op_info_cfg/ai_core/ascend910b/attention.ini": "",
+    }
+    files |= {f"tbe/impl/{name}.py": "from tbe import tik\ndef compute(): it.BuildCCE()" for name in ("forward", "pad")}
+    repo = make(root, files)
+    assert by_op(repo).keys() == {"attention", "pad"}
+    repo.append("tbe/impl/forward.py", "x = 1")
+    assert changed_ops(repo) == {"attention"}
