@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 
-from npuci.config.builder import Builder, Test
+from npuci.config.builder import Build, Builder, Test
 from npuci.kinds.base import Op, Prerequisite, Sources, places_of_tests, script
 from npuci.kinds.defaults import with_defaults
 from npuci.kinds.names import distinct_names
 from npuci.kinds.plain_scripts import read_scripts, sort_tests, unknown_to_pytest
 from npuci.kinds.programs import PrintingKind
+from npuci.kinds.wheels import wheel_documents
 from npuci.placeholders import Values, fill, names_in
 from npuci.repo.patterns import all_above, fixed_part, folders_above, is_literal, join, matcher
 from npuci.repo.references import C_SUFFIXES, HEADER_SUFFIXES, is_test_file
@@ -43,11 +44,12 @@ class Generic(PrintingKind):
         return Builder(kind=self.name, tests=tests, test=Test(run=script("marked", "use_wheels", "generic")))
 
     def complete(self, given: Builder, sources: Sources) -> Builder:
-        """Also has the tests' preparation install the wheels, where the build makes any."""
+        """Where the build makes wheels, also gives it their documents, and has the tests' preparation install them."""
         default = self.defaults(sources)
         if any(pattern.endswith(".whl") for pattern in given.build.artifacts):
             prepare = script("install_wheels") + 'wheels="{wheels}"\ninstall_wheels $wheels'
-            default = default.model_copy(update={"test": default.test.model_copy(update={"prepare": prepare})})
+            test = default.test.model_copy(update={"prepare": prepare})
+            default = default.model_copy(update={"build": Build(inputs=wheel_documents(sources)), "test": test})
         return with_defaults(given, default)
 
     def find_ops(self, builder: Builder, pattern: str, sources: Sources) -> Iterator[Op]:

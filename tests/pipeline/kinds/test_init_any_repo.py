@@ -364,3 +364,13 @@ def test_a_module_that_builds_a_described_tbe_ops_kernel_is_part_of_it(root):
     assert by_op(repo).keys() == {"attention", "pad"}
     repo.append("tbe/impl/forward.py", "x = 1")
     assert changed_ops(repo) == {"attention"}
+
+
+def test_a_wheels_build_gets_the_documents_that_its_settings_name(root):
+    settings = '[project]\nreadme = "README.md"\nlicense = {file = "LICENSE"}\n[tool.ruff]\nexclude = ["docs"]\n'
+    files = {"pyproject.toml": settings, "README.md": "", "LICENSE": "", "docs/guide.md": ""}
+    repo = make(root, files | {"csrc/abs/abs.cpp": KERNEL.format("abs"), "tests/test_abs.py": PASSES})
+    for path, selected in (("README.md", {"abs"}), ("LICENSE", {"abs"}), ("docs/guide.md", set())):
+        repo.append(path, "More.")
+        assert changed_ops(repo) == selected
+        repo.commit()
