@@ -7,6 +7,8 @@ import errno
 from collections.abc import Iterable
 from enum import IntEnum
 
+_LONGEST_WORD = 40
+
 
 class Exit(IntEnum):
     """The exit statuses of every task."""
@@ -74,3 +76,11 @@ def some(names: Iterable[str], shown: int = 3) -> str:
     """List the first few names for a sentence, and count the rest."""
     listed = list(names)
     return ", ".join(listed[:shown]) + (f" and {len(listed) - shown} more" if len(listed) > shown else "")
+
+
+def shortened(line: str, length: int) -> str:
+    """Cut a long line after a word, and mark the cut. A word that is long, as a path or Chinese is, is cut itself."""
+    if len(line) <= length:
+        return line
+    space = line.rfind(" ", max(length - _LONGEST_WORD, 0), length)
+    return line[: space if space > 0 else length - 1] + "…"

@@ -180,8 +180,8 @@ def _most_within(
     if typical > 1:
         matched = 1 - int((of_tolerance > 1).sum()) / count
         complaint = (
-            f"{matched:.2%} of the elements are within atol {limits.atol:.3g} + rtol {limits.rtol:.3g}, "
-            f"and {min_matched:.2%} must be"
+            f"{matched:.2%} of the elements are within atol {limits.atol:.3g} + rtol {limits.rtol:.3g} "
+            f"({min_matched:.2%} are needed)"
         )
         return _Ruling(share, complaint, np.where(of_tolerance > 1, of_tolerance, 0))
     if share > 1:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from npuci.analysis.baseline import Baseline, is_own_failure
 from npuci.analysis.known_failures import is_now_known, of_known_failures, was_known
+from npuci.errors import shortened
 from npuci.evidence.coverage import COVERAGE
 from npuci.evidence.generated import GENERATED
 from npuci.history.records import ListedResult
@@ -13,7 +14,6 @@ from npuci.results.findings import Finding, FindingKind
 from npuci.results.model import Assessment, JobResult, Outcome, Status
 
 MAX_LINE = 300
-_LONGEST_WORD = 40
 OFTEN_FLAKY = 2  # of main's last runs
 
 Found = Iterator[tuple[FindingKind, str]]
@@ -32,7 +32,7 @@ def find(job: JobResult, assessment: Assessment, baseline: Baseline, crept: Sequ
         found += _of_failure(job, assessment, baseline)
     elif not job.narrowed:
         found += [*_of_pass(job, assessment, baseline), *_of_test_count(job, last)]
-    findings = (Finding(kind, _shortened(text, MAX_LINE)) for kind, text in found)
+    findings = (Finding(kind, _on_one_line(text, MAX_LINE)) for kind, text in found)
     return tuple(sorted(findings, key=lambda finding: finding.kind.rank))
 
 
@@ -134,13 +134,8 @@ def _cause(job: JobResult) -> str:
 
 
 def _first(items: Sequence[str]) -> str:
-    return items[0] if len(items) == 1 else f"{_shortened(items[0], MAX_LINE - 80)}, and {len(items) - 1} more"
+    return items[0] if len(items) == 1 else f"{_on_one_line(items[0], MAX_LINE - 80)}, and {len(items) - 1} more"
 
 
-def _shortened(text: str, length: int) -> str:
-    """The text on one line, cut at a word unless the word is long, as a path or Chinese is."""
-    line = " ".join(text[: 4 * length].split())
-    if len(line) <= length:
-        return line
-    space = line.rfind(" ", length - _LONGEST_WORD, length)
-    return line[: space if space > 0 else length - 1] + "…"
+def _on_one_line(text: str, length: int) -> str:
+    return shortened(" ".join(text[: 4 * length].split()), length)

@@ -6,6 +6,8 @@ import codecs
 import re
 from collections.abc import Callable
 
+from npuci.errors import shortened
+
 MAX_LOG_BYTES = 8 << 20
 _HALF = MAX_LOG_BYTES // 2
 _LEAST_PIECE = 64  # bytes that a forwarded piece counts for, which bounds their number too
@@ -58,7 +60,7 @@ class Log:
 
 def excerpt(text: str) -> str:
     """A few lines of a log: from the first compiler error, else from the first error, else the end."""
-    lines = [line[:400] for line in text.splitlines() if line.strip()]
+    lines = [shortened(line, 400) for line in text.splitlines() if line.strip()]
     errors = (number for pattern in _ERRORS for number, line in enumerate(lines) if pattern.search(line))
     start = next(errors, max(0, len(lines) - _EXCERPT_LINES))
     return "\n".join(lines[start : start + _EXCERPT_LINES])
