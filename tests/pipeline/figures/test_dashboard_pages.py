@@ -12,6 +12,7 @@ from support.browser import chromium, firefox
 from npuci.evidence.coverage import Coverage
 from npuci.evidence.coverage_files import FileCoverage
 from npuci.evidence.generated import GeneratedCases, GeneratedFailure
+from npuci.execute.logs import excerpt
 from npuci.report.dashboard import draw
 from npuci.report.dashboard.charts import Extent
 from npuci.report.dashboard.formats import percent
@@ -87,7 +88,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """Offline. Any script error, failed request or markup that ran fails the test."""
-    context = browser.new_context(offline=True, viewport={"width": 1300, "height": 900})
+    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 900})
     context.set_default_timeout(180_000)
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
@@ -218,6 +219,16 @@ def test_the_worst_change_comes_first_and_all_can_be_reached(page, tmp_path):
     assert page.input_value("#test") == "t::test_slow"
     page.click("#changes summary")
     assert len(texts(page, ".change")) == 8
+
+
+def test_each_step_in_speed_is_marked_at_its_own_commit_and_stays(page, tmp_path):
+    cases = {(100, 100, 100, 130, 170, 170, 170): {"c000003": 30, "c000004": 31}, (100, 131, 131): {"c000001": 31}}
+    for levels, wanted in cases.items():
+        nights = [run(day, job(timed(level)), kind="nightly") for day, level in enumerate(levels)]
+        page.goto(draw_runs(tmp_path / str(len(levels)), *nights)[1])
+        sizes = [int(text.strip("▲ %")) for text in texts(page, ".change .tag")]
+        assert dict(zip(texts(page, ".change code"), sizes, strict=True)) == pytest.approx(wanted, abs=3)
+        assert len(texts(page, ".moment.bad text")) == len(wanted)
 
 
 def test_every_failure_reason_and_test_can_be_reached(page, tmp_path):
@@ -380,6 +391,32 @@ def test_a_reload_and_back_keep_the_place_among_300_ops_and_a_long_name_hides_no
     follow(page, "[data-op=op200] th a")
     page.go_back()
     assert box.evaluate("box => box.scrollTop") == place
+
+
+def test_long_names_hide_nothing_and_long_messages_are_cut_after_a_word(page, tmp_path):
+    long, chinese = "quant_batch_matmul_" * 8, "修复 " + "尾块的越界读取" * 30
+    error = excerpt("ops/k.h:7:3: error: no matching function for " + "AscendC::DataCopyPad " * 40)
+    steps = StepRecord("build", Role.BUILD, Status.BLOCKED, seconds=3), StepRecord("test", Role.TEST, Status.BLOCKED)
+    case = replace(accurate(2.0, name=long), message=chinese, timings=timed(9).timings)
+    jobs = job(op=long, status="blocked", message=error, steps=steps), job(case), job(case, target="ascend-950")
+    first = run(0, job(), job(target="ascend-950"))
+    second = run(1, *jobs)
+    second = replace(second, info=replace(second.info, subject=chinese))
+    index, op_page = draw_runs(tmp_path, first, second, on_branch(run(2, jobs[2], matrix=second.matrix), long))
+    hidden = "all('html, #attention .scroll, #matrix .scroll, .wide').filter(box => box.scrollWidth > box.clientWidth)"
+    for address in (op_page, index):
+        page.goto(address)
+        assert page.evaluate(f"{hidden}.map(box => box.parentElement?.id)") == []
+    assert any(text.endswith(" AscendC::DataCopyPad…") for text in texts(page, ".what"))
+    assert all(len(text) == 70 for text in page.locator(".culprit").all_text_contents())
+    follow(page, f"#matrix [data-op={long}] a")
+    assert texts(page, ".message")[0].endswith(" AscendC::DataCopyPad…")
+    assert texts(page, ".steps :is(th, td)") == ["⊘build", "blocked", "3.0 s", "○test", "not run"]
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    for address in (page.url, op_page, index):
+        page.goto(address)
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def drag(page, chart, start, end):
@@ -558,6 +595,23 @@ def test_a_red_result_has_all_that_a_reviewer_needs_and_links_to_the_forge(page,
     assert page.evaluate("getSelection().toString()").strip() == case.text
     follow(page, ".variants a:text('normal')")
     assert texts(page, "header h1") == ["ep:normal"]
+
+
+def test_a_generated_failure_is_told_once_with_the_log_of_its_own_step(page, tmp_path):
+    case = GeneratedFailure("regression", "differs", 3, "float32 [1]", "tests/t.py", "def test_it(): ...", "npuci ci")
+    ended = {"build": Status.PASSED, "generated-cases": Status.FAILED}
+    for name in ended:
+        (tmp_path / name).write_text(name)
+    red = job(
+        status="failed",
+        message=f"A generated case fails: {case}",
+        evidence={"generated": dump(GeneratedCases(9, 1, (case,))).decode()},
+        steps=tuple(StepRecord(name, Role.PART, status) for name, status in ended.items()),
+        logs=tuple((name, name) for name in ended),
+    )
+    page.goto(draw_runs(tmp_path, run(0, red))[1])
+    assert texts(page, ".failure pre") == [str(case), case.text]
+    assert texts(page, ".excerpt summary") == ["The end of the generated-cases log"]
 
 
 def test_an_op_that_the_gate_stopped_shows_its_precision_and_tests_are_counted_as_tests(page, tmp_path):

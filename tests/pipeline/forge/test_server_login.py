@@ -30,8 +30,11 @@ def test_an_account_may_act_exactly_while_it_may_push(repo, tmp_path):
             page.goto(f"{server.url}/runs/{first.id}")
             page.click("#sign-in")
             page.click("#with-forge")
-            page.click("#authorize-app")
+            with page.expect_request(f"{callback}?*") as sent_back:
+                page.click("#authorize-app")
             page.wait_for_selector("text=Sign out visitor")
+            assert page.url == f"{server.url}/runs/{first.id}"
+            page.goto(sent_back.value.url)  # a second try, whose code is spent
             assert page.url == f"{server.url}/runs/{first.id}"
 
             page.click("button >> text=Rerun")

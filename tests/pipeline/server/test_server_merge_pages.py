@@ -1,13 +1,10 @@
 """The merge queue's page and buttons, the links to the forge, and the filters of the list of runs."""
 
-import re
-
 import pytest
-import requests
 from busy_forge import busy_forge
 from hosted import ENVIRON
 from support.browser import chromium, watched_page
-from support.server import TOKEN, Server, eventually
+from support.server import TOKEN, Server
 
 pytestmark = pytest.mark.xdist_group("server-merge-pages")
 
@@ -20,11 +17,17 @@ def team(tmp_path_factory):
         yield server, forge
 
 
-def test_a_button_queues_a_pull_request_and_the_queues_page_follows_it(team):
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+def test_a_button_queues_a_pull_request_and_the_queues_page_follows_it(browser, team):
     server, forge = team
     first, second = forge.open({"add": "HOLD"}), forge.open({"add.md": "words"}, onto=forge.head_of(len(forge.pulls)))
     runs = [server.reaches("running", pr=number) for number in (first, second)]
-    with chromium() as browser, watched_page(browser, width=390) as page:
+    with watched_page(browser, width=390) as page:
         page.goto(f"{server.url}/login?next=runs/{runs[0].id}#{TOKEN}")
         assert page.get_attribute(".pull a", "href") == f"{forge.url}/acme/ops/pull/{first}"
         assert page.get_attribute(".commit a", "href") == f"{forge.url}/acme/ops/commit/{runs[0].commit}"
@@ -47,7 +50,7 @@ def test_a_button_queues_a_pull_request_and_the_queues_page_follows_it(team):
     assert forge.merged == [first]
 
 
-def test_only_the_commit_on_the_page_is_merged_and_a_superseded_run_leads_to_the_next(team):
+def test_only_the_commit_on_the_page_is_merged_and_a_superseded_run_leads_to_the_next(browser, team):
     server, forge = team
     forge.held.touch()
     number = forge.open({"mul": "HOLD"})
@@ -59,21 +62,40 @@ def test_only_the_commit_on_the_page_is_merged_and_a_superseded_run_leads_to_the
     assert server.post(f"/api/v1/runs/{new.id}/merge", headers={}).status_code == 401
     assert f'id="successor" href="../runs/{new.id}"' in server.get(f"/runs/{old.id}").text
 
-    def listed(query):
-        return [int(found) for found in re.findall(r'data-run="(\d+)"', server.get(f"/?{query}").text)]
+    server.ended(commit=new.commit)
+    with watched_page(browser) as page:
 
-    eventually(lambda: listed("verdict=failed&utm_source=chat") == [new.id])
-    assert listed(f"commit={old.commit[:10].upper()}") == [old.id]
-    assert listed(f"branch=topic-{number}") == [new.id, old.id]
-    assert listed("commit=*") == []
+        def listed(query="", **typed):
+            page.goto(f"{server.url}/?{query}")
+            for name, text in typed.items():
+                page.fill(f"input[name={name}]", text)
+            with page.expect_navigation():
+                page.click("button >> text=Filter")
+            return page.locator("[data-run]").evaluate_all("rows => rows.map(row => Number(row.dataset.run))")
+
+        assert listed("verdict=failed&utm_source=chat") == [new.id]
+        assert listed(commit=old.commit[:10].upper()) == [old.id]
+        assert listed(branch=f"topic-{number}") == [new.id, old.id]
+    assert "data-run=" not in server.get("/?commit=*").text
     assert server.get("/api/v1/runs?verdikt=failed").status_code == 400
 
 
-def test_a_double_click_starts_one_run_and_a_nightly_takes_no_choice_of_ops(team):
-    server, browser = team[0], requests.Session()
-    page = browser.post(f"{server.url}/login", {"token": TOKEN}).text
-    assert page.index('id="start"') < page.index('id="runs"')
-    form = {"form_key": re.search('name="form_key" value="([^"]+)"', page)[1], "repo": "ops", "ops": "relu"}
-    clicks = [browser.post(f"{server.url}/runs", form, allow_redirects=False) for _ in range(2)]
-    assert len({click.headers["Location"] for click in clicks}) == len(server.runs(event="manual")) == 1
-    assert "A nightly runs every op" in browser.post(f"{server.url}/runs", form | {"nightly": "on"}).text
+def test_a_double_click_starts_one_run_and_a_nightly_takes_no_choice_of_ops(browser, team):
+    server, _ = team
+    with watched_page(browser) as page:
+        page.goto(server.url)
+        assert page.locator("#start").count() == 0
+        page.goto(f"{server.url}/login#{TOKEN}")
+        assert page.locator("#start").bounding_box()["y"] < page.locator("#runs").bounding_box()["y"]
+        page.fill("#start [name=ops]", "relu")
+        # A browser may drop the first click's request for the second's, so both are sent by a script.
+        send = "fetch(form.action, {method: 'POST', body: new URLSearchParams(new FormData(form))}).then(r => r.url)"
+        led_to = page.eval_on_selector("#start", f"form => Promise.all([{send}, {send}])")
+        (run,) = server.runs(event="manual")
+        assert led_to == [f"{server.url}/runs/{run.id}"] * 2
+
+        page.goto(server.url)
+        page.fill("#start [name=ops]", "relu")
+        page.check("#start [name=nightly]")
+        page.click("#start button")
+        assert "A nightly runs every op" in page.inner_text("#error")

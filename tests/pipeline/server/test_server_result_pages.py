@@ -69,6 +69,7 @@ def test_a_red_check_leads_to_its_failures_and_a_refresh_keeps_the_readers_place
     assert page.evaluate("document.activeElement.closest('li')?.dataset.job") == "mul on a2"
     assert abs(page.evaluate("scrollY") - top) < 100  # the browser makes up for what has grown above
     assert " · took " in page.inner_text("#run")
+    assert page.inner_text("#summary") == "1 failed (add), 1 passed"
 
     forge.shows(number, "failure")
     page.goto(forge.check(number)["target_url"])

@@ -7,10 +7,10 @@ import json
 import math
 import re
 import time
-from textwrap import shorten
 
 from markupsafe import Markup, escape
 
+from npuci.errors import shortened
 from npuci.results.findings import FindingKind
 from npuci.results.model import RunInfo
 
@@ -80,7 +80,7 @@ def head_of(info: RunInfo) -> str:
 @functools.lru_cache(maxsize=1024)
 def describe_run(info: RunInfo) -> str:
     """Describe a run in two lines, for a mark in a chart."""
-    return f"{origin(info)} {head_of(info)[:7]} {shorten(info.subject, 100, placeholder='…')}\n{utc(info.started)}"
+    return f"{origin(info)} {head_of(info)[:7]} {shortened(info.subject, 100)}\n{utc(info.started)}"
 
 
 def line_url(info: RunInfo, path: str, number: int) -> str:

@@ -15,6 +15,7 @@ from jinja2.bccache import Bucket
 
 from npuci import __version__
 from npuci.analysis.blame import Blame
+from npuci.errors import shortened
 from npuci.evidence.slowdown import Sensitivity
 from npuci.files import write_atomic
 from npuci.history.queries import Queries
@@ -119,7 +120,7 @@ def templates() -> jinja2.Environment:
     environment.globals.update(SIGNS=formats.SIGNS, FINDINGS=formats.FINDINGS, NO_TARGET=NO_TARGET)
     filters = (
         *(page_link, formats.origin, formats.moment, formats.utc, formats.duration, formats.percent),
-        *(formats.head_of, formats.line_url, formats.with_source_links, formats.script_json),
+        *(formats.head_of, formats.line_url, formats.with_source_links, formats.script_json, shortened),
     )
     environment.filters.update({function.__name__: function for function in filters})
     environment.filters["microseconds"] = format_microseconds

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,7 +16,7 @@ from npuci.files import is_plain_relative
 from npuci.history.records import Series, StoredResult
 from npuci.report.dashboard.names import short_names
 from npuci.results.findings import Onset
-from npuci.results.model import HostPlace, JobResult, RunInfo
+from npuci.results.model import HostPlace, JobResult, RunInfo, Status
 
 _NEAR = 2  # lines around a changed one that did not run
 
@@ -64,8 +65,22 @@ class ResultView:
     @property
     def message_is_repeated(self) -> bool:
         """Tell whether the job's message only repeats that of the failure that comes first below it."""
-        tests = (f"{case.id}: {case.message}" for case in self.job.cases if case.bad)
-        return self.job.message == next(tests, None)
+        tests = [f"{case.id}: {case.message}" for case in self.job.cases if case.bad]
+        if tests or not self.generated:
+            return [self.job.message] == tests[:1]
+        return any(self.job.message.endswith(str(case)) for case in self.generated.regressions[:1])
+
+    @property
+    def telling_excerpts(self) -> dict[str, str]:
+        """Return the ends of the logs, without those of steps that passed if there are others."""
+        passed = {step.name for step in self.job.steps if step.status is Status.PASSED}
+        return {name: text for name, text in self.excerpts.items() if name not in passed} or self.excerpts
+
+    @property
+    def steps_not_run(self) -> list[str]:
+        """Return the names of the steps that an earlier one's failure kept from starting."""
+        later = list(dropwhile(lambda step: step.status is Status.PASSED, self.job.steps))[1:]
+        return [step.name for step in later if step.status is Status.BLOCKED and not step.seconds]
 
     def near_unreached(self, path: str) -> list[SourceLine]:
         """Return a file's changed lines that did not run and those around them, as far as the result keeps them."""

@@ -13,6 +13,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from npuci.errors import shortened
 from npuci.evidence.precision import accuracies
 from npuci.evidence.timings import timings
 from npuci.report.dashboard.formats import SIGNS, percent
@@ -110,5 +111,5 @@ def _outcome(case: Case) -> str:
         return f'<span class="tag plain" title="{escape(case.known)}">✕ known</span>'
     sign = f'<span class="sign {case.outcome}" title="{case.outcome}">{SIGNS[case.outcome]}</span>'
     if case.outcome is Outcome.SKIPPED:
-        return f'{sign}<span class="quiet">{escape(case.message[:200]) or "skipped"}</span>'
+        return f'{sign}<span class="quiet">{escape(shortened(case.message, 200)) or "skipped"}</span>'
     return f'{sign}<span class="tag warn">≈ flaky</span>' if case.flaky else sign

@@ -19,7 +19,7 @@ USAGE_RUNS = 300
 USAGE_DAYS = 14
 _COLUMNS = 40  # the last runs, in the chart
 _LABELLED_SPANS = 300
-_ROW_PIXELS = 38
+_ROW_PIXELS = 44
 
 
 class RunUsage(NamedTuple):
