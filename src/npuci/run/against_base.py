@@ -96,7 +96,8 @@ class Suspicion:
         placement = self.tests[0].placement
         assert placement
         head = _files_of(self.manifests, reader.store)
-        is_steered = any(path in head for path in self.steering)
+        own = (*job.op.tests, *job.op.builder.host_test.tests)  # an edit of a script there is an edit of the tests
+        is_steered = any(path in head and (steers_pytest(path) or not is_within(path, own)) for path in self.steering)
         computed = [] if self.has_history else self._with_computed_parameters(job, head, reader.store)
         if not (self.suspects or is_steered or computed) or not (base := reader.stage_base(job, placement)):
             return None
