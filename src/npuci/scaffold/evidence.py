@@ -20,7 +20,7 @@ _IN_PYTHON = (
     rb"(?m)^[ \t]*@(?:triton|tilelang|asc|pypto(?:\.frontend)?)\.jit\b"
     rb"""|^[ \t]*[@\w.]*\b(?:custom_op|triton_op)\(\s*["']"""
 )
-_IN_CPP = rb"(?m)^[^/*\n]*(?:__global__|OP_ADD\()"
+_IN_CPP = rb'(?m)^[^/*"\n]*(?:"[^"\n]*"[^/*"\n]*)*(?:__global__|OP_ADD\()'  # outside comments and strings
 _NOT_THE_PRODUCT = re.compile(
     r"(?:^|/)(?:\.[^/]+|tests?|docs?|benchmarks?|scripts|tools|third_party|3rdparty|3rd|templates?|stubs?)/|\{"
 )

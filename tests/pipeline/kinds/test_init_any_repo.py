@@ -374,3 +374,9 @@ def test_a_wheels_build_gets_the_documents_that_its_settings_name(root):
         repo.append(path, "More.")
         assert changed_ops(repo) == selected
         repo.commit()
+
+
+def test_a_program_that_writes_kernels_is_none(root):
+    writes = 'void emit() { out << "extern \\"C\\" __global__ void " << name; }'
+    files = {"src/codegen.cpp": writes, "src/scan.cpp": KERNEL.format("scan"), "tests/test_scan.py": PASSES}
+    assert by_op(make(root, files)).keys() == {"scan"}
