@@ -1,8 +1,6 @@
 """The card time that the index shows, against the time for which cards were really held."""
 
 import asyncio
-import json
-import re
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -16,6 +14,7 @@ from npuci.config.load import load_config
 from npuci.engine.resources import Resources
 from npuci.execute.cards.ledger import Ledger
 from npuci.nightly.night import run_nightly
+from npuci.report.dashboard.formats import duration
 from npuci.report.dashboard.usage import read_usage
 from npuci.results.events import LogChunk
 from npuci.run.request import Request
@@ -87,5 +86,6 @@ def test_card_time_equals_the_leases_with_gates_retries_trials_and_a_cancelled_j
     assert {name.split()[-1]: seconds for name, seconds in usage.by_card} == pytest.approx(by_card, abs=HOLD * 0.9)
 
     page = (repo.root / "reports/index.html").read_text()
-    bars = json.loads(re.search('id="usage-data">(.*?)</script>', page)[1])
-    assert sum(bar["used"] for bar in bars) == pytest.approx(usage.used)
+    assert sum(each.used for each in usage.runs) == pytest.approx(usage.used)
+    assert all(f"<title>{duration(each.used)} used" in page for each in usage.runs)
+    assert f"<b>{duration(usage.used)}</b> used" in page

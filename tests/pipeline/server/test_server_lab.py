@@ -121,7 +121,7 @@ def test_a_pull_request_is_watched_in_the_browser_fails_and_is_mended(lab):
         seen = eventually(lambda: log.inner_text().count("tick"))
         eventually(lambda: log.inner_text().count("tick") > seen)
         lab.held.unlink()
-        page.wait_for_selector("text=the kernel is wrong")
+        page.wait_for_selector(".failed-test pre >> text=the kernel is wrong")
     lab.check(wrong, "failure")
 
     lab.repo.git("checkout", "-q", "main", "--", lab.repo.kernel("mul"))
