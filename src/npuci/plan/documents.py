@@ -90,11 +90,11 @@ class Documents:
         if not (candidates := may_fit(pattern, self._below.get(start, ()))):
             return []
 
-        def fitting(paths: Iterable[str]) -> list[str]:
+        def fitting(paths: Iterable[str]) -> Iterator[str]:
             fits, skipped = matcher((pattern,)).match, len(join(folder, ""))
-            return [path for path in paths if fits(path[skipped:])]
+            return (path for path in paths if fits(path[skipped:]))
 
-        documents = fitting(candidates)
+        documents = list(fitting(candidates))
         return (
             []
             if not documents or any(map(self._is_code, fitting(may_fit(pattern, self._tree.under(start)))))

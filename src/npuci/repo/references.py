@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from npuci.repo.scans import Scanner
@@ -59,16 +60,18 @@ def scanner_for(path: str) -> Scanner | None:
 
 def scanner_in(tree: Tree, path: str) -> Scanner | None:
     """Return the scanner for one of a tree's files. A program whose name has no ending counts as a script."""
+    if scanner := scanner_for(path):
+        return scanner
     is_bare_script = "." not in path.rpartition("/")[2] and path in tree and tree.is_program(path)
-    return scanner_for(path) or (scan_script if is_bare_script else None)
+    return scan_script if is_bare_script else None
 
 
 def by_scanner(tree: Tree, paths: Sequence[str]) -> dict[Scanner, list[str]]:
-    """Group the files that have a scanner by it. Most are C, so those are picked out at once."""
-    groups: dict[Scanner, list[str]] = {scan_c: [path for path in paths if path.endswith(C_SUFFIXES)]}
+    """Group the files that have a scanner by it."""
+    groups: dict[Scanner, list[str]] = defaultdict(list)
     for path in paths:
-        if not path.endswith(C_SUFFIXES) and (scanner := scanner_in(tree, path)):
-            groups.setdefault(scanner, []).append(path)
+        if scanner := scan_c if path.endswith(C_SUFFIXES) else scanner_in(tree, path):  # most are C
+            groups[scanner].append(path)
     return groups
 
 

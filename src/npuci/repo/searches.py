@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from npuci.repo.references import COMMENT, is_test_file, scan_script, scanner_in
 from npuci.repo.scans import Scanner, Scans
@@ -102,8 +102,7 @@ class Haystack:
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = frozenset(paths)
-        self._text = "".join(f"/{path}/\0" for path in paths)
-        self._parts = frozenset(self._text.split("/"))
+        self._text = "/" + "/\0/".join(paths) + "/\0" if paths else ""
         self._fitting = cache(self._paths_fitting)
 
     def __contains__(self, path: str) -> bool:
@@ -118,6 +117,12 @@ class Haystack:
             return []
         pieces = f"/{search}/".split("*")
         return [line[1:-1] for line in self._lines_with(max(pieces, key=len)) if _fits(pieces, line)]
+
+    @cached_property
+    def _parts(self) -> set[str]:
+        """Gather the names of the files and of their folders. Each folder is split only once."""
+        folders = {path.rpartition("/")[0] for path in self._paths}
+        return {path.rpartition("/")[2] for path in self._paths}.union("/".join(folders).split("/"))
 
     def _lines_with(self, piece: str) -> Iterator[str]:
         text, end = self._text, 0
