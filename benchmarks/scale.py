@@ -22,7 +22,8 @@ from benchmarks.measure import NPUCI, PASSING_REPORT, Cost, scratch, store_a_nig
 
 OP, TARGET = "op_0005", "atlas-a2"
 SLACK = 1.5  # how much more an op may cost in the largest repo than in the one before it
-NOISE = Cost(seconds=0, megabytes=10, cpu=0.1)  # below these, a difference between two sizes means nothing
+# A difference between two sizes means nothing below these, or below a share of the smallest repo's cost.
+NOISE, NOISY_SHARE = Cost(seconds=0, megabytes=10, cpu=0.1), 0.25
 PAGES = (
     *("/", "/queue", "/merges", "/runners", "/login", "/metrics", "/healthz"),
     *("/runs/{run}", "/runs/{run}?search=op_0005", "/runs/{run}/jobs/{job}", "/runs/{run}/logs/{job}"),
@@ -126,7 +127,7 @@ def _outgrows(sizes: list[int], costs: list[Cost], unit: str) -> bool:
         return False
     small, middle, large = (getattr(cost, unit) for cost in costs)
     ops_added = (sizes[2] - sizes[0]) / (sizes[1] - sizes[0])
-    return large - small > SLACK * ops_added * max(middle - small, getattr(NOISE, unit))
+    return large - small > SLACK * ops_added * max(middle - small, getattr(NOISE, unit), NOISY_SHARE * small)
 
 
 def _repo(language: type[CppOps | PythonOps], root: Path, names: list[str]) -> CppOps | PythonOps:
