@@ -48,10 +48,16 @@ def _tiled_on_device(sources: Sources) -> set[str]:
 
 
 def _is_of_torch_extension(path: str, *projects: Sources) -> bool:
-    """Tells whether the file is of the repo's extension, or of an experimental one that holds no op."""
+    """Tells whether the file is of the repo's extension, or of an experimental one that holds no op.
+
+    A category's `__init__.py` gathers its ops' parts of the extension.
+    """
+    trees = [sources.tree for sources in projects]
+    category, _, name = path.partition("/")
+    if name == "__init__.py" and any(tree.glob(f"{category}/*/torch_extension") for tree in trees):
+        return True
     if not (match := _EXPERIMENT.match(path)):
         return path.startswith("torch_extension/")
-    trees = [sources.tree for sources in projects]
     files = (file for tree in trees for file in tree.under(match[0]))
     return any(f"{match[0]}/setup.py" in tree for tree in trees) and not any("/op_" in file for file in files)
 

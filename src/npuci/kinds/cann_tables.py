@@ -16,7 +16,10 @@ from npuci.repo.tree import Tree
 
 _FOLDER = "scripts/kernel/binary_config"
 _REST = ""  # stands for the op type of all that is no entry
-_PROTOTYPE = re.compile(r"\bREG_OP\(\s*(\w+)\s*\)[^#;]*?\.OP_END_FACTORY_REG\(\s*\1\s*\)")
+_PROTOTYPE = re.compile(
+    r"(?:#ifndef (?P<guard>OPS_PROTO_DEF_\w+)\s+#define (?P=guard)\s+|\b)"
+    r"REG_OP\(\s*(?P<type>\w+)\s*\)[^#;]*?\.OP_END_FACTORY_REG\(\s*(?P=type)\s*\)(?(guard)[\s;]*#endif)"
+)
 
 Entries = Iterator[tuple[str, str]]  # (op type, text)
 
@@ -46,7 +49,9 @@ def _differing(before: Entries, after: Entries) -> set[str] | None:
 
 def _prototypes(code: str) -> Entries:
     for prototype in _PROTOTYPE.finditer(code):
-        yield prototype[1], prototype[0]
+        yield prototype["type"], prototype[0]
+        if prototype["guard"] not in (None, f"OPS_PROTO_DEF_{prototype['type'].upper()}"):
+            yield _REST, prototype["guard"]  # which may hide another op's prototype
     yield _REST, " ".join(_PROTOTYPE.sub(" ", code).split())
 
 

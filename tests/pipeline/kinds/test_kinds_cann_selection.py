@@ -142,6 +142,8 @@ BUILT_BY_ALL = {
     "mc2/dispatch/examples/test_geir_dispatch.cpp": "auto node = op::Far();",
     "mc2/dispatch/op_host/attrs.cpp": includes("../../../common/src/framework/attrs.h"),
     "norm/layer/tests/st/arch22/ttk_e2e_layer.csv": "",
+    "moe/__init__.py": "# gathers",
+    "moe/gate/torch_extension/gate.py": "",
     "experimental/extension/setup.py": "# package",
     "scripts/package/ops_x/rpm_deb/prerm.sh": "# hook",
     "scripts/package/ops_x/scripts/install.sh": "# installer",
@@ -166,6 +168,7 @@ BUILT_BY_ALL = {
         pytest.param(".gitcode/scripts/compile.sh", "forge", "", id="a script of the forge's"),
         pytest.param("torch_extension/tests/utils.py", "helper", "", id="the extension's tests"),
         pytest.param("torch_extension/csrc/gate.cpp", "binding", "layer", id="the extension"),
+        pytest.param("moe/__init__.py", "gathers", "layer", id="a category's part of the extension"),
         pytest.param("experimental/extension/setup.py", "package", "layer", id="an experimental extension"),
         pytest.param("scripts/package/ops_x/rpm_deb/prerm.sh", "hook", "", id="a hook for rpm"),
         pytest.param("scripts/package/ops_x/scripts/install.sh", "installer", None, id="an installer"),
@@ -179,13 +182,27 @@ def test_a_file_that_all_ops_build_takes_a_card_only_for_those_that_load_it(path
     repo.commit()
     repo.write({path: BUILT_BY_ALL[path].replace(old, f"{old} ;" if on_cards is None else f"{old}  ")})
     plan, everything = planned(repo, changed=True), {op for op, _ in jobs(repo)}
-    assert {job.op.name for job in plan.jobs} == everything or path.startswith((".gitcode", "exp"))  # unread by builds
+    assert {job.op.name for job in plan.jobs} == everything or path.startswith(
+        (".gitcode", "exp", "moe")
+    )  # unread by builds
     expected = everything if on_cards is None else set(on_cards.split())
     assert {job.op.name for job in plan.jobs if not job.host_only} == expected
 
     repo.set_step("test", run="sh convert_a_model.sh")
     repo.git("commit", "-qm", "Test by a script", "pipeline.yaml")
     assert not any(job.host_only for job in planned(repo, changed=True).jobs)
+
+
+@pytest.mark.parametrize(("guard", "on_cards"), [("GATE", {"gate"}), ("FAR", None)])
+def test_a_prototypes_own_guard_is_part_of_its_entry(guard, on_cards, repo):
+    edit(repo, "moe/gate/op_host/gate_def.cpp", "OP_ADD(Op)", "OP_ADD(Gate)")
+    repo.write(BUILT_BY_ALL)
+    repo.commit()
+    macro = f"OPS_PROTO_DEF_{guard}"
+    edit(repo, PROTOTYPES, "REG_OP(Gate)", f"#ifndef {macro}\n#define {macro}\nREG_OP(Gate)")
+    edit(repo, PROTOTYPES, "FACTORY_REG(Gate)", "FACTORY_REG(Gate)\n#endif")
+    due = {job.op.name for job in planned(repo, changed=True).jobs if not job.host_only}
+    assert due == (on_cards or {op for op, _ in jobs(repo)})
 
 
 SEARCHED = 'list(FIND FLAT "${name}" AT)\nif(NOT AT EQUAL -1)\nendif()'
