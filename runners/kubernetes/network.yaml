@@ -2,7 +2,7 @@
 # It has no effect on pods with `hostNetwork`, nor where the cluster's network plugin ignores policies.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: npuci-steps, namespace: npuci}
+metadata: {name: npuci-steps}
 spec:
   podSelector: {matchExpressions: [{key: npuci/group, operator: Exists}]}
   policyTypes: [Ingress, Egress]

@@ -1,7 +1,7 @@
 # The server, in the cluster whose cards it uses. Apply access.yaml first; see docs/kubernetes.md.
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: npuci-server, namespace: npuci}
+metadata: {name: npuci-server}
 data:
   server.yaml: |
     version: 1
@@ -18,19 +18,19 @@ data:
     pools:
       atlas-a2:
         device: ascend
-        images: ["registry.example.org/cann:*"] # with a list, no pull request runs a command in the server's own pod
+        images: ["registry.example.org/cann:*"] # with a list, no step runs in the server's own pod, except a `gate`
         kubernetes: {resource: huawei.com/Ascend910}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
-metadata: {name: npuci-server, namespace: npuci}
+metadata: {name: npuci-server}
 spec:
   accessModes: [ReadWriteOnce] # a disk: SQLite needs locks that work
   resources: {requests: {storage: 200Gi}}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: npuci-server, namespace: npuci}
+metadata: {name: npuci-server}
 spec:
   replicas: 1
   strategy: {type: Recreate}
@@ -67,7 +67,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: npuci-server, namespace: npuci}
+metadata: {name: npuci-server}
 spec:
   selector: {app: npuci-server}
   ports: [{port: 8010}]

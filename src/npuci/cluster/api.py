@@ -85,6 +85,13 @@ class Api:
                 f"The cluster at {self.server} does not answer ({error}). Check it, and KUBECONFIG."
             ) from None
 
+    def may(self, verb: str, group: str, kind: str) -> bool:
+        """Return whether npuci has that right to the namespace's objects of one kind, such as `pods/exec`."""
+        resource, _, part = kind.partition("/")
+        about = {"namespace": self.namespace, "verb": verb, "group": group, "resource": resource, "subresource": part}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        return bool(self.ask("POST", path, {"spec": {"resourceAttributes": about}})["status"]["allowed"])
+
 
 def _reason(response: httpx2.Response) -> str:
     try:

@@ -1,7 +1,7 @@
 """Runs a script in a pod, and carries its input and output.
 
 The cluster can drop the end of a script's output and still report success. So its exit status is never read: a
-script prints a mark after what it has to say, and stays until npuci has seen that and hung up.
+script prints a mark after what it has to say, and then stays, so that nothing is dropped.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import IO
 
 import httpx2
 from httpx2.websockets import HTTPXWSException, WebSocketSession
+from wsproto.events import CloseConnection
 from wsproto.utilities import ProtocolError
 
 from npuci.cluster.api import Api
@@ -24,6 +25,7 @@ _STDIN, _STDOUT, _STDERR, _STATUS, _CLOSE = (bytes([number]) for number in (0, 1
 _PROTOCOL = "v5.channel.k8s.io"  # the first that can close standard input; since Kubernetes 1.30
 _PIECE = 1 << 17
 _TICK = 0.1
+_LAST_READ = 5  # seconds
 _BROKEN = (HTTPXWSException, httpx2.HTTPError, ProtocolError, OSError)
 
 
@@ -40,6 +42,7 @@ class Channel:
         self._check = check
         self._unread = b""
         self._errors = b""
+        self._has_ended = False
 
     def send(self, source: IO[bytes]) -> None:
         """Give the script all of its input."""
@@ -83,12 +86,22 @@ class Channel:
         self.read(mark, lambda data: kept.extend(data[: _PIECE - len(kept)]))
         return kept.decode(errors="replace")
 
+    def close(self) -> None:
+        """End the connection, and wait until the session has read its end."""
+        with suppress(*_BROKEN):
+            self._session.send(CloseConnection(1000))
+        self._hang_up()
+        with suppress(*_BROKEN):
+            while not self._has_ended:
+                self._session.receive(_LAST_READ)
+
     def _receive(self) -> bytes:
         try:
             message = self._session.receive_bytes(_TICK)
         except TimeoutError:
             return b""
         except _BROKEN:
+            self._has_ended = True
             raise ChannelError(self._errors.decode(errors="replace").strip() or "the connection to it broke") from None
         stream, data = message[:1], message[1:]
         if stream == _STDERR:
@@ -101,7 +114,7 @@ class Channel:
 
 @contextmanager
 def open_channel(api: Api, pod: str, script: str, check: Callable[[], None]) -> Iterator[Channel]:
-    """Start the script. Leaving closes its standard input, as npuci's death would."""
+    """Start the script. Leaving closes the connection."""
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), "true")
     opening = api.http.websocket(
         f"{api.path('pods')}/{pod}/exec",
@@ -116,16 +129,19 @@ def open_channel(api: Api, pod: str, script: str, check: Callable[[], None]) -> 
         status = getattr(getattr(error, "response", None), "status_code", None)
         remedy = "npuci needs pods/exec, and Kubernetes 1.30 or later" if status in (400, 401, 403) else "it is away"
         raise ChannelError(f"the API server started no command in it ({status or error}): {remedy}") from None
-    # Closing a socket wakes no thread that waits on it. Shutting it down does, and a copy can do that afterwards.
-    with socket.socket(fileno=socket.dup(session.stream.get_extra_info("socket").fileno())) as copy:
+    connection: socket.socket = session.stream.get_extra_info("socket")
 
-        def hang_up() -> None:
-            with suppress(OSError):
-                copy.shutdown(socket.SHUT_RDWR)
+    def hang_up() -> None:  # closing would wake no thread that waits on it
+        with suppress(OSError):
+            socket.socket.shutdown(connection, socket.SHUT_RDWR)  # beneath TLS
 
+    # The session closes its socket while a thread of its own still reads. TLS would then take bytes from whichever file
+    # gets the descriptor's number next. An open file of the socket keeps that number until the thread has finished.
+    with connection.makefile("rb", buffering=0):
+        channel = Channel(session, hang_up, check)
         try:
-            yield Channel(session, hang_up, check)
+            yield channel
         finally:
+            channel.close()
             with suppress(*_BROKEN):
                 opening.__exit__(None, None, None)
-            hang_up()

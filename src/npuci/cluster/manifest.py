@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from npuci.cluster.api import JsonObject
-from npuci.cluster.states import CONTAINER, HUNG_UP
+from npuci.cluster.states import CONTAINER
 from npuci.config.pool import KubernetesSettings, Pool
 from npuci.execute.environments.containers.images import ARCHITECTURES, names_registry
 
 OURS = "npuci/group"  # a label of every pod, which names those that start together
 # A container's first process idles, and reaps orphans. Commands end by `kill -1`, which must reach only their own.
 # Kubernetes would turn `$$` into `$`.
-_IDLE = f"""\
-[ ${{$}} = 1 ] || exit 64
-trap 'exit 0' TERM; trap 'exit {HUNG_UP}' HUP
+_IDLE = """\
+[ ${$} = 1 ] || exit 64
+trap 'exit 0' TERM
 exec 3<&0
 while :; do read -r _ <&3 & wait $!; [ $? -gt 128 ] || exit 0; done"""
 _UNPRIVILEGED = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import random
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -15,18 +16,20 @@ from npuci.cluster.anchor import Anchor
 from npuci.cluster.api import Api, DeniedError, JsonObject
 from npuci.cluster.manifest import OURS
 from npuci.cluster.order import CLAIM, Claim
-from npuci.cluster.states import PodLostError, is_running, node_of, why_lost, why_unplaced
+from npuci.cluster.quota import exceeded_quota, never_fits
+from npuci.cluster.states import PodLostError, can_never_be_placed, is_running, node_of, why_lost, why_unplaced
 from npuci.cluster.watch import PodWatch
 from npuci.errors import InfrastructureError
 from npuci.execute.specs import Control
 from npuci.results.events import Phase
 
-VOLCANO = "apis/scheduling.volcano.sh/v1beta1"
+_VOLCANO_GROUP = "scheduling.volcano.sh"
+_VOLCANO = f"apis/{_VOLCANO_GROUP}/v1beta1"
 _TICK = 0.2
 _HOLD = 300  # seconds for which some of a step's pods keep their nodes while the rest find none
 _USUAL_START = 10  # seconds that are not worth a word
 _UNSEEN = 120  # seconds after which a pod that never showed up counts as deleted
-_QUOTA_PAUSE = 15  # seconds, unless one of npuci's pods ends sooner
+_QUOTA_PAUSE = 15  # seconds between a run's requests that the quota refuses, unless one of npuci's pods ends
 _ASIDE = "a job that goes first to get its nodes"
 
 
@@ -58,6 +61,8 @@ class Namespace:
         self.api = Api(name)
         self.watch = PodWatch(self.api)
         self._anchor = Anchor(self.api)
+        self._quota_lock = threading.Lock()
+        self._quota_due = 0.0  # when one of the steps that wait for room may ask again
 
     def close(self) -> None:
         self._anchor.close()
@@ -65,13 +70,23 @@ class Namespace:
 
     @cached_property
     def has_volcano(self) -> bool:
-        return bool(self.api.ask("GET", f"/{VOLCANO}", unless=(404,)))
+        return bool(self.api.ask("GET", f"/{_VOLCANO}", unless=(404,)))
+
+    @cached_property
+    def uses_volcano(self) -> bool:
+        """Whether npuci may also make Volcano's groups, which a namespace's own administrator cannot allow."""
+        return self.has_volcano and all(
+            self.api.may(verb, _VOLCANO_GROUP, "podgroups") for verb in ("create", "delete")
+        )
 
     @contextmanager
     def started(
-        self, claim: Claim, manifest: Callable[[JsonObject], JsonObject], seconds: float, control: Control
+        self, claim: Claim, manifest: Callable[[JsonObject], JsonObject], exists: str, seconds: float, control: Control
     ) -> Iterator[list[str]]:
-        """Yield the pods' names once all of them run. `manifest` completes what is given here of each."""
+        """Yield the pods' names once all of them run. `manifest` completes what is given here of each.
+
+        `exists` names a resource of which enough nodes are known to have enough.
+        """
         wait = _Wait(control, seconds, time.monotonic() + seconds)
         while True:
             while claim.stands_aside(self.watch.pods.values()):
@@ -81,12 +96,15 @@ class Namespace:
                 try:
                     names = self._create(claim, manifest, made, control)
                 except DeniedError as error:
-                    if "exceeded quota" not in str(error):
+                    if not (quota := exceeded_quota(str(error))):
                         raise
+                    if never_fits(quota, claim.hosts):
+                        raise InfrastructureError(_beyond_quota(quota, claim)) from None
                     made.close()
-                    self._wait_for_room(wait, str(error).partition("exceeded quota")[2].partition(". ")[0])
+                    self._wait_for_room(wait, quota)
                     continue
-                if self._come_up(names, claim, wait):
+                self._quota_due = 0  # there was room, so there may be more
+                if self._come_up(names, claim, exists, wait):
                     yield names
                     return
 
@@ -105,9 +123,9 @@ class Namespace:
         if claim.hosts > 1:
             apart = {"labelSelector": {"matchLabels": {OURS: group}}, "topologyKey": "kubernetes.io/hostname"}
             spec["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
-            if self.has_volcano:
+            if self.uses_volcano:
                 gang = {"kind": "PodGroup", "metadata": {"name": group, **owned}, "spec": {"minMember": claim.hosts}}
-                create(self.api.path("podgroups", VOLCANO), {"apiVersion": VOLCANO.removeprefix("apis/"), **gang})
+                create(self.api.path("podgroups", _VOLCANO), {"apiVersion": _VOLCANO.removeprefix("apis/"), **gang})
                 annotations["scheduling.k8s.io/group-name"], spec["schedulerName"] = group, "volcano"
         names = [f"{group}-{rank}" for rank in range(claim.hosts)]
         for name in names:
@@ -117,12 +135,11 @@ class Namespace:
             create(self.api.path("pods"), manifest({"metadata": metadata, "spec": spec}))
         return names
 
-    def _come_up(self, names: list[str], claim: Claim, wait: _Wait) -> bool:
+    def _come_up(self, names: list[str], claim: Claim, exists: str, wait: _Wait) -> bool:
         """Wait until the pods all run. Returns False if they must make way, and be asked for again."""
         began, holding_since = time.monotonic(), float("inf")
-        hold = _HOLD * random.uniform(
-            1, 2
-        )  # a rival in another namespace, which cannot be seen, lets go at another time
+        # A rival in another namespace, which cannot be seen, lets go at another time.
+        hold = _HOLD * random.uniform(1, 2)
         while True:
             now, pods = time.monotonic(), list(filter(None, map(self.watch.latest, names)))
             if lost := next(filter(why_lost, pods), None):
@@ -131,17 +148,44 @@ class Namespace:
                 raise PodLostError("", "it was deleted")
             if len(pods) == len(names) and all(map(is_running, pods)):
                 return True
+            if hopeless := next((pod for pod in pods if can_never_be_placed(pod, claim.hosts, exists)), None):
+                raise InfrastructureError(_never_placed(hopeless, claim))
             placed, unplaced = list(filter(node_of, pods)), next(filter(None, map(why_unplaced, pods)), "")
             if placed and unplaced:
                 holding_since = min(holding_since, now)
             if unplaced and (claim.stands_aside(self.watch.pods.values()) or now - holding_since > hold):
                 return False
             starting = f"its pod to start on {node_of(placed[0])}" if placed and now - began > _USUAL_START else ""
-            wait.go_on(f"a node: {unplaced.removeprefix('Unschedulable: ')}" if unplaced else starting)
+            wait.go_on(f"a node: {unplaced}" if unplaced else starting)
             self.watch.wait(_TICK)
 
     def _wait_for_room(self, wait: _Wait, quota: str) -> None:
-        until, before = time.monotonic() + _QUOTA_PAUSE, set(self.watch.pods)
-        while time.monotonic() < until and before <= self.watch.pods.keys():
-            wait.go_on(f"room in the namespace's quota{quota}")
+        """Wait until a pod that ran has gone. Others may make room too, which one step at a time finds out."""
+        ran: set[str] = set()
+        self._quota_due = time.monotonic() + _QUOTA_PAUSE
+        while ran <= (pods := self.watch.pods).keys():
+            ran.update(name for name, pod in pods.items() if is_running(pod))
+            wait.go_on(f"room in the namespace's quota: {quota}")
             self.watch.wait(_TICK)
+            with self._quota_lock:
+                if time.monotonic() > self._quota_due:
+                    self._quota_due = time.monotonic() + _QUOTA_PAUSE
+                    return
+
+
+def _beyond_quota(quota: str, claim: Claim) -> str:
+    pods = "pod" if claim.hosts == 1 else f"{claim.hosts} pods"
+    return (
+        f"The namespace's quota could not hold the step's {pods}, even if unused: {quota}.\n"
+        f"Ask for fewer 'cards' or 'hosts', or lower 'container.memory' of pool '{claim.pool}', or get a larger quota."
+    )
+
+
+def _never_placed(pod: JsonObject, claim: Claim) -> str:
+    nodes = "No node" if claim.hosts == 1 else f"No {claim.hosts} nodes"
+    cards = f" with 'cards: {claim.cards}'" if claim.cards else ""
+    return (
+        f"{nodes} could hold the step's pod{cards}, even if empty: {why_unplaced(pod)}\n"
+        f"Ask for fewer 'cards' or 'hosts', or correct 'cpu' and 'kubernetes' of pool '{claim.pool}'. "
+        f"Its pods select the labels {pod['spec'].get('nodeSelector', {})}."
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import tarfile
 import tempfile
 import threading
@@ -17,7 +16,8 @@ from pathlib import Path
 from npuci.cluster import archives
 from npuci.cluster.api import Api, JsonObject
 from npuci.cluster.channel import Channel, ChannelError, open_channel
-from npuci.cluster.states import PodLostError, has_hung_up, node_of, ran_out_of_memory, why_lost
+from npuci.cluster.scripts import Scripts
+from npuci.cluster.states import PodLostError, node_of, ran_out_of_memory, why_lost
 from npuci.cluster.watch import PodWatch
 from npuci.execute.environments.process import Ending
 from npuci.execute.logs import Log
@@ -25,37 +25,6 @@ from npuci.execute.specs import Control
 
 KILLED = 137
 _EXPLANATION = 10  # seconds to wait for the cluster's reason, once a connection has broken
-
-# A mark is printed after an @, which stands apart in the scripts: a step may print those, as `ps` does.
-# An archive ends in an empty file, which is there only if all before it arrived.
-_RECEIVE = "cd {top} && tar -xof - && [ -f {mark}.end ] && echo @''{mark} && read -r _ </proc/1/fd/0"
-# When npuci hangs up or dies, the read ends, and with it the pod.
-# A step may signal its own process group. `setsid` keeps this script out of that, and without it the traps help.
-_RUN = """\
-trap : TERM INT; exec 9<&0; (trap '' TERM INT; read -r _ <&9; kill -HUP 1) >/dev/null 2>&1 &
-exec 9<&-; : >{top}/{mark}.began
-$(command -v setsid) /bin/sh {top}/{mark}.sh </dev/null 2>&1
-echo @''{mark}"$?"@''{mark}"""
-_HAND_BACK = """\
-kill -9 -1 2>/dev/null
-cd {root} || exit
-{choose}
-chmod -R u+rX "$@" 2>/dev/null
-tar -cf - "$@" && echo @''{mark}. && read -r _"""
-_EVERYTHING = "set -- ."
-# Nothing runs after the tests, so their home stays behind, and so do their inputs unless they wrote very many files.
-_RESULTS = """\
-set --; folders=1 folder1=./work
-while [ $folders -gt 0 ] && [ $# -le 500 ]; do
-    eval "folder=\\$folder$folders"; folders=$((folders - 1))
-    for path in "$folder"/* "$folder"/.[!.]* "$folder"/..?*; do
-        if [ -L "$path" ] || [ $# -gt 500 ]; then continue
-        elif [ -d "$path" ]; then folders=$((folders + 1)); eval "folder$folders=\\$path"
-        elif [ -f "$path" ] && ! [ "$path" -ot {top}/{mark}.began ]; then set -- "$@" "$path"; fi
-    done
-done
-[ $# -le 500 ] || set -- ./work
-for part in ./*; do case $part in ./work | ./home) ;; *) set -- "$@" "$part" ;; esac; done"""
 
 
 @dataclass
@@ -94,23 +63,21 @@ class Pod:
         Returns None if the pod ran out of memory, which takes its files with it.
         """
         mark = uuid.uuid4().hex
-        words = {"top": shlex.quote(str(self.top)), "root": shlex.quote(str(root)), "mark": mark}
-        hand_back = _HAND_BACK.format(choose=_EVERYTHING if whole else _RESULTS.format(**words), **words)
+        scripts = Scripts(self.top, root, mark, whole)
         try:
-            with self._explained(control):
-                self._send(root, script, mark, _RECEIVE.format(**words), control)
+            with self._explained(control), self._open(scripts.from_start_to_end, control) as channel:
+                self._send(channel, scripts, script.encode(errors="surrogateescape"))
                 deadline = time.monotonic() + timeout
-                with self._open(f"{_RUN.format(**words)}\n{hand_back}", control) as channel:
-                    finished = channel.read(f"@{mark}", log.write, partial(self._must_end, deadline))
-                    self.ended = time.monotonic()
-                    if finished:
-                        status = int(channel.text(f"@{mark}\n"))
-                        self._fetch(channel, root, mark, whole=whole)
-                        return Ending(status)
-                    self.was_stopped = self.ended <= deadline
-                    with self._open(hand_back, control) as second:
-                        self._fetch(second, root, mark, whole=whole)
-                    return Ending(KILLED, timed_out=not self.was_stopped)
+                finished = channel.read(f"@{mark}", log.write, partial(self._must_end, deadline))
+                self.ended = time.monotonic()
+                if finished:
+                    status = int(channel.text(f"@{mark}\n"))
+                    self._fetch(channel, scripts)
+                    return Ending(status)
+                self.was_stopped = self.ended <= deadline
+                with self._open(scripts.stop_and_hand_back, control) as second:
+                    self._fetch(second, scripts)
+                return Ending(KILLED, timed_out=not self.was_stopped)
         except PodLostError:
             self.ended = time.monotonic()
             if ran_out_of_memory(self.document):
@@ -120,24 +87,24 @@ class Pod:
     def _must_end(self, deadline: float) -> bool:
         return self.stop.is_set() or time.monotonic() > deadline
 
-    def _send(self, root: Path, script: str, mark: str, receiver: str, control: Control) -> None:
+    def _send(self, channel: Channel, scripts: Scripts, command: bytes) -> None:
         with tempfile.TemporaryFile(dir=self.top) as archive:
-            last = {f"{mark}.sh": script.encode(errors="surrogateescape"), f"{mark}.end": b""}
-            archives.pack(root, self.top, self._has.get(root, {}), last, archive)
-            with self._open(receiver, control) as channel:
-                channel.send(archive)
-                channel.text(f"@{mark}")
+            archives.pack(scripts.root, self.top, self._has.get(scripts.root, {}), command, scripts.mark, archive)
+            channel.send(archive)
+        channel.text(f"@{scripts.mark}\n")
 
-    def _fetch(self, channel: Channel, root: Path, mark: str, *, whole: bool) -> None:
+    def _fetch(self, channel: Channel, scripts: Scripts) -> None:
+        root, mark = scripts.root, scripts.mark
         with tempfile.TemporaryFile(dir=self.top) as archive:
+            channel.text(f"@{mark}:\n")  # what the step left running may have printed more
             channel.read(f"@{mark}.", archive.write)
-            for path in list(root.iterdir()) if whole else ():
+            for path in list(root.iterdir()) if scripts.whole else ():
                 archives.remove(path)
             try:
-                archives.unpack(archive, root)
+                archives.unpack(archive, mark, root)
             except (tarfile.TarError, OverflowError) as error:
                 raise PodLostError(self.node, f"its files came back damaged ({error})") from None
-        if not whole:
+        if not scripts.whole:
             self._has[root] = archives.listing(root)
 
     def _open(self, script: str, control: Control) -> AbstractContextManager[Channel]:
@@ -157,8 +124,6 @@ class Pod:
         except ChannelError as error:
             deadline = time.monotonic() + _EXPLANATION
             while time.monotonic() < deadline:
-                if has_hung_up(self.document):
-                    break
                 self._check(control)
                 self.watch.wait(0.1)
             raise PodLostError(self.node, str(error)) from None

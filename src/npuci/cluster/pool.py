@@ -51,6 +51,8 @@ class ClusterPool(LocalPool):
                 result = run_step(spec, self, session, control)
                 return replace(result, notes=(*notes, *result.notes))
             except PodLostError as error:
+                if spec.secrets:  # it may have published something
+                    raise InfrastructureError(f"{error} Its outcome is unknown, so see what it did.") from None
                 notes.append(f"Attempt {number}: {error}")
                 control.say(Phase.WAITING, str(error))
                 if error.node:

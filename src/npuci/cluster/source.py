@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from npuci.cluster.manifest import PodRequest, pod_manifest
+from npuci.cluster.manifest import PodRequest, pod_manifest, settings_of
 from npuci.cluster.namespace import Namespace
 from npuci.cluster.nodes import Nodes
 from npuci.cluster.order import Claim
@@ -40,5 +40,6 @@ class PodSource:
         request = replace(request, must_avoid=len(self.nodes.fitting(request.cards, request.avoid)) >= request.hosts)
         claim = Claim(self.low_priority, time.time(), uuid.uuid4().hex[:8], self.name, request.cards, request.hosts)
         manifest = partial(pod_manifest, self.pool, self.cpu, self.cache, request)
-        with self.namespace.started(claim, manifest, self.pool.cards.wait, control) as names:
+        exists = settings_of(self.pool).resource if self.nodes.known else ""
+        with self.namespace.started(claim, manifest, exists, self.pool.cards.wait, control) as names:
             yield [Pod(name, self.namespace.api, self.namespace.watch, self.cache) for name in names]

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
+
 from npuci.cluster.api import JsonObject
 from npuci.errors import InfrastructureError
 
 CONTAINER = "step"
-HUNG_UP = 65  # an exit status of the container
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing", "")
+# Of the scheduler's reasons against a node, those that do not mean that it is away. Kubernetes marks a node that is
+# with taints of its own, and a taint without a name may be one of those.
+_WHILE_IT_IS_THERE = re.compile(
+    r"Insufficient |didn't match|untolerated taint \{(?!node\.(cloudprovider\.)?kubernetes\.io/)"
+)
 
 
 class PodLostError(InfrastructureError):
@@ -35,16 +41,25 @@ def ran_out_of_memory(pod: JsonObject) -> bool:
     return bool(container_of(pod).get("state", {}).get("terminated", {}).get("reason") == "OOMKilled")
 
 
-def has_hung_up(pod: JsonObject) -> bool:
-    """Return whether the pod ended by itself, as it does when its connection to npuci breaks."""
-    ended = container_of(pod).get("state", {}).get("terminated", {})
-    return ended.get("exitCode") == HUNG_UP and not pod["metadata"].get("deletionTimestamp")
-
-
 def why_unplaced(pod: JsonObject) -> str:
     """Return the scheduler's reason for leaving the pod without a node, or "" if it has given none."""
     scheduled = _condition(pod, "PodScheduled")
-    return _said(scheduled).partition(" preemption:")[0] if scheduled.get("status") == "False" else ""
+    said = _said(scheduled).partition(" preemption:")[0].removeprefix("Unschedulable: ")
+    return said.removesuffix(" no new claims to deallocate,") if scheduled.get("status") == "False" else ""
+
+
+def can_never_be_placed(pod: JsonObject, hosts: int, exists: str = "") -> bool:
+    """Return whether the scheduler says that fewer than `hosts` nodes could hold the pod even if they were empty.
+
+    `exists` names a resource of which the nodes are known to have enough, so that a lack is a passing fault.
+    """
+    said, _, of_preemption = str(_condition(pod, "PodScheduled").get("message", "")).partition(" preemption:")
+    if not (found := re.match(r"0/(\d+) nodes are available: (\d+ .*)", said)):
+        return False
+    nodes, reasons = int(found[1]), re.findall(r"(?:^|, )(\d+) (.*?)(?=, \d+ |$)", found[2])
+    even_if_empty = sum(map(int, re.findall(r"(\d+) Preemption is not helpful", of_preemption)))
+    for_now = sum(int(n) for n, why in reasons if not _WHILE_IT_IS_THERE.search(why) or (exists and exists in why))
+    return nodes - max(0, even_if_empty - for_now) < hosts
 
 
 def why_lost(pod: JsonObject) -> str:

@@ -26,6 +26,7 @@ from npuci.kinds import prerequisites_of
 from npuci.kinds.base import Prerequisite
 from npuci.plan.project import Project
 from npuci.plan.select import Selection, make_plan
+from npuci.plan.steps import step_jobs
 from npuci.report.text import plural
 
 _LOW_DISK = 2 << 30
@@ -55,14 +56,16 @@ def doctor(read_hub: Callable[[], Credentials | None] | None, *, probe: bool) ->
 
 
 def check_clusters(checkup: Checkup, config: Config, store: Store) -> None:
-    """Check the cluster of each pool that has one, and that a target uses."""
-    for name in sorted({target.pool for target in config.pipeline.targets.values()}):
+    """Check the cluster of each pool that has one, and that a target or one of the repo's steps uses."""
+    users = [(target.pool, target.image or "") for target in config.pipeline.targets.values()]
+    users += [(job.pool, job.image) for job in step_jobs(config.pipeline).values() if job.pool]
+    for name in sorted({pool for pool, _ in users}):
         if config.pools[name].kubernetes:
             with checkup.checking(f"cluster {name}"):
                 require_extra("kubernetes")
                 from npuci.doctor.cluster import check_cluster
 
-                check_cluster(checkup, name, config, store)
+                check_cluster(checkup, name, {image for pool, image in users if pool == name}, config, store)
 
 
 def _check_config(checkup: Checkup) -> Config | None:

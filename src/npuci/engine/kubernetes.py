@@ -74,7 +74,7 @@ class KubernetesEngine:
         await self._rest.fetch(artifacts)
 
     async def run_step(self, spec: AnySpec, ticket: Ticket) -> StepResult:
-        if spec.secrets or not self._pools[ticket.pool].kubernetes:  # secrets never leave this host
+        if not self._pools[ticket.pool].kubernetes:
             return await self._rest.run_step(spec, ticket)
         pool, rank = await self._pool(ticket.pool), (self._low, self._began, ticket.rank)
         pool.require(spec)
@@ -87,7 +87,8 @@ class KubernetesEngine:
             if not admitted.done():
                 ticket.listen(Activity(Phase.WAITING, "waiting for a slot"))
             await admitted
-            return await in_thread(partial(pool.run, spec, self._session), Control(ticket.listen))
+            secrets = {name: self._resources.secrets[name] for name in spec.secrets}
+            return await in_thread(partial(pool.run, spec, self._session), Control(ticket.listen, secrets=secrets))
 
     def _slots(self, pool: ClusterPool, spec: AnySpec) -> Slots:
         """Limit the steps that have a workspace and a pod. The rest wait here, unknown to the cluster."""

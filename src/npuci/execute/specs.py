@@ -50,7 +50,7 @@ class StepSpec:
     artifacts: tuple[str, ...] = ()  # digests of the manifests of earlier steps' artifacts, which are laid over `files`
     with_git: bool = False  # whether its files are committed in a repository of its own
     caching: Caching | None = None
-    secrets: tuple[str, ...] = ()  # only their names; the values never leave the host that makes the run
+    secrets: tuple[str, ...] = ()  # only their names; the values never reach a hub
 
     @property
     def activity(self) -> Literal["build", "test"]:
