@@ -1,12 +1,6 @@
-import os
-import sys
-from pathlib import Path
-
 import pytest
-from support.kubernetes import BUSYBOX, patiently, pool, private_cluster
+from support.kubernetes import BUSYBOX, PYTHON_PATH, mounting, patiently, pool, private_cluster
 from support.repo import Repo
-
-import npuci
 
 
 @pytest.fixture(scope="package")
@@ -34,14 +28,10 @@ def on_cluster(cluster, tmp_path):
             builder = {"kind": "generic", "ops": "applications/*/{op}", "tests": "tests/{op}"}
             report = "echo '<testsuite><testcase name=\"it\"/></testsuite>' > {junit}"
             repo.configure(builders=[builder | {"test": {"run": f"sh -e before.sh {{op}} && {report}"}}])
-        folders, env = [tmp_path], {"SHARED": str(tmp_path)}
-        if python:  # no registry has an image for the tests, so this host's Python is mounted, with its sh and tar
-            own = {sys.prefix, sys.base_prefix, Path(npuci.__file__).parents[1]}
-            folders += filter(os.path.exists, {"/bin", "/usr", "/lib", "/lib64", *map(str, own)})
-            env["PATH"] = f"{Path(sys.executable).parent}:/usr/bin:/bin"
-        volumes = [{"name": f"v{n}", "hostPath": {"path": str(folder)}} for n, folder in enumerate(folders)]
-        mounts = [{"name": f"v{n}", "mountPath": str(folder), "readOnly": n > 0} for n, folder in enumerate(folders)]
-        spec = {"volumes": volumes, "containers": [{"name": "step", "volumeMounts": mounts}]} | keys.pop("spec", {})
+        env = {"SHARED": str(tmp_path)}
+        if python:  # its mounts are read-only, so pip installs elsewhere in the pod
+            env |= {"PATH": PYTHON_PATH, "PIP_TARGET": "/installed", "PYTHONPATH": "/installed"}
+        spec = mounting("step", tmp_path, python=python) | keys.pop("spec", {})
         targets = {"atlas-a2": {"arch": "arch22", "soc": "ascend910b", "pool": "cpu", "image": image}}
         repo.configure(targets=targets, pools={"cpu": pool(device, spec=spec, env=env, **keys)})
         repo.commit()

@@ -105,5 +105,6 @@ def test_where_the_cluster_has_volcano_the_pods_are_one_of_its_groups(on_cluster
         (tmp_path / "go").touch()
         repo.finish(process).expect(0)
         assert not cluster.get(groups)["items"]
+        repo.npuci("ci", "--fresh", env=cluster.tenant).expect(0)  # with no right to make a group
     finally:
         cluster.kubectl("delete", "-f", "-", stdin=json.dumps(POD_GROUPS))

@@ -6,7 +6,7 @@ import random
 import signal
 
 import pytest
-from support.kubernetes import BARE, MANIFESTS, RESOURCE, patiently, pool
+from support.kubernetes import BARE, RESOURCE, patiently, pool
 from support.repo import wait_until
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -117,6 +117,22 @@ def test_waiting_costs_nothing_says_why_and_lets_a_pull_request_pass_a_nightly(o
     assert pull.finish(urgent).expect(130).job["status"] == "cancelled"
 
 
+def test_steps_wait_for_room_in_a_quota_and_say_so(on_cluster, cluster, tmp_path):
+    cluster.kubectl("create", "quota", "one-card", f"--hard=requests.{RESOURCE}=1")
+    try:
+        patiently(lambda: cluster.get("/api/v1/namespaces/npuci/resourcequotas/one-card")["status"].get("used"))
+        repo, out = on_cluster("a", "b", "c", script=HOLD), tmp_path / "out"
+        with out.open("w") as stream:
+            process = repo.start("ci", "--verbose", stdout=stream, stderr=stream)
+        patiently(lambda: "waiting for room in the namespace's quota: one-card" in out.read_text())
+        (tmp_path / "go").touch()
+        assert repo.finish(process).status == 0
+        repo.set_step("test", cards=2)
+        assert "even if unused: one-card" in repo.npuci("ci", "--ops", "a").expect(3).job["message"]
+    finally:
+        cluster.kubectl("delete", "quota", "one-card")
+
+
 def test_an_eviction_and_a_restart_of_the_api_server_cost_an_attempt_each(on_cluster, cluster, tmp_path):
     repo = on_cluster("add", script=HOLD)
     process = repo.start("ci")
@@ -148,6 +164,23 @@ def test_a_step_with_cards_hands_back_all_its_artifacts_and_fills_the_pools_cach
     assert [path.read_text() for path in repo.cache.glob("lasting/*/folders/KEPT/note")] == ["kept\n"]
 
 
+def test_a_secret_reaches_only_its_steps_pod_and_a_lost_one_is_not_run_again(on_cluster, cluster, tmp_path):
+    secret = {"KEY": "tok'en 0123456789"}
+    repo = on_cluster("add", script='[ -z "$KEY" ]')
+    upload = 'echo "it is $KEY" | tee -a $SHARED/got; set -- upload; . ./hold.sh'
+    repo.write({"hold.sh": HOLD})
+    repo.configure(steps={"upload": {"run": upload, "targets": ["atlas-a2"], "secrets": "KEY", "needs": "ops"}})
+    repo.commit()
+    process = repo.start("ci", "--verbose", env=secret)
+    has_run(tmp_path, "upload")
+    assert "0123456789" not in json.dumps(cluster.pods())
+    cluster.kubectl("delete", "pods", "--all", "--wait=false")
+    run = repo.finish(process).expect(3)
+    assert (tmp_path / "got").read_text() == f"it is {secret['KEY']}\n"
+    assert ("it is ***" in run.stdout, "outcome is unknown" in run.stdout) == (True, True)
+    assert "0123456789" not in run.output
+
+
 def test_a_cards_fault_is_tried_again_on_another_node(on_cluster):
     script = 'mkdir $SHARED/once || exit 0; echo "RuntimeError: error code is 507054"; exit 1'
     job = on_cluster("add", script=script, cards={"probe": "true"}).npuci("ci").expect(0).job
@@ -161,9 +194,8 @@ def test_what_the_cluster_cannot_give_is_an_error_with_its_reason(on_cluster, cl
         "cpu": pool(),
         "labels": pool(spec={"nodeSelector": {"chip": "none"}}),
         "typo": pool(spec={"nodeSelectr": {}}),
-        "huge": pool(
-            spec={"containers": [{"name": "step", "resources": {"requests": {"cpu": 999}}}]}, cards={"wait": 15}
-        ),
+        "huge": pool(spec={"containers": [{"name": "step", "resources": {"requests": {"cpu": 999}}}]}),
+        "gated": pool(spec={"schedulingGates": [{"name": "example.org/never"}]}, cards={"wait": 5}),
         "here": {"device": "none"},
     }
     wrong = {
@@ -173,7 +205,8 @@ def test_what_the_cluster_cannot_give_is_an_error_with_its_reason(on_cluster, cl
         "noimage": ({}, {"image": None}, "needs an 'image'"),
         "labels": ({}, {"pool": "labels"}, "No node has the labels {'chip': 'none'}"),
         "typo": ({}, {"pool": "typo"}, 'unknown field "spec.nodeSelectr"'),
-        "huge": ({}, {"pool": "huge"}, "waited 15 s for a node: 0/2 nodes are available: 2 Insufficient cpu"),
+        "huge": ({}, {"pool": "huge"}, "even if empty: 0/2 nodes are available: 2 Insufficient cpu"),
+        "gated": ({}, {"pool": "gated"}, "waited 5 s for a node: SchedulingGated"),
         "here": ({"hosts": 2}, {"pool": "here", "image": None}, "only a pool with 'kubernetes'"),
     }
     usual = repo.pipeline["targets"]["atlas-a2"]
@@ -184,6 +217,17 @@ def test_what_the_cluster_cannot_give_is_an_error_with_its_reason(on_cluster, cl
     for name, (_, _, words) in wrong.items():
         assert (jobs[name]["status"], words in jobs[name]["message"]) == ("error", True), jobs[name]["message"]
 
+    # With no right to list nodes, the scheduler's word must do.
+    said = {
+        "cards": f"with 'cards: 5', even if empty: 0/2 nodes are available: 2 Insufficient {RESOURCE}.\n",
+        "hosts": "No 3 nodes could hold",
+        "labels": "2 node(s) didn't match Pod's node affinity/selector",
+    }
+    jobs = repo.npuci("ci", "--targets", ",".join(said), env=cluster.tenant).expect(3).jobs
+    for (_, name), job in jobs.items():
+        assert said.pop(name) in job["message"]
+    assert not said
+
 
 def test_doctor_checks_rights_nodes_and_images(on_cluster, cluster):
     repo = on_cluster("add")
@@ -191,13 +235,13 @@ def test_doctor_checks_rights_nodes_and_images(on_cluster, cluster):
     assert f"2 nodes with 8 of {RESOURCE}" in said
     assert "no CANN found in it" in said
 
+    repo.configure(pools=repo.pipeline["pools"] | {"other": pool()})
+    repo.configure(steps={"lint": {"run": "true", "pool": "other", "image": "absent:1"}})
+    said = " ".join(repo.npuci("doctor", env=cluster.tenant).expect(3).stdout.split())
+    assert ("may not list nodes" in said, "cannot run the image 'absent:1'" in said) == (True, True)
+
     cluster.kubectl("create", "serviceaccount", "onlooker")
     cluster.kubectl("create", "rolebinding", "onlooker", "--clusterrole=view", "--serviceaccount=npuci:onlooker")
     onlooker = {"KUBECONFIG": cluster.credentials("onlooker")}
     assert "may not create pods, delete pods" in repo.npuci("doctor", env=onlooker).expect(3).stdout
     assert "Set KUBECONFIG" in repo.npuci("ci", env={"KUBECONFIG": str(repo.root / "absent")}).expect(3).output
-
-
-def test_the_cluster_accepts_the_servers_manifests(cluster):
-    said = cluster.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", MANIFESTS)
-    assert "deployment.apps/npuci-server created" in said

@@ -1,24 +1,48 @@
-"""Tests that the other engines pass too. A pod takes seconds, so these are the ones that lean most on the engine."""
+"""The tests that the other engines share: each one in core/ that takes `project` runs here too."""
+
+import importlib
+import inspect
+from pathlib import Path
 
 import pytest
-from core import test_edit_loop, test_field_reports, test_local_engine, test_repo_steps
+from support.kubernetes import patiently
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
+_BY_DIGEST = "It changes the host's software. A pod's is its image, which its digest stands for."
+NOT_IN_PODS = {
+    "test_a_program_or_header_that_nothing_names_is_replaced": _BY_DIGEST,
+    "test_a_package_of_another_environment_is_reinstalled_under_the_same_version": _BY_DIGEST,
+}
+
+
+@pytest.fixture(scope="module")
+def cluster(whole_cluster):
+    """No test here needs an empty cluster, so only the last waits for its pods to go."""
+    yield whole_cluster
+    patiently(whole_cluster.is_empty)
+
 
 @pytest.fixture
-def project(on_cluster):
+def project(on_cluster, cluster):
     repo = on_cluster("add", device="none", python=True, builds=True)
+    repo.env |= cluster.tenant
     targets = repo.pipeline["targets"]
     repo.configure(targets=targets | {"ascend-950": targets["atlas-a2"] | {"arch": "arch35", "soc": "ascend950"}})
     repo.commit()
     return repo
 
 
-test_live_output = test_edit_loop.test_output_is_shown_and_logged_while_the_step_runs
-test_links_among_artifacts = test_local_engine.test_links_and_empty_folders_among_the_artifacts_reach_the_tests
-test_the_repos_steps = test_repo_steps.test_steps_hand_on_artifacts_and_are_reused
+def shared_tests():
+    for path in sorted(Path(__file__).parents[1].glob("core/test_*.py")):
+        module = importlib.import_module(f"core.{path.stem}")
+        if hasattr(module, "project"):  # a fixture of its own, which is not the engines'
+            continue
+        classes = [value for name, value in vars(module).items() if name.startswith("Test") and inspect.isclass(value)]
+        for owner in (module, *classes):
+            for name, test in vars(owner).items():
+                if name.startswith("test_") and callable(test) and "project" in inspect.signature(test).parameters:
+                    yield name, staticmethod(test) if owner is module else test
 
 
-class TestResults:
-    test_a_hang = test_field_reports.TestMissingOrMisleadingResults.test_10_so_does_a_hang
+TestInPods = type("TestInPods", (), {name: test for name, test in shared_tests() if name not in NOT_IN_PODS})

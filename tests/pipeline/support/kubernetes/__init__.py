@@ -10,6 +10,7 @@ import secrets
 import shutil
 import socket
 import socketserver
+import ssl
 import subprocess
 import sys
 import tarfile
@@ -18,8 +19,10 @@ import threading
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import httpx2
 import pytest
 
+import npuci
 from support import MISSING, require
 from support.dockerd import busybox_tar
 from support.repo import wait_until
@@ -27,8 +30,12 @@ from support.repo import wait_until
 BUSYBOX = "busybox:test"
 BARE = "bare:test"  # only sh and tar
 RESOURCE = "huawei.com/Ascend910"
+OWNER = "--as=owner"  # for kubectl: a user who administers the namespace, and nothing else
 MANIFESTS = Path(__file__).parents[4] / "runners/kubernetes"
+PYTHON_PATH = f"{Path(sys.executable).parent}:/usr/bin:/bin"  # for PATH in a pod with this host's Python
+_SOURCES = Path(npuci.__file__).parents[1]
 _PROGRAMS = "etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl containerd runc openssl"
+_LIBC = ctypes.CDLL(None)
 _CONTAINERD = """\
 version = 2
 [plugins."io.containerd.internal.v1.opt"]
@@ -46,6 +53,7 @@ _KUBELET = {
     "authorization": {"mode": "AlwaysAllow"},
     "healthzPort": 0,
     "cgroupsPerQOS": False,
+    "featureGates": {"InPlacePodVerticalScaling": False},  # without a pod's own cgroup, that can crash the kubelet
     "enforceNodeAllocatable": [],
     "makeIPTablesUtilChains": False,
     "protectKernelDefaults": True,
@@ -63,12 +71,34 @@ def pool(device="ascend", *, spec=None, **keys):
     return {"device": device, "kubernetes": {"namespace": "npuci", "resource": RESOURCE, "pod": pod}, **keys}
 
 
+def mounting(container, *writable, python=False):
+    """The part of a pod's spec that mounts folders of this host.
+
+    No registry has an image for the tests, so with `python` this host's is mounted too, with its sh, tar and cc.
+    """
+    system = {"/bin", "/usr", "/lib", "/lib64", "/etc/alternatives", sys.prefix, sys.base_prefix, str(_SOURCES)}
+    folders = dict(enumerate([*writable, *filter(os.path.exists, sorted(system) if python else ())]))
+    volumes = [{"name": f"v{n}", "hostPath": {"path": str(folder)}} for n, folder in folders.items()]
+    mounts = [
+        {"name": f"v{n}", "mountPath": str(path), "readOnly": path not in writable} for n, path in folders.items()
+    ]
+    return {"volumes": volumes, "containers": [{"name": container, "volumeMounts": mounts}]}
+
+
 class TestCluster:
     __test__ = False
 
-    def __init__(self, folder, port, holder):
+    def __init__(self, folder, port, holder, token):
         self.folder, self.port, self._holder = folder, port, holder
-        self.env = {"KUBECONFIG": str(folder / "npuci.yaml")}  # npuci has only the role that the repo ships
+        self._http = httpx2.Client(
+            base_url=f"https://127.0.0.1:{port}",
+            verify=ssl.create_default_context(cafile=folder / "cert.pem"),
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=120,
+            trust_env=False,
+        )
+        self.env = {"KUBECONFIG": str(folder / "npuci.yaml")}  # npuci has only the roles that the repo ships
+        self.tenant = {"KUBECONFIG": str(folder / "tenant.yaml")}  # and here none of the optional ones
 
     def kubectl(self, *args, stdin=None, check=True):
         command = ["kubectl", "--kubeconfig", self.folder / "outside.yaml", "--cache-dir", self.folder, "-n", "npuci"]
@@ -77,10 +107,13 @@ class TestCluster:
         return done.stdout
 
     def get(self, path):
-        return json.loads(self.kubectl("get", "--raw", path, check=False) or "{}")
+        """Return an object of the cluster, or an empty one if it or the API server is not there."""
+        with suppress(httpx2.HTTPError):
+            return self._http.get(path).raise_for_status().json()
+        return {}
 
     def pods(self):
-        return json.loads(self.kubectl("get", "--raw", "/api/v1/namespaces/npuci/pods"))["items"]
+        return self.get("/api/v1/namespaces/npuci/pods")["items"]
 
     def is_empty(self):
         return not self.pods() and not self.get("/apis/batch/v1/namespaces/npuci/jobs")["items"]
@@ -100,6 +133,10 @@ class TestCluster:
         subprocess.run(["nsenter", namespace, "sh", "-c", f"kill -9 {pid}"], check=True)
         wait_until(lambda: (self.folder / "apiserver.pid").read_text().strip() != pid)
         wait_until(lambda: self.kubectl("get", "--raw", "/readyz", check=False), 300)
+
+    def network(self):
+        """Put this thread, and those that it starts meanwhile, on the network of the nodes and pods."""
+        return _network_of(self._holder.pid)
 
     def has_its_cards(self):
         assert self._holder.poll() is None, (self.folder / "log").read_text()
@@ -126,19 +163,27 @@ def private_cluster():
         holder = stack.enter_context(subprocess.Popen(["sh", "-ec", joining + start], cwd=folder, env=env, **streams))
         stack.callback(holder.kill)
         wait_until(lambda: (folder / "apiserver.pid").exists() or holder.poll() is not None)
-        cluster = TestCluster(folder, stack.enter_context(_relay(holder.pid)), holder)
+        cluster = TestCluster(folder, stack.enter_context(_relay(holder.pid)), holder, token)
+        stack.callback(cluster._http.close)
         _kubeconfig(folder / "outside.yaml", cluster.port, token)
         wait_until(lambda: (folder / "node2.log").exists() or holder.poll() is not None, 600)
         patiently(cluster.has_its_cards, 600)
-        cluster.kubectl("apply", "-f", MANIFESTS / "access.yaml")
+        cluster.kubectl("create", "namespace", "npuci")
+        cluster.kubectl("create", "rolebinding", "owner", "--clusterrole=admin", "--user=owner")
+        patiently(lambda: cluster.kubectl(OWNER, "auth", "can-i", "create", "roles", check=False) == "yes\n")
+        cluster.kubectl(OWNER, "apply", "-f", MANIFESTS / "access.yaml")
+        cluster.kubectl("apply", "-f", MANIFESTS / "optional-access.yaml")
         patiently(lambda: cluster.get("/api/v1/namespaces/npuci/serviceaccounts/default"))
         cluster.credentials("npuci")
+        cluster.kubectl("create", "serviceaccount", "tenant")
+        cluster.kubectl("create", "rolebinding", "tenant", "--role=npuci", "--serviceaccount=npuci:tenant")
+        cluster.credentials("tenant")
         yield cluster
 
 
 def patiently(condition, seconds=300):
     """Wait for a condition that is costly to look at."""
-    return wait_until(lambda: condition() or threading.Event().wait(0.5), seconds)
+    return wait_until(lambda: condition() or threading.Event().wait(0.1), seconds)
 
 
 def _configure(folder):
@@ -235,6 +280,16 @@ def _removed(group):
 
 
 @contextmanager
+def _network_of(pid):
+    with Path("/proc/thread-self/ns/net").open() as own, Path(f"/proc/{pid}/ns/net").open() as other:
+        assert _LIBC.setns(other.fileno(), 0) == 0  # moves only this thread
+        try:
+            yield
+        finally:
+            assert _LIBC.setns(own.fileno(), 0) == 0
+
+
+@contextmanager
 def _relay(pid):
     """Yield a port on loopback that leads to the API server in the network namespace of a process."""
 
@@ -248,11 +303,9 @@ def _relay(pid):
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
-            with suppress(OSError), Path(f"/proc/{pid}/ns/net").open() as namespace:
-                assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0  # moves only this thread
-                with socket.create_connection(("127.0.0.1", 6443)) as inside:
-                    threading.Thread(target=copy, args=(inside, self.request), daemon=True).start()
-                    copy(self.request, inside)
+            with suppress(OSError), _network_of(pid), socket.create_connection(("127.0.0.1", 6443)) as inside:
+                threading.Thread(target=copy, args=(inside, self.request), daemon=True).start()
+                copy(self.request, inside)
 
     class Server(socketserver.ThreadingTCPServer):
         daemon_threads, request_queue_size = True, 128

@@ -53,6 +53,7 @@ while :; do # a test may end it, to see a restart
 done &>apiserver.log &
 until kubectl --kubeconfig admin.yaml get --raw /readyz &>/dev/null; do sleep 0.5; done
 kube-scheduler --config scheduler.yaml --secure-port 0 &>scheduler.log &
-kube-controller-manager --kubeconfig admin.yaml --leader-elect=false --secure-port 0 &>controllers.log &
+kube-controller-manager --kubeconfig admin.yaml --leader-elect=false --secure-port 0 --root-ca-file cert.pem \
+    &>controllers.log &
 for number in 1 2; do unshare --mount bash "$0" node $number &>node$number.log & done
 read -r _
