@@ -5,7 +5,7 @@ import inspect
 from pathlib import Path
 
 import pytest
-from support.kubernetes import patiently
+from support.kubernetes import BUSYBOX, patiently
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -30,6 +30,16 @@ def project(on_cluster, cluster):
     targets = repo.pipeline["targets"]
     repo.configure(targets=targets | {"ascend-950": targets["atlas-a2"] | {"arch": "arch35", "soc": "ascend950"}})
     repo.commit()
+    as_written = repo.configure
+
+    def configure(**keys):
+        """Give the repo's own steps pods too. Those without `targets` would run on this host."""
+        if steps := keys.get("steps"):
+            in_pod = {"pool": "cpu", "image": BUSYBOX}
+            keys["steps"] = {name: step if "targets" in step else in_pod | step for name, step in steps.items()}
+        as_written(**keys)
+
+    repo.configure = configure
     return repo
 
 
