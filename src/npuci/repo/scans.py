@@ -41,16 +41,20 @@ class Scans:
             return {}
         name = name or _identity(scanner)
         known = self._known(name)
-        found = {path: known[blob] for path, blob in ids.items() if blob in known}
-        for path, content in read_all(tree, [path for path in ids if path not in found]):
-            found[path] = "\n".join(scanner(content))
+        unread = {blob: path for path, blob in ids.items() if blob not in known}  # one of each set of copies
+        of_pointers = {}  # to Git LFS, which have the same id as the content that they stand for
+        for path, content in read_all(tree, list(unread.values())):
+            lines = "\n".join(scanner(content))
             self._read += 1
             if not self._read % _PROGRESS_EVERY:
                 PROGRESS.info(f"Reading the repo's files, which is quick from the second time on: {self._read} scans.")
-            if not is_lfs_pointer(content):  # which has the same id as the content that it stands for
-                known[ids[path]] = found[path]
+            if is_lfs_pointer(content):
+                of_pointers[ids[path]] = lines
+            else:
+                known[ids[path]] = lines
                 self._grown[name] = tree
-        return {path: lines.split("\n") if lines else [] for path, lines in found.items()}
+        found = known | of_pointers if of_pointers else known
+        return {path: lines.split("\n") if (lines := found[blob]) else [] for path, blob in ids.items()}
 
     def containing(self, tree: Tree, paths: Iterable[str], expression: bytes) -> set[str]:
         """Return those of the files in which a regular expression finds a match."""
