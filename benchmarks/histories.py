@@ -30,10 +30,11 @@ def main(argv: list[str]) -> bool:
 
         def live(seed: int) -> Outcome:
             outcome = live_through(seed, folder / str(seed), servers)
+            print(outcome if outcome.faults and (options.keep or not options.against) else _line(outcome), flush=True)
             if outcome.faults and options.keep:
+                shutil.rmtree(folder / str(seed) / "host/dev")  # a copy of a simulated card's node would have no end
                 shutil.move(folder / str(seed), f"{options.keep}/{seed}")
             shutil.rmtree(folder / str(seed), ignore_errors=True)
-            print(outcome if outcome.faults and (options.keep or not options.against) else _line(outcome), flush=True)
             return outcome
 
         with ThreadPoolExecutor(options.jobs) as pool:

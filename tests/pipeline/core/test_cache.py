@@ -55,7 +55,7 @@ def test_the_command_soc_and_toolchain_are_in_the_key(repo):
 
 def test_a_workspace_holds_only_the_jobs_inputs(repo):
     repo.write({"docs/table.bin": "1"})
-    repo.set_step("build", run='mkdir out; find . -type f | sort; cat "$(echo docs/table).bin"')
+    repo.set_step("build", run='mkdir out; find . -type f | sort; cat "$(echo nib.elbat/scod | rev)"')
     run = repo.npuci("ci", "--ops", "add", "--targets", "atlas-a2").expect(1)
     log = (repo.root / "reports" / run.job["logs"]["build"]).read_text()
     assert [line for line in log.splitlines() if "applications" in line or "tests" in line] == [
