@@ -81,6 +81,15 @@ def test_the_merge_is_tested_and_a_push_outdates_only_what_it_reaches(forge, tmp
         forge.shows(late, "failure", "add")
 
 
+def test_a_pull_request_that_brings_back_what_a_forced_push_dropped_turns_red(forge, server):
+    sound = forge.tip()
+    forge.shows(forge.push({"add": "WRONG"}), "failure")
+    number = forge.open({"mul": "// sound"})
+    forge.shows(number, "success")
+    forge.push({"relu": "// instead"}, onto=sound)
+    forge.shows(number, "failure", "add")
+
+
 def test_a_pull_request_from_before_the_pipeline_is_tested_with_it(forge, tmp_path):
     pipeline = (forge.repo.root / "pipeline.yaml").read_text()
     before = forge.push(lambda repo: repo.git("rm", "-q", "pipeline.yaml"))

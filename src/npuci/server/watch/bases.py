@@ -63,9 +63,12 @@ class BaseWatcher:
                 await asyncio.sleep(0)
 
     async def _extent(self, onto: str, tip: str) -> Extent:
-        """How far the base's change reaches. Where that cannot be known, it reaches everything."""
+        """How far the base's change reaches. Where that cannot be known, it reaches everything.
+
+        So does a forced push, as a pull request may bring back the commits that the base has dropped.
+        """
         server, repo = self._server, self._repo
-        if not await asyncio.to_thread(repo.mirror.git.commit_of, onto):
+        if await asyncio.to_thread(repo.mirror.merge_base, onto, tip) != onto:
             return Extent(unbounded=True)
         try:
             async with server.checkouts[repo.name].of(tip, fork=False) as root:
