@@ -38,6 +38,11 @@ class History(Queries):
             database.migrate(MIGRATIONS, APPLICATION_ID)
             yield cls(database, readable(checkout.resolve()) if checkout else "")
 
+    def record_start(self, info: RunInfo) -> None:
+        """Store that a run has begun, so that it is known even if it is killed before its first result."""
+        with self.database.transaction():
+            self._add_run(info)
+
     def record_job(
         self, info: RunInfo, job: JobResult, points: Points, excerpts: Mapping[str, str], proof: Proof | None
     ) -> None:

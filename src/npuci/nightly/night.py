@@ -127,6 +127,7 @@ class _Night:
             self._info = earlier.info
             done = {job.id: job for job in earlier.jobs if job.status not in (Status.ERROR, Status.CANCELLED)}
             self._emit(Notice(f"Resuming {self._info.id}: {len(done)} of {len(plan.all_jobs)} jobs are done."))
+        await self._recorder.in_turn(partial(self.history.record_start, self._info))
         # A step that is left may need the artifacts of one that is done.
         steps = with_needs((step for step in plan.steps if step.id not in done), self._request.config.pipeline)
         left: list[AnyJob] = [*(job for job in plan.jobs if job.id not in done), *steps]

@@ -11,6 +11,7 @@ from support.cards import FakeHost
 from support.repo import Repo
 
 from npuci.config.load import load_config
+from npuci.config.retired import replacement_of
 from npuci.history.store import History
 
 LIST_FLAGS = """
@@ -74,10 +75,12 @@ def test_every_task_and_flag_remains(released):
     assert {flag: new.get(flag) for flag in old} == old
 
 
-def test_every_setting_remains(released):
+def test_every_setting_remains_or_has_an_upgrade_step(released):
     old, new = (settings(printed(LIST_SETTINGS, env)) for env in (released, None))
     assert {".builders.test.run", ".performance.gate=history"} <= old
-    assert old - new == set()
+    for gone in old - new:
+        assert replacement_of(tuple(gone.split(".")[1:]))
+        assert f"{'.'.join(gone.split('.')[1:][-2:])}`" in (ROOT / "CHANGELOG.md").read_text()
 
 
 def test_the_releases_own_configuration_opens(release, released, tmp_path):
