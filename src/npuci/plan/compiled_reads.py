@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from npuci.repo.comments import c_code, text_of
 from npuci.repo.patterns import fixed_part, matcher
 from npuci.repo.references import OPENS_FILES, scanner_in
 from npuci.repo.searches import Haystack
+from npuci.repo.walks import inverted
 
 if TYPE_CHECKING:
     from npuci.plan.project import Project
@@ -67,11 +67,7 @@ class CompiledReads:
     @cached_property
     def _by_file(self) -> Mapping[str, list[str]]:
         """Returns the sources that may open each file."""
-        sources = defaultdict(list)
-        for source, files in sorted(self.by_source.items()):
-            for file in files:
-                sources[file].append(source)
-        return sources
+        return inverted(self.by_source)
 
     @cached_property
     def _data(self) -> Haystack:

@@ -19,6 +19,7 @@ from npuci.plan.paths_in_code import GIT, HERE, OWN_OP, SOMEWHERE, scan_python_p
 from npuci.repo.patterns import fixed_part, is_literal, may_fit, translate
 from npuci.repo.references import HEADER_SUFFIXES
 from npuci.repo.searches import Haystack
+from npuci.repo.walks import inverted
 
 if TYPE_CHECKING:
     from npuci.plan.project import Project
@@ -56,11 +57,7 @@ class Lookups:
     @cached_property
     def by_file(self) -> Mapping[str, list[str]]:
         """Returns the scripts that may look at each file."""
-        scripts = defaultdict(list)
-        for script, files in sorted(self.by_script.items()):
-            for file in files:
-                scripts[file].append(script)
-        return scripts
+        return inverted(self.by_script)
 
     def seen_among(self, files: Collection[str], scripts: Iterable[str], command: str) -> set[str]:
         """Returns those of the files that the scripts or the command may look at, by any pattern however vague."""

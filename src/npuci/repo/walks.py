@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Generic, TypeVar
@@ -82,3 +83,12 @@ def marked(nodes: Sequence[Node], mark: int) -> list[Node]:
         found.append(nodes[(mark & -mark).bit_length() - 1])
         mark &= mark - 1
     return found
+
+
+def inverted(uses: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+    """Return the users of each file, in order, given the files that each one uses."""
+    users = defaultdict(list)
+    for user in sorted(uses):
+        for file in uses[user]:
+            users[file].append(user)
+    return users
