@@ -2,6 +2,7 @@ import os
 
 import pytest
 from support import MISSING
+from support.browser import chromium, watched_page
 from support.repo import Repo
 
 
@@ -24,3 +25,15 @@ def pytest_runtest_makereport():
     if os.environ.get("NPUCI_REQUIRE_SERVERS") and report.skipped and MISSING in str(report.longrepr):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    with watched_page(browser) as page:
+        yield page

@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from figures_support import PLACE, accurate, job, open_history, record, run, spans, timed
-from support.browser import chromium, firefox
+from support.browser import firefox
 
 from npuci.evidence.coverage import Coverage
 from npuci.evidence.coverage_files import FileCoverage
@@ -77,12 +77,6 @@ def site(tmp_path_factory):
         record(history, run(NIGHTS, broken, pull_request="7", matrix=night(0).matrix))
         draw(reports, history)
     return reports
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

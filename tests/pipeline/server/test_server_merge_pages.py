@@ -3,7 +3,7 @@
 import pytest
 from busy_forge import busy_forge
 from hosted import ENVIRON
-from support.browser import chromium, watched_page
+from support.browser import watched_page
 from support.server import TOKEN, Server
 
 pytestmark = pytest.mark.xdist_group("server-merge-pages")
@@ -15,12 +15,6 @@ def team(tmp_path_factory):
     with busy_forge(folder) as forge, Server(folder / "server", {"ops": forge.settings(poll=1)}, ENVIRON) as server:
         server.ended()
         yield server, forge
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 def test_a_button_queues_a_pull_request_and_the_queues_page_follows_it(browser, team):

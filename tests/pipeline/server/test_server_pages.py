@@ -2,26 +2,13 @@
 
 import re
 
-import pytest
-from support.browser import chromium, watched_page
+from support.browser import watched_page
 from support.cards import FakeHost
 from support.repo import Repo
 from support.server import TOKEN, Server
 
 MARKUP = '<img src=x onerror="window.ran=1">算子'
 ODD_OP = "融合 #1?<i>%41"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser) as page:
-        yield page
 
 
 def held_repo(folder, *ops):

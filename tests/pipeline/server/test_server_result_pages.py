@@ -3,7 +3,7 @@
 import pytest
 from busy_forge import JOINS, armed, busy_forge
 from hosted import ENVIRON
-from support.browser import chromium, firefox, watched_page
+from support.browser import firefox
 from support.server import TOKEN, Server, eventually
 
 pytestmark = pytest.mark.xdist_group("server-result-pages")
@@ -34,18 +34,6 @@ def team(tmp_path_factory):
         with Server(folder / "server", {"ops": forge.settings(poll=1, tags="v*")}, ENVIRON) as server:
             server.ended()
             yield server, forge
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser) as page:
-        yield page
 
 
 def texts(page, selector):
