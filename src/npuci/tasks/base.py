@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from invoke.exceptions import ParseError
+from invoke.parser import Argument
 from invoke.program import Program
 from invoke.tasks import Task, task
 
@@ -19,6 +20,17 @@ from npuci.errors import Exit, NpuciError, UsageError, describe
 from npuci.tasks.stdout import outlive_reader
 
 Body = Callable[..., int | None]
+
+
+class _Task(Task[Body]):
+    """A task that keeps the help of its flags. invoke's own uses it up when the flags are first read."""
+
+    def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        kept = dict(self.help)
+        try:
+            return super().get_arguments(ignore_unknown_help)
+        finally:
+            self.help = kept
 
 
 def npuci_task(**options: Any) -> Callable[[Body], Task[Body]]:
@@ -30,7 +42,7 @@ def npuci_task(**options: Any) -> Callable[[Body], Task[Body]]:
             if status := _exit_status(functools.partial(body, *args, **kwargs)):
                 sys.exit(int(status))
 
-        made: Task[Body] = task(**{"auto_shortflags": False, **options})(guarded)
+        made: Task[Body] = task(klass=_Task, **{"auto_shortflags": False, **options})(guarded)
         return made
 
     return decorate

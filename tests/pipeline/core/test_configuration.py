@@ -133,10 +133,8 @@ def test_a_broken_configuration_withdraws_the_last_pass(repo):
     assert not (repo.root / "reports/latest/junit.xml").exists()
 
 
-def test_every_task_and_flag_has_help():
-    from npuci.tasks import namespace
-
-    for name in namespace.task_names:
+def test_every_task_and_flag_has_help_however_often_it_is_read():
+    for name in [*namespace.task_names] * 2:
         task = namespace[name]
         assert task.__doc__, name
-        assert [argument.name for argument in task.get_arguments(True) if not argument.help] == [], name
+        assert [argument.name for argument in task.get_arguments() if not argument.help] == [], name
