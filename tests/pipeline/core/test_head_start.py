@@ -1,4 +1,4 @@
-"""The tests' interpreter loads torch during the build, and no test can tell that from a start by hand.
+"""The tests' interpreter loads pytest and torch during the build, and no test can tell that from a start by hand.
 
 A small package stands in for torch. It notes each import, and the build waits for the first.
 """
@@ -126,6 +126,21 @@ def test_a_stale_import_cannot_pass(project, case):
     run = project.ci().expect(1)
     assert (run.job["status"], run.job["tests"]["failed"]) == ("failed", 1), run.output
     assert [bool(each["files"]) for each in project.imports] == [False, True]
+
+
+def test_pytest_is_loaded_early_for_tests_without_torch(project):
+    project.set_step("build", run="sh build.sh {op} {arch}")
+    project.test("import sys\n\ndef test_it():\n    assert '_npuci_preload' in sys.modules\n")
+    project.ci().expect(0)
+    assert project.imports == []
+
+
+def test_a_module_that_hides_one_of_pytests_fails_as_it_does_by_hand(project):
+    project.set_step("build", run="sh build.sh {op} {arch} && echo 'raise SystemExit(\"hidden\")' > pluggy.py")
+    project.set_step("build", artifacts=["out/lib{op}.so", "pluggy.py"])
+    project.test("def test_it():\n    pass\n")
+    run = project.ci().expect(1)
+    assert "hidden" in (project.root / "reports" / run.job["steps"][-1]["log"]).read_text()
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")

@@ -1,4 +1,4 @@
-"""Starts a test step's own command while its build runs, so that torch is loaded by the time the tests begin.
+"""Starts a test step's own command while its build runs, so that its imports are done when the tests begin.
 
 The command starts in the step's workspace while that is still empty, and `preload` holds it there.
 """
@@ -120,7 +120,7 @@ class HeadStart:
     def _start(self, pool: LocalPool, session: Path, control: Control) -> None:
         with suppress(NpuciError, OSError):  # the step will meet the same fault, and report it
             host = pool.environment(self._spec)
-            if isinstance(host, Host) and _imports_torch(self._spec, pool.store):
+            if isinstance(host, Host):
                 self._waiting = self._start_on(host, pool, session, control)
         if not self._waiting:
             self._held.close()
@@ -137,7 +137,8 @@ class HeadStart:
             return None
         (packages,) = Path(program).parents[1].glob("lib/python*/site-packages")
         shutil.copy(preload.__file__, packages / f"{_MODULE}.py")
-        (packages / f"{_MODULE}.pth").write_text(f"import {_MODULE}; {_MODULE}.begin({str(workspace.root)!a})\n")
+        arguments = str(workspace.root), _imports_torch(self._spec, pool.store)
+        (packages / f"{_MODULE}.pth").write_text(f"import {_MODULE}; {_MODULE}.begin{arguments!a}\n")
         hold = self._held.enter_context(ExitStack())
         hold.enter_context(locked(workspace.root / preload.HOLD))
         process = self._held.enter_context(Supervised(request.command, workspace.work, env))

@@ -1,10 +1,10 @@
-"""Imports pytest and torch in the tests' interpreter before their files are laid, and then waits for those.
+"""Imports pytest, and torch if the tests need it, before their files are laid, and then waits for those.
 
 A `.pth` file of the step's own Python environment calls `begin`, so the command, its variables and its folder are the
 real ones. This file is copied there: import only the standard library, as Python 3.9 has it.
 
-The tests get this torch only when they ask for it, and only if an import at that moment would give the same. Otherwise
-the process ends without leaving `ACCEPTED`, and npuci starts the step afresh.
+The tests get this torch only when they ask for it. What was loaded early is used only if an import at that moment would
+give the same. Otherwise the process ends without leaving `ACCEPTED`, and npuci starts the step afresh.
 """
 
 from __future__ import annotations
@@ -31,9 +31,9 @@ _CLOCK_LAG = 0.02  # seconds by which a file's times may be behind
 
 
 class Preloaded:
-    """Loads torch, takes it out of `sys.modules`, and answers the first import of it as a finder and a loader."""
+    """Loads the modules, takes torch out of `sys.modules`, and answers its first import as a finder and a loader."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, with_torch: bool) -> None:
         self._root = root
         self._hidden: dict[str, ModuleType] = {}
         self._sought: set[str] = set()  # the names of the modules that were looked for, also in vain
@@ -43,7 +43,8 @@ class Preloaded:
         importlib.import_module("pytest")
         with warnings.catch_warnings(record=True) as self._warnings:
             warnings.simplefilter("always")
-            importlib.import_module("torch")
+            if with_torch:
+                importlib.import_module("torch")
         files = (vars(module).get("__file__") for module in list(sys.modules.values()) if _is_real(module))
         self._files = [file for file in (*files, *_mapped_files()) if file and self._is_of_host(file)]
         self._hidden = {name: sys.modules.pop(name) for name in list(sys.modules) if name.startswith("torch")}
@@ -64,7 +65,11 @@ class Preloaded:
     def exec_module(self, stand_in: ModuleType) -> None:
         """Put all of torch back. Python then gives the importer what `sys.modules` holds, and drops the stand-in."""
         del sys.modules[stand_in.__name__]
-        if self._finds_other_modules() or self._has_other_surroundings():
+        self.accept(sys.path)
+
+    def accept(self, search_path: list[str]) -> None:
+        """Let the step go on with what was loaded, or end the process if that is not what it would load now."""
+        if self._finds_other_modules(search_path) or self._has_other_surroundings():
             os._exit(1)
         sys.meta_path.remove(self)
         sys.modules.update(self._hidden)
@@ -72,14 +77,14 @@ class Preloaded:
         for warning in self._warnings:  # the tests' settings may make an error of one
             warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
 
-    def _finds_other_modules(self) -> bool:
+    def _finds_other_modules(self, search_path: list[str]) -> bool:
         """Tell whether a name that was looked for could now lead elsewhere: to a mock, the repo or a new version."""
-        new = [folder for folder in sys.path if folder not in self._installed]
+        new = [folder for folder in search_path if folder not in self._installed]
         names = self._sought.union(self._visible) - {"__main__", *sys.builtin_module_names}
         names = {name for name in names if not name.startswith("_npuci_")}  # the step's own environment has those
         return (
             any(map(self._has_changed, (*self._installed, *self._files)))  # a folder does with each new package
-            or [folder for folder in sys.path if folder in self._installed] != self._installed
+            or [folder for folder in search_path if folder in self._installed] != self._installed
             or any(self._is_replaced(name) for name in names)
             or any(PathFinder.find_spec(name, new) for name in names)
             or any(point.group.startswith("torch") for found in distributions(path=new) for point in found.entry_points)
@@ -107,15 +112,17 @@ class Preloaded:
         return {file for file in _mapped_files() if file.startswith(f"{self._root}/")}
 
 
-def begin(root: str) -> None:
-    """Load torch, and return when the step begins."""
+def begin(root: str, with_torch: bool) -> None:
+    """Load the modules, and return when the step begins."""
     try:
         Path(__file__).with_suffix(".pth").unlink()  # any later Python of the step starts as usual
-        Preloaded(Path(root))
+        preloaded = Preloaded(Path(root), with_torch)
         gc.freeze()  # pytest collects garbage several times as it ends, and none is among these objects
         with Path(root, HOLD).open() as hold:
             fcntl.flock(hold, fcntl.LOCK_SH)
         importlib.invalidate_caches()
+        if not with_torch:
+            preloaded.accept([str(Path.cwd()), *sys.path])  # `python -m` is about to put its folder first
     except BaseException:  # Python would print it and go on, in a workspace that is not ready
         os._exit(1)
 
