@@ -13,8 +13,8 @@ from npuci.repo.patterns import matcher
 # The plugins turn ONNX or TensorFlow models into graphs, which no example or system test does.
 _PLUGINS = ("common/src/framework", "**/framework/*_plugin.cpp")
 _OF_FORGES = (".gitcode", ".gitee", ".github")
-# A job installs its package from a .run file, and does not ask that for help.
-_OF_OTHER_INSTALLS = ("scripts/package/*/rpm_deb", "scripts/package/**/help.info")
+# A job installs a vendor's package from a .run file, which it does not ask for help. Only the build checks versions.
+_OF_OTHER_INSTALLS = ("scripts/package/*/rpm_deb", "scripts/package/**/help.info", "version.info", "version.cmake")
 _NEVER_LOADED = matcher((*_PLUGINS, *_OF_FORGES, *_OF_OTHER_INSTALLS, "torch_extension/tests", "scripts/opgen"))
 _EXPERIMENT = re.compile(r"experimental/[^/]+(?=/)")
 _PROTOTYPES = matcher(("common/*/op_graph/*_proto*.h",))

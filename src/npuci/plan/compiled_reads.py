@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from npuci.plan.documents import Documents
 from npuci.plan.model import CONFIGURATION
 from npuci.repo.comments import c_code, text_of
+from npuci.repo.pattern_index import PatternIndex
 from npuci.repo.patterns import fixed_part, matcher
 from npuci.repo.references import OPENS_FILES, scanner_in
 from npuci.repo.searches import Haystack
-from npuci.repo.walks import inverted
 
 if TYPE_CHECKING:
     from npuci.plan.project import Project
@@ -39,35 +39,39 @@ class CompiledReads:
     def __init__(self, project: Project, documents: Documents) -> None:
         self._project = project
         self._documents = documents
+        self.of_source = cache(self._opened_by)
 
     @cached_property
-    def by_source(self) -> Mapping[str, set[str]]:
-        """Returns the files that each may open. Another op's must fit a string that starts at the repo's root."""
+    def searches(self) -> Mapping[str, set[str]]:
+        """Returns the strings of each that may be paths. A part of its own path, such as the op's name, is none."""
         project = self._project
         opening = project.graph.namers.get("", {}).get(OPENS_FILES, ())
-        found = {}
-        for source, strings in project.sources.scan(filter(self._counts, opening), scan_path_strings).items():
-            searches = set(strings).difference(source.split("/"))  # the op's name, say, which is mostly no path
-            near = (project.owner(source), None)
-            from_root = matcher(tuple(search for search in searches if "/" in search and fixed_part(search))).match
-            data = {path for path in self._data.matching(searches) if project.owner(path) in near or from_root(path)}
-            found[source] = data | self._documents.named_by(source, searches)
-        return found
+        scanned = project.sources.scan(filter(self._counts, opening), scan_path_strings)
+        return {source: set(strings).difference(source.split("/")) for source, strings in scanned.items()}
+
+    def _opened_by(self, source: str) -> set[str]:
+        """Returns the files that a source may open. Another op's must fit a string that starts at the repo's root."""
+        if not (searches := self.searches.get(source)):
+            return set()
+        owner = self._project.owner
+        near = (owner(source), None)
+        from_root = matcher(tuple(search for search in searches if "/" in search and fixed_part(search))).match
+        data = {path for path in self._data.matching(searches) if owner(path) in near or from_root(path)}
+        return data | self._documents.named_by(source, searches)
 
     def sources_for(self, path: str, *, is_edit: bool) -> Collection[str]:
         """Returns the sources to which a change of the file matters.
 
         An edit of a document is nothing to one that only looks for it, as code does for README.md to find the root.
         """
-        sources = self._by_file.get(path, ())
+        sources = [source for source in self._index.sources_for(path) if path in self.of_source(source)]
         if is_edit and self._project.ignored(path):
             return sorted(self._project.sources.containing(sources, _READS_CONTENT))
         return sources
 
     @cached_property
-    def _by_file(self) -> Mapping[str, list[str]]:
-        """Returns the sources that may open each file."""
-        return inverted(self.by_source)
+    def _index(self) -> PatternIndex:
+        return PatternIndex(self.searches)
 
     @cached_property
     def _data(self) -> Haystack:

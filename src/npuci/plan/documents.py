@@ -13,6 +13,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from npuci.plan.paths_in_code import HERE, SOMEWHERE, scan_python_paths
+from npuci.repo.pattern_index import PatternIndex
 from npuci.repo.patterns import fixed_part, folders_above, is_literal, join, matcher, may_fit
 from npuci.repo.references import scan_python, scan_script, scanner_in
 from npuci.repo.searches import scan_script_searches
@@ -30,6 +31,7 @@ class Documents:
         self._project = project
         self._tree = project.tree
         self._fitting = cache(self._documents_fitting)
+        self.of_script = cache(self._read_by)
 
     @cached_property
     def build_scripts(self) -> set[str]:
@@ -52,15 +54,21 @@ class Documents:
             return set()
         commands = "\n".join(builder.build.run for builder in self._project.builders)
         wildcards = [word for word in scan_script_searches(commands.encode()) if not is_literal(word)]
-        return self.named_by("", wildcards).union(*self._read_by(self.build_scripts).values())
+        return self.named_by("", wildcards).union(*map(self.of_script, self.build_scripts))
 
-    def of_script(self, path: str) -> Collection[str]:
-        """Returns the documents that one of an op's own files may read."""
-        return self._read_by([path]).get(path, ()) if self._below and self._is_script(path) else ()
+    def _read_by(self, script: str) -> set[str]:
+        """Returns the documents that a file may read, if it is a script."""
+        if not (self._below and self._is_script(script)):
+            return set()
+        patterns = self._patterns([script]).get(script, ())
+        if script.endswith(".py"):
+            return {document for pattern in patterns for document in self._fitting("", pattern)}
+        return self.named_by(script, patterns)
 
     def readers_of(self, path: str) -> list[str]:
         """Returns those of the ops' own files that may read the document."""
-        return [script for script, read in self._of_ops.items() if path in read] if path in self._below else []
+        suspects = self._scripts_of_ops.sources_for(path) if path in self._below else ()
+        return [script for script in suspects if path in self.of_script(script)]
 
     def named_by(self, script: str, words: Iterable[str]) -> set[str]:
         """Returns the documents that these words may mean, from the root or any other folder above the script."""
@@ -70,19 +78,19 @@ class Documents:
         return {path for pattern in possible for folder in folders for path in self._fitting(folder, pattern)}
 
     @cached_property
-    def _of_ops(self) -> dict[str, set[str]]:
+    def _scripts_of_ops(self) -> PatternIndex:
         project = self._project
         files = project.sources.files(*(place for op in project.ops.values() for place in op.sources))
-        return self._read_by([*filter(self._is_script, files)])
+        return PatternIndex(self._patterns([*filter(self._is_script, files)]))
 
-    def _read_by(self, scripts: Collection[str]) -> dict[str, set[str]]:
+    def _patterns(self, scripts: Collection[str]) -> dict[str, list[str]]:
+        """Returns what each script may read. Python's patterns start at the repo's root."""
         scan = self._project.sources.scan
-        shell = scan([path for path in scripts if not path.endswith(".py")], scan_script_searches)
-        found = {script: self.named_by(script, words) for script, words in shell.items()}
+        found = scan([path for path in scripts if not path.endswith(".py")], scan_script_searches)
         for script, patterns in scan([path for path in scripts if path.endswith(".py")], scan_python_paths).items():
-            paths = (posixpath.normpath(each.replace(HERE, script).replace(SOMEWHERE, "**/", 1)) for each in patterns)
-            found[script] = {document for path in paths for document in self._fitting("", path)}
-        return {script: documents for script, documents in found.items() if documents}
+            plain = (each.replace(HERE, script).replace(SOMEWHERE, "**/", 1) for each in patterns)
+            found[script] = list(map(posixpath.normpath, plain))
+        return found
 
     def _documents_fitting(self, folder: str, pattern: str) -> list[str]:
         """Returns the documents that a pattern names from a folder, unless it also names code."""

@@ -89,7 +89,8 @@ class Inputs:
         files = self._files(job, roots, builder.test, without_build=True)
         command = fill("\n".join(builder.test.commands), job_values(job))
         built = self._for_own_build(job)
-        opened = (found for source, found in self.sharing.compiled.by_source.items() if source in built)
+        compiled = self.sharing.compiled
+        opened = (compiled.of_source(source) for source in compiled.searches if source in built)
         return files.union(self.sharing.lookups.seen_among(built, files, command), *opened) - host_only
 
     def for_host_test(self, job: Job) -> set[str]:

@@ -8,18 +8,17 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from collections.abc import Set as AbstractSet
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from npuci.plan.model import CONFIGURATION
 from npuci.plan.paths_in_code import GIT, HERE, OWN_OP, SOMEWHERE, scan_python_paths, scan_shell_paths
+from npuci.repo.pattern_index import PatternIndex
 from npuci.repo.patterns import fixed_part, is_literal, may_fit, translate
 from npuci.repo.references import HEADER_SUFFIXES
 from npuci.repo.searches import Haystack
-from npuci.repo.walks import inverted
 
 if TYPE_CHECKING:
     from npuci.plan.project import Project
@@ -34,30 +33,32 @@ class Lookups:
         self._is_of_build = is_of_build  # a test that names a build script seldom runs it
         self._project = project
         self._tree = project.tree
-        self._fitting = cache(self._files_fitting)
+        self._found_by = cache(self._files_found_by)
+
+    def of_script(self, path: str) -> set[str]:
+        """Returns the files that one of the tests' scripts may look at."""
+        return set().union(*map(self._found_by, self._patterns_of_tests.get(path, ())))
+
+    def scripts_for(self, path: str) -> list[str]:
+        """Returns those of the tests' scripts that may look at the file."""
+        return self._index.sources_for(path, lambda pattern: path in self._found_by(pattern))
+
+    def _files_found_by(self, pattern: str) -> set[str]:
+        """A pattern that names no folder, such as `*.h` in one that is not known, leads to no other op's files."""
+        if OWN_OP in pattern:
+            fitting = self._files_fitting(pattern.replace(OWN_OP, "*")) if _names_a_place(pattern) else ()
+            return {path for path in fitting if not self._project.owner(path)}
+        if _names_a_place(pattern):
+            return set(self._files_fitting(pattern))
+        return set(_those_fitting(pattern, self._shared_headers)) if re.search(r"\w", pattern) else set()
 
     @cached_property
-    def by_script(self) -> Mapping[str, set[str]]:
-        """Returns the files that each of the tests' scripts may look at.
-
-        A pattern that names no folder, such as `*.h` in one that is not known, leads to no other op's files.
-        """
-        found: dict[str, set[str]] = defaultdict(set)
-        for script, patterns in self._patterns(self._scripts_of_tests).items():
-            for pattern in patterns:
-                if OWN_OP in pattern:
-                    fitting = self._fitting(pattern.replace(OWN_OP, "*")) if _names_a_place(pattern) else ()
-                    found[script].update(path for path in fitting if not self._project.owner(path))
-                elif _names_a_place(pattern):
-                    found[script].update(self._fitting(pattern))
-                elif re.search(r"\w", pattern):
-                    found[script].update(_those_fitting(pattern, self._shared_headers))
-        return found
+    def _patterns_of_tests(self) -> dict[str, list[str]]:
+        return self._patterns(self._scripts_of_tests)
 
     @cached_property
-    def by_file(self) -> Mapping[str, list[str]]:
-        """Returns the scripts that may look at each file."""
-        return inverted(self.by_script)
+    def _index(self) -> PatternIndex:
+        return PatternIndex(self._patterns_of_tests, _plain)
 
     def seen_among(self, files: Collection[str], scripts: Iterable[str], command: str) -> set[str]:
         """Returns those of the files that the scripts or the command may look at, by any pattern however vague."""
@@ -126,8 +127,13 @@ def _names_a_place(pattern: str) -> bool:
     return not pattern.startswith(SOMEWHERE) or bool(re.search(r"\w[^/]*/", pattern.removesuffix("/**")))
 
 
+def _plain(pattern: str) -> str:
+    """Returns the pattern with wildcards in place of its marks."""
+    return pattern.replace(SOMEWHERE, "**/", 1).replace(OWN_OP, "*")
+
+
 def _those_fitting(pattern: str, paths: Collection[str]) -> Iterable[str]:
-    plain = pattern.replace(SOMEWHERE, "**/", 1).replace(OWN_OP, "*")
+    plain = _plain(pattern)
     candidates = may_fit(plain, paths)  # mostly none
     return filter(_expression(plain).fullmatch, candidates) if candidates else ()
 

@@ -162,10 +162,11 @@ class Project:
         return Sharing(self)
 
     def _needed(self, path: str) -> bool:
-        return path in self._known_needs
+        return path in self.known_needs
 
     @cached_property
-    def _known_needs(self) -> set[str]:
+    def known_needs(self) -> set[str]:
+        """Return the files of which it is known which ops build them."""
         return set().union(*(KINDS[op.builder.kind].built_only_for(op) for op in self.ops.values()))
 
 

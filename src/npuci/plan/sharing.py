@@ -17,7 +17,7 @@ from npuci.plan.documents import Documents
 from npuci.plan.lookups import Lookups
 from npuci.plan.model import CONFIGURATION
 from npuci.plan.other_tests import helpers_among
-from npuci.repo.patterns import folders_above, join, matcher
+from npuci.repo.patterns import all_above, folders_above, holder_of, matcher
 from npuci.repo.references import HEADER_SUFFIXES, is_test_file, scanner_for
 from npuci.repo.searches import Haystack, scan_script_searches
 from npuci.repo.walks import Closures
@@ -114,7 +114,7 @@ class Sharing:
 
     def _looked_at(self, path: str) -> Iterable[str]:
         documents = () if path in self._unowned else self.documents.of_script(path)
-        return *self.lookups.by_script.get(path, ()), *self.compiled.by_source.get(path, ()), *documents
+        return *self.lookups.of_script(path), *self.compiled.of_source(path), *documents
 
     def _short_of_the_build(self, uses: Uses, path: str) -> Iterable[str]:
         """Python that names a build script in a message, or lists a folder to find a library, does not run it."""
@@ -127,7 +127,7 @@ class Sharing:
 
     def unnamed_users(self, path: str, *, is_edit: bool) -> Iterator[str]:
         """Returns the files that have this one among their inputs without naming it."""
-        yield from self.lookups.by_file.get(path, ())
+        yield from self.lookups.scripts_for(path)
         if not scanner_for(path):
             yield from self.compiled.sources_for(path, is_edit=is_edit)
             yield from self.documents.readers_of(path) if self._project.ignored(path) else ()
@@ -140,15 +140,15 @@ class Sharing:
         if not path.endswith(HEADER_SUFFIXES):
             for scripts in self._finders.get(path, ()) if path in self._findable else ():
                 yield from scripts
-        elif (cmake_file := self._cmake_file_of_some_ops(path)) and path in self._idle_headers.get(cmake_file, ()):
-            yield cmake_file
+        elif (neighbour := self._built_beside(path)) and path in self._idle_headers.get(neighbour, ()):
+            yield neighbour
 
     def _uses(self, path: str) -> Iterable[str]:
         searches = (self._shared_searches if path in self._unowned else self._ops_searches).get(path, ())
         return *self._named_uses(path), *self._findable.matching(searches), *self._idle_headers.get(path, ())
 
     def _unowned_uses(self, path: str) -> Iterable[str]:
-        opened = self.compiled.by_source.get(path, ())
+        opened = self.compiled.of_source(path)
         return (used for used in (*self._uses(path), *opened) if not self._project.owner(used))
 
     def _named_uses(self, path: str) -> Iterable[str]:
@@ -176,16 +176,23 @@ class Sharing:
 
     @cached_property
     def _idle_headers(self) -> Mapping[str, list[str]]:
-        """Returns the headers that nothing includes, by the CMake file of their folder that only some ops build."""
+        """Returns the headers that nothing includes, by a file of their folder that only some ops build."""
         headers = defaultdict(list)
         for path in self._loose - self._traced:
-            if path.endswith(HEADER_SUFFIXES) and (cmake_file := self._cmake_file_of_some_ops(path)):
-                headers[cmake_file].append(path)
+            if path.endswith(HEADER_SUFFIXES) and (neighbour := self._built_beside(path)):
+                headers[neighbour].append(path)
         return headers
 
-    def _cmake_file_of_some_ops(self, path: str) -> str:
-        above = (join(folder, "CMakeLists.txt") for folder in folders_above(path))
-        return next(filter(self._graph.layout.needed, above), "")
+    def _built_beside(self, path: str) -> str:
+        """Returns the nearest file of a shared folder that only some ops build, by choice a CMake file, or ""."""
+        return holder_of(self._built_in_folder, path) or ""
+
+    @cached_property
+    def _built_in_folder(self) -> dict[str, str]:
+        holding_ops = all_above(op.path for op in self._project.ops.values())
+        shared = (path for path in self._project.known_needs if not self._project.owner(path))
+        best_last = sorted(shared, key=lambda path: (path.endswith("/CMakeLists.txt"), -path.count("/"), path))
+        return {folder: path for path in best_last for folder in folders_above(path) if folder not in holding_ops}
 
     @cached_property
     def _finders(self) -> Mapping[str, list[list[str]]]:

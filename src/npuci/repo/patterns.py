@@ -25,7 +25,7 @@ def matcher(patterns: tuple[str, ...]) -> re.Pattern[str]:
 
 def may_fit(pattern: str, paths: Collection[str]) -> Collection[str]:
     """Keep the paths that have each fixed piece of the pattern, which takes less time than to compile it."""
-    for piece in filter(None, _WILDCARD.split(pattern)[::2]):
+    for piece in sorted(filter(None, _WILDCARD.split(pattern)[::2]), key=len, reverse=True):
         paths = [path for path in paths if piece in path]
     return paths
 

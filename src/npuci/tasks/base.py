@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from invoke.exceptions import ParseError
-from invoke.parser import Argument
+from invoke.parser.argument import Argument
 from invoke.program import Program
 from invoke.tasks import Task, task
 

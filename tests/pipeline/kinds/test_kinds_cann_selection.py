@@ -41,7 +41,7 @@ FILES = (
     | cann_op("mc2/dispatch", kernel=includes("common.h"), op_kernel__common_h="")
     | cann_op("moe/gate", kernel=includes("common.h"))
     | {"common/include/kernel/common.h": "", "common/src/log.cpp": "", "cmake/func.cmake": ""}
-    | {"mc2/3rd/op_host/unused.h": ""}
+    | {"mc2/3rd/op_host/unused.h": "", "attention/common/op_kernel/unused.h": ""}
     | {"mc2/3rd/op_host/CMakeLists.txt": "", "cmake/custom.cmake": "if(MC2 AND EXISTS mc2/3rd/op_host/CMakeLists.txt)"}
     | cann_op("norm/rms", BOTH, "add_modules_sources(DEPENDENCIES norm_common)", op_host__arch35__tiling_cpp="")
     | cann_op("norm/add_rms", BOTH, "set(USED rms)\nadd_modules_sources(DEPENDENCIES ${USED}\n ACLNNTYPE gate)")
@@ -79,6 +79,7 @@ def repo(pristine, root):
         pytest.param("attention/common/op_host/shapes.cpp", "prolog prolog_v2 prompt step fused", id="category"),
         pytest.param("mc2/3rd/op_host/CMakeLists.txt", "reduce reduce_norm dispatch", id="named by the root's CMake"),
         pytest.param("mc2/3rd/op_host/unused.h", "reduce reduce_norm dispatch", id="a header that none includes"),
+        pytest.param("attention/common/op_kernel/unused.h", "prolog prolog_v2 prompt step fused", id="with no CMake"),
         pytest.param("norm/layer/tests/ut/test_layer.cpp", "layer", id="a test"),
     ],
 )
@@ -147,6 +148,7 @@ BUILT_BY_ALL = {
     "experimental/extension/setup.py": "# package",
     "scripts/package/ops_x/rpm_deb/prerm.sh": "# hook",
     "scripts/package/ops_x/scripts/install.sh": "# installer",
+    "version.cmake": 'set_cann_package(ops-x VERSION "9.1.0")',
     "common/src/tiling_sink/sink.cpp": includes("../../../norm/layer/op_host/shapes.h")
     + "DEVICE_IMPL_OP_OPTILING(Gate)",
     "common/src/tiling_sink/CMakeLists.txt": "add_library(opmaster SHARED sink.cpp)",
@@ -171,6 +173,7 @@ BUILT_BY_ALL = {
         pytest.param("moe/__init__.py", "gathers", "layer", id="a category's part of the extension"),
         pytest.param("experimental/extension/setup.py", "package", "layer", id="an experimental extension"),
         pytest.param("scripts/package/ops_x/rpm_deb/prerm.sh", "hook", "", id="a hook for rpm"),
+        pytest.param("version.cmake", "9.1", "", id="the package's version"),
         pytest.param("scripts/package/ops_x/scripts/install.sh", "installer", None, id="an installer"),
         pytest.param("common/src/tiling_sink/sink.cpp", "\n", "gate", id="tiling on the device"),
         pytest.param("norm/layer/op_host/shapes.h", "shapes", "gate layer", id="an op's header that this includes"),
