@@ -44,6 +44,7 @@ class BusyForge(FakeForge):
         self.pulls = {}
         self.merged = []  # the numbers, in order
         self.required = "npuci"  # by the branches' protection
+        self.merges_by = "--no-ff"
         self.git_lock = threading.RLock()
 
     def settings(self, **keys):
@@ -156,7 +157,8 @@ class BusyForge(FakeForge):
             ):
                 return Reply(405, {"message": f"Required status check {self.required} is expected"})
             try:
-                self.push(lambda repo: repo.git("merge", "-q", "--no-ff", "--no-commit", pull["head"]), pull["base"])
+                words = "merge", "-q", self.merges_by, "--no-commit", pull["head"]
+                self.push(lambda repo: repo.git(*words), pull["base"])
             except AssertionError:
                 return Reply(405, {"message": "Pull Request is not mergeable"})
             pull["state"] = "closed"

@@ -88,6 +88,8 @@ class History:
         self.greens = 0
         self.never_green = set()  # pull requests
         has_steps = seed % 4 == 3 and not launcher.is_earlier
+        self.stacks = seed % 3 == 2  # a team that squashes, and starts a pull request from another
+        forge.merges_by = "--squash" if self.stacks else "--no-ff"
         self.changes = CHANGES | OF_STEPS_AND_VARIANTS if has_steps else CHANGES
         begin = by_hand.begin_with_steps_and_variants if has_steps else by_hand.begin
         self.pushed = [forge.push(begin)]  # every commit that a branch has had as its tip
@@ -147,7 +149,10 @@ class History:
 
     def open_pull(self):
         (change, make, what), base = self.change(OF_PULL_REQUESTS_ONLY), self.chance.choice(self.bases)
-        number = self.forge.open(change, base)
+        below = self.any_pull() if self.stacks and self.chance.random() < 0.5 else None
+        is_stacked = below and below not in self.never_green
+        number = self.forge.open(change, base, onto=self.forge.head_of(below) if is_stacked else None)
+        what += f", on top of #{below}" if is_stacked else ""
         if make in OF_PULL_REQUESTS_ONLY:
             self.never_green.add(number)
         return self.tell(number, f"into {base}: {what}")

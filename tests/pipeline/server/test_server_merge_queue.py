@@ -142,6 +142,22 @@ def test_a_conflict_and_the_branchs_protection_drop_an_entry(forge, server):
     assert forge.merged == [first]
 
 
+def test_an_entry_is_tested_again_if_a_squash_of_the_one_ahead_changes_what_it_would_merge(forge, server):
+    def disarms_and_joins(repo):
+        repo.write({"common/tile.h": "// tile\n"})
+        repo.append(repo.kernel("mul"), JOINS)
+
+    forge.merges_by = "--squash"
+    arms = forge.open(armed("WRONG"))
+    stacked = forge.open(disarms_and_joins, onto=forge.head_of(arms))
+    forge.interfere = lambda request: Reply(503, {"message": "Try again"}) if request.method == "PUT" else None
+    queue(forge, server, arms, stacked)
+    eventually(lambda: not any(run.is_open for run in server.runs(pr=stacked)))
+    forge.interfere = lambda request: None
+    eventually(lambda: forge.merged == [arms, stacked] or forge.check(stacked)["state"] == "failure")
+    assert forge.merged == [arms]
+
+
 def test_a_push_that_lands_while_the_queue_looks_at_an_entry_still_outdates_its_check(forge, server):
     number, tested_on = forge.open({"mul": "// a"}), forge.tip()
     forge.interfere = lambda request: Reply(503, {"message": "Try again"}) if request.method == "PUT" else None

@@ -125,14 +125,21 @@ class Merger:
             return self._store.run(entry.run)
         return None
 
-    async def _same_tree(self, trial: Run, onto: str) -> bool:
-        """Whether the run is on top of these files. The forge's merge of an entry has the same as the queue's."""
-        return await asyncio.to_thread(lambda: self._tree_of(trial.onto) == self._tree_of(onto))
+    def _tests_merge_into(self, trial: Run, onto: str) -> bool:
+        """Tell whether the run tests the files that a merge into this commit would give, from the same files.
+
+        The forge's merge of an entry ahead is another commit than the queue's. After a squash it has another history
+        too, so the same head may merge differently.
+        """
+        tested, wanted = (
+            (self._tree_of(base), self._tree_of(self._merge(base, trial.commit).commit)) for base in (trial.onto, onto)
+        )
+        return tested == wanted
 
     async def _trial_on(self, onto: str, entry: QueueEntry, own: Run, ahead: list[_Ahead]) -> Run | None:
-        """The entry's run, started anew unless it is on top of these files. None if the entry has changed meanwhile."""
+        """The entry's run, started anew unless it tests this merge. None if the entry has changed meanwhile."""
         trial = self._trial(entry)
-        fits = trial and await self._same_tree(trial, onto)
+        fits = trial is not None and await asyncio.to_thread(self._tests_merge_into, trial, onto)
         if self._offers.entry(entry.pr) != entry or self._trial(entry) != trial:
             return None
         if fits or (trial and trial.state is RunState.RUNNING):  # what a running one proves may still hold

@@ -19,20 +19,19 @@ from npuci.forge.links import links_of
 from npuci.plan.project import Project
 from npuci.plan.requirement import Extent, Requirement
 from npuci.plan.select import Selection
-from npuci.results.model import JobId, Verdict
+from npuci.results.model import Verdict
 from npuci.run.request import Options, Origin, Request
 from npuci.run.stopping import to_the_end
 from npuci.server.core import Server
 from npuci.server.queue import trust
+from npuci.server.queue.due import DueWork
 from npuci.server.queue.ledger import TRUSTED, Candidate, name_of
 from npuci.server.queue.offers import Offer
-from npuci.server.queue.once import steps_not_to_repeat
 from npuci.server.queue.records import Run, RunState, Trigger
 from npuci.server.queue.sandbox import require_sandbox, sandbox
 from npuci.server.queue.survey import Survey
 from npuci.server.repos.merging import merge
 
-_NOT_REPEATED = "{} is left out, as a step with secrets has begun once with these inputs. A rerun repeats that."
 _EVENTS: dict[Trigger, base.Trigger] = {Trigger.PUSH: "push", Trigger.TAG: "tag"}
 
 
@@ -70,7 +69,10 @@ class Preparation:
         else:  # the run then plans with all that the survey has found out
             request = replace(request, project=await to_the_end(asyncio.to_thread(Project, config)))
         candidate = await self._survey(request)
-        return self._for_verdict(replace(request, requirement=candidate.requirement), candidate)
+        work = DueWork(self._server, self.run, candidate, config.pipeline)
+        if notes := work.notes():
+            self._update(notes=(*self.run.notes, *notes))
+        return work.fit(replace(request, requirement=candidate.requirement))
 
     def keep(self, candidate: Candidate) -> None:
         """Make it the run's candidate, and that of its branch or pull request if the run speaks for that."""
@@ -183,48 +185,6 @@ class Preparation:
             if run.pr and self._ledger.candidate(f"pull/{run.pr}") == candidate:
                 self._verdicts.offers.put(run.pr, Offer(run.commit, run.base, run.onto))
         return candidate
-
-    def _for_verdict(self, request: Request, candidate: Candidate) -> Request | None:
-        """The request, fitted to the evidence that there is."""
-        run, verdict = self.run, self._ledger.judge(candidate)
-        requirement = candidate.requirement
-        left_out = steps_not_to_repeat(self._server, run, requirement, request.config.pipeline)
-        needed = {need.job for need in requirement.needs} - left_out
-        failing = [proof for proof in verdict.proofs if proof.verdict is Verdict.FAILED and proof.job in needed]
-        on_devices = replace(candidate, requirement=requirement.on_devices())
-        if run.in_queue or run.idle:
-            due = needed & self._unproved(verdict, candidate)
-            if not due or (run.in_queue and verdict.verdict is Verdict.FAILED):
-                return None
-            off_cards = due - self._unproved(self._ledger.judge(on_devices), candidate)
-            request = replace(request, proven=frozenset(needed - due), proven_on_device=frozenset(off_cards))
-        elif run.pr and not run.choices.ops:
-            request = replace(request, also=dict.fromkeys((need.job for need in requirement.extras), "the full matrix"))
-        elif run.event is Trigger.PUSH and not run.base and run.since:
-            lacking = self._lacking(self._ledger.judge(on_devices), candidate)
-            also = dict.fromkeys(lacking, "it has no pass with these inputs")
-            also |= {proof.job: "it is failing" for proof in failing}
-            request = replace(request, also={job: why for job, why in also.items() if job not in left_out})
-        if left_out:
-            request = replace(request, proven=frozenset(left_out))
-            passed = {proof.job for proof in verdict.proofs if proof.verdict is Verdict.PASSED}
-            self._update(notes=(*run.notes, *(_NOT_REPEATED.format(job) for job in sorted(left_out - passed))))
-        # A failure must be met on its own terms: not from the cache, and not with fewer files.
-        fresh = request.options.fresh or any(proof.is_contested for proof in failing)
-        whole_tree = any(proof.whole_tree for proof in failing)
-        return replace(request, options=replace(request.options, fresh=fresh, whole_tree=whole_tree))
-
-    def _unproved(self, verdict: TreeVerdict, candidate: Candidate) -> set[JobId]:
-        """The jobs that lack a verdict or have failed."""
-        return {*self._lacking(verdict, candidate), *(p.job for p in verdict.proofs if p.verdict is Verdict.FAILED)}
-
-    def _lacking(self, verdict: TreeVerdict, candidate: Candidate) -> list[JobId]:
-        """The needed jobs without a verdict, and those that were emulated for want of cards which are back."""
-        has_cards = not self._repo.memory.get("emulated", bool)
-        weak = (
-            proof for proof in verdict.proofs if proof.job.target not in candidate.scope.emulated or not proof.strength
-        )
-        return [*verdict.missing, *(proof.job for proof in weak if proof.strength < 1 + has_cards)]
 
     def _request_for(self, config: Config) -> Request:
         run, home, resources = self.run, self._server.home, self._server.resources
