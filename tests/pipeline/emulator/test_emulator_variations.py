@@ -1,6 +1,7 @@
 """What is varied in a registered op's cases, and what is kept in step with it."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -55,6 +56,15 @@ def test_an_axis_stays_within_the_rank(seed):
         ranks.add(rank)
         assert -rank <= case.attributes["axis"] < rank
     assert len(ranks) > 2
+
+
+def test_a_list_of_axes_is_also_counted_from_the_end_and_names_none_twice():
+    op = replace(PICK, attributes=(Attribute("axes", "list_int", None),))
+    seed = replace(SEED, attributes={"axes": [0, 2]})
+    attributes = Attributes(op, [seed], Random(0))
+    varied = [attributes.varied(seed).attributes["axes"] for _ in range(200)]
+    assert {axis for axes in varied for axis in axes} == set(range(-3, 3))
+    assert all(len({axis % 3 for axis in axes}) == len(axes) for axes in varied)
 
 
 def test_a_tiny_case_grows_back_into_its_seed():

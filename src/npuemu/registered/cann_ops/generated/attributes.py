@@ -100,7 +100,8 @@ class Attributes:
             len(old) if len(old) <= rank and random.random() < 0.6 else random.choice((rank, random.randint(1, rank)))
         )
         axes = random.sample(range(rank), count)
-        return sorted(axes) if list(old) == sorted(old) and random.random() < 0.7 else axes
+        axes = sorted(axes) if list(old) == sorted(old) and random.random() < 0.7 else axes
+        return [axis - rank * random.randrange(2) for axis in axes] if random.random() < 0.3 else axes
 
     def _other_value(self, name: str, old: Any, shape: Shape) -> Any:
         random, examples = self._random, self._examples[name]
