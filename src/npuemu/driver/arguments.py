@@ -11,6 +11,8 @@ BISHENG_ONLY = (
     "-mno-outline-atomics", "-Xaicore-", "-Xhost-",
 )  # fmt: skip
 CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".cce")
+SWITCHES = {"--cce-auto-sync": "NPUEMU_NO_AUTO_SYNC", "--cce-ftz": "NPUEMU_NO_FTZ"}
+"""The options of bisheng that the emulator follows. Each is on by default, and defines its macro when it is off."""
 _OWN_FILES = {"--precompiled": "header", "--seek": "sought"}  # the emulator's own options, with their fields
 
 
@@ -22,7 +24,8 @@ class Command:
     """Those of `arguments` that are Ascend C."""
     output: str | None = None
     npu_arch: str | None = None
-    automatic_sync: bool = True
+    switched_off: set[str] = field(default_factory=set)
+    """Those of SWITCHES."""
     header: str | None = None
     """From --precompiled=HEADER, which is read before each source. With no source, the command precompiles it."""
     sought: str | None = None
@@ -54,8 +57,9 @@ def parse(argv: list[str]) -> Command:
                 cpp_is_ascend_c = True  # CMake may still add a -x c++ of its own
             else:
                 command.arguments.append(f"-x{language}")
-        elif word.lstrip("-").partition("=")[0] == "cce-auto-sync":
-            command.automatic_sync = not word.endswith(("=off", "=false"))
+        elif (switch := f"--{word.lstrip('-').partition('=')[0]}") in SWITCHES:
+            is_off = word.endswith(("=off", "=false"))
+            command.switched_off = command.switched_off | {switch} if is_off else command.switched_off - {switch}
         elif word.partition("=")[0] in _OWN_FILES:
             setattr(command, _OWN_FILES[word.partition("=")[0]], word.partition("=")[2])
         elif word == "-mllvm":

@@ -132,7 +132,7 @@ def _preprocessing(
     return [
         *first, "-isystem", f"{settings.root}/include", "-include", "ascendc/language.h",
         f"-D__NPU_ARCH__={architecture}", *_flags(settings, command), *cores.macros(architecture, cube=cube),
-        *([] if command.automatic_sync else ["-DNPUEMU_NO_AUTO_SYNC"]), *opbase.include_flags(),
+        *(f"-D{arguments.SWITCHES[switch]}" for switch in sorted(command.switched_off)), *opbase.include_flags(),
         "-E", "-x", "c++", source,
     ]  # fmt: skip
 

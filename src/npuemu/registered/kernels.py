@@ -92,9 +92,8 @@ class Kernel:
             file = Path(folder, "kernel.asc")
             file.write_text(text, encoding="utf-8", errors="surrogateescape")
             search = ["-iquote", str(self.source.parent), f"-I{self.source.parent}", *self.options]
-            automatic_sync = arguments.parse(list(self.options)).automatic_sync
             yield [
-                *self.tools.kernel_flags(self.architecture, automatic_sync=automatic_sync),
+                *self.tools.kernel_flags(self.architecture, arguments.parse(list(self.options)).switched_off),
                 *macros,
                 *search,
                 str(file),

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from npuemu.driver.arguments import SWITCHES
 from npuemu.registered import aclnn, definitions
 from npuemu.registered.definitions import Combination, Definition, Registry
 from npuemu.registered.errors import GapError, OpError
@@ -19,7 +20,7 @@ from npuemu.registered.kernels import Kernel
 from npuemu.registered.tools import FRAMEWORK, SOC_ARCHITECTURES, Tools, in_parallel
 
 _TILING = "op_impl/ai_core/tbe/op_tiling"
-_KEPT_OPTIONS = ("-D", "-U", "-I", "-include", "-isystem", "--cce-auto-sync")
+_KEPT_OPTIONS = ("-D", "-U", "-I", "-include", "-isystem", *SWITCHES)
 _INSTALLER = Path(__file__).with_name("installer.sh")
 
 

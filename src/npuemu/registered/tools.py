@@ -55,9 +55,9 @@ class Tools:
 
         return [*HOST_FLAGS, "-include", str(self.shared("host", [], build) / "registered_host.h")]
 
-    def kernel_flags(self, architecture: int, *, automatic_sync: bool) -> list[str]:
+    def kernel_flags(self, architecture: int, switched_off: Iterable[str]) -> list[str]:
         """For an op's kernel: with the whole API, precompiled."""
-        flags = [f"--npu-arch=dav-{architecture}", f"--cce-auto-sync={'on' if automatic_sync else 'off'}"]
+        flags = [f"--npu-arch=dav-{architecture}", *(f"{switch}=off" for switch in sorted(switched_off))]
 
         def build(folder: Path) -> None:
             (folder / "api.h").write_text("#include <npuemu/kernel_api.h>\n", encoding="utf-8")

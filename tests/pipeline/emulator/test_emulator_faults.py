@@ -105,6 +105,13 @@ def test_a_flush_that_changes_a_result_is_named_and_warnings_are_also_kept_in_a_
     assert (tmp_path / "warnings").read_text() == result.stderr
 
 
+def test_the_default_algorithm_keeps_subnormals_where_the_build_asks_for_that(shell, tmp_path):
+    source = Path(__file__).parent / "programs/faults.asc"
+    shell.check("bisheng", source, "--npu-arch=dav-3510", "--cce-ftz=false", "-o", tmp_path / "faults")
+    result = shell.run(tmp_path / "faults", "takes_tiny_root")
+    assert (result.stdout, result.stderr) == ("9.99997e-21 127\n", "")
+
+
 def test_a_check_that_a_card_survives_can_be_demoted(run):
     result = run("drops_tail", NPUEMU_WARN="unwritten,dropped-tail")
     assert (result.returncode, result.stdout) == (0, "1 -nan\n")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from npuemu import cmake
+from npuemu.driver.arguments import SWITCHES
 from npuemu.driver.opbase import opbase_folders
 from npuemu.registered.definitions import Definition
 from npuemu.registered.errors import GapError, OpError
@@ -93,7 +94,7 @@ class OpFolder:
             options = " ".join(entry.get("compile_options", {}).get(self.soc, [])).split()
             given = entry.get("auto_sync", True)
             automatic_sync = given.get(self.soc, True) if isinstance(given, dict) else given
-        kept = [word for word in options if word.startswith(("-D", "--cce-auto-sync"))]
+        kept = [word for word in options if word.startswith(("-D", *SWITCHES))]
         return kept if automatic_sync else ["--cce-auto-sync=off", *kept]
 
     def _listed_kernel(self, op: Definition) -> dict[str, Any]:

@@ -9,12 +9,20 @@ namespace npuemu {
 
 inline constexpr struct NoOptions {} NO_OPTIONS;
 
+constexpr int FIRST_FLUSHING_ALGO = 8;
 constexpr int FIRST_SUBNORMAL_ALGO = 16;
+
+#ifdef NPUEMU_NO_FTZ
+constexpr bool KEEPS_SUBNORMALS_BY_DEFAULT = true; // --cce-ftz=false
+#else
+constexpr bool KEEPS_SUBNORMALS_BY_DEFAULT = false;
+#endif
 
 template <typename Options>
 constexpr auto keepsSubnormals(const Options& options) -> decltype(options.algo, true)
 {
-    return static_cast<int>(options.algo) >= FIRST_SUBNORMAL_ALGO;
+    const int algo = static_cast<int>(options.algo);
+    return algo < FIRST_FLUSHING_ALGO ? KEEPS_SUBNORMALS_BY_DEFAULT : algo >= FIRST_SUBNORMAL_ALGO;
 }
 
 template <typename Options>
@@ -23,14 +31,14 @@ constexpr bool keepsSubnormals(const Options* options)
     return keepsSubnormals(*options);
 }
 
-constexpr bool keepsSubnormals(...) { return false; }
+constexpr bool keepsSubnormals(...) { return KEEPS_SUBNORMALS_BY_DEFAULT; }
 
 // `exact` is what the call would have given had it kept its subnormal operand.
 inline void warnIfFlushShows(float result, float exact, float least)
 {
     if (std::fabs(result - exact) >= least) {
         warn("subnormal", "flushes a subnormal operand to zero, as arch35 does, and gives %g in place of %g; the "
-             "algorithm PRECISION_1ULP_FTZ_FALSE keeps it", result, exact);
+             "algorithm PRECISION_1ULP_FTZ_FALSE keeps it, and --cce-ftz=false does by default", result, exact);
     }
 }
 
@@ -64,7 +72,7 @@ namespace AscendC {
 // The last arguments are further algorithms that keep subnormals.
 #define NPUEMU_PRECISION_OPTIONS(Name, DEFAULT, ...)                                                                   \
     enum class Name##Algo {                                                                                            \
-        INTRINSIC, DIFF_COMPENSATION, PRECISION_1ULP_FTZ_TRUE, PRECISION_0ULP_FTZ_TRUE,                                \
+        INTRINSIC, DIFF_COMPENSATION, PRECISION_1ULP_FTZ_TRUE = npuemu::FIRST_FLUSHING_ALGO, PRECISION_0ULP_FTZ_TRUE,  \
         PRECISION_1ULP_FTZ_FALSE = npuemu::FIRST_SUBNORMAL_ALGO, __VA_ARGS__                                           \
     };                                                                                                                 \
     struct Name##Config {                                                                                              \
