@@ -157,3 +157,11 @@ def test_explore_finds_a_fault_that_main_has_even_where_the_pool_has_no_fallback
     assert (
         "takes a number above 0" in cann_repo.npuci("explore", "--ops", "scale_rows", "--seconds", "0").expect(2).stderr
     )
+
+
+def test_a_golden_that_crashes_on_some_cases_costs_only_those(cann_repo):
+    crash = "**kwargs):\n    if xs[0].ndim != 2 or xs[0].size % 3 == 0:\n        __import__('os').abort()"
+    edit(cann_repo, "math/scale_rows/tests/assets/golden.py", "**kwargs):", crash)
+    cann_repo.commit()
+    edit(cann_repo, ROWS, "length - whole);", "length - whole - 1);")
+    assert "passes on the base" in cann_repo.npuci("ci", "--changed").expect(1).job["message"]

@@ -21,10 +21,10 @@ from npuemu.registered.cann_ops.expectation import Expectation, Judged
 from npuemu.registered.cann_ops.generated.attributes import words_in
 from npuemu.registered.cann_ops.generated.breeding import FEW_CORES, Breeder, Trial
 from npuemu.registered.cann_ops.generated.glances import Glances
+from npuemu.registered.cann_ops.generated.isolation import IsolatedAssets
 from npuemu.registered.cann_ops.generated.pool import Pool
 from npuemu.registered.cann_ops.generated.rows import row_of
 from npuemu.registered.cann_ops.generated.variations import Variations
-from npuemu.registered.cann_ops.golden import Assets
 from npuemu.registered.cann_ops.launch import BuiltOp
 from npuemu.registered.cann_ops.layout import OpFolder
 from npuemu.registered.definitions import Definition
@@ -51,18 +51,19 @@ class _RegisteredOp:
         self._seeds, _ = cases.read(cases.files_of(folder), op, folder.soc)
         if not self._seeds:
             raise UnusableCaseError("the op has no csv case to start from")
-        self._assets = Assets(folder.path / "tests/assets", op, folder.soc)
         self._data_seed = os.environ.get("NPUEMU_SEED", "")  # as for the op's tests, which a case may be added to
         random = Random(f"{request.seed} {self._data_seed}")
         self._vary = Variations(op, self._seeds, random, sizes.numbers_in(request.changed_text))
+        tiny = (self._vary.tiny(seed)[0] for seed in self._seeds)
+        first = min((case for case in tiny if case.size <= cases.SMALL), key=lambda case: case.size, default=None)
+        self._assets = IsolatedAssets(folder.path / "tests/assets", op, folder.soc, first)
         other_tiling = self._base if request.changed else None
         self._breeder = Breeder(self._head, other_tiling, self._vary, self._reshaped, self._aim, random)
         glances = Glances(self._head, other_tiling, self._vary)
         self._pool = Pool(self._head, self._breeder, glances, self._vary, self._aim, random, request.changed_text)
         self._expected: tuple[Case, Expectation | None] | None = None
-        if (first := min((self._vary.tiny(seed)[0] for seed in self._seeds), key=lambda c: c.size)).size <= cases.SMALL:
-            with suppress(UnusableCaseError, ValueError):  # the golden's imports are not to use up the search's time
-                Expectation(op, self._assets, first, self._data_seed)
+        if first:
+            self._expectation(first)  # the golden's imports are not to use up the search's time
 
     def cases(self) -> Iterator[Trial]:
         taken = {seed.name for seed in self._seeds}
@@ -149,9 +150,8 @@ class _RegisteredOp:
         if expected.is_met_exactly(run.outputs):
             return Outcome("passed")
         try:
-            with search.bounded():
-                worst = max(expected.judge(run.outputs), key=lambda judged: judged.comparison.share)
-        except (UnusableCaseError, MemoryError, search.ReferenceTooSlow):
+            worst = max(expected.judge(run.outputs), key=lambda judged: judged.comparison.share)
+        except (UnusableCaseError, search.ReferenceTooSlow):
             return INVALID
         share = worst.comparison.share
         return (
@@ -165,7 +165,7 @@ class _RegisteredOp:
         if self._expected is None or self._expected[0] is not case:
             self._expected = case, None
             try:
-                with suppress(UnusableCaseError, MemoryError, ValueError, OverflowError), search.bounded():
+                with suppress(UnusableCaseError):
                     self._expected = case, Expectation(self._head.op, self._assets, case, self._data_seed)
             except search.ReferenceTooSlow:
                 self._shun(case)

@@ -1,0 +1,55 @@
+"""Runs an op's own Python in a worker, since a case outside the op's domain may crash the libraries that it calls."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from npuemu.explore import search
+from npuemu.explore.worker import Worker, WorkerEndedError
+from npuemu.registered.cann_ops.arrays import Array
+from npuemu.registered.cann_ops.cases import MOST_CPU_SECONDS, Case, UnusableCaseError
+from npuemu.registered.cann_ops.golden import Assets, Inputs
+from npuemu.registered.definitions import Definition
+
+
+class IsolatedAssets(Assets):
+    """Makes inputs and golden outputs in a worker, within the time and the memory that a search allows."""
+
+    def __init__(self, folder: Path, op: Definition, soc: str, first: Case | None) -> None:
+        """Each new worker begins with the small case `first`, so that no limit applies to the golden's imports."""
+        super().__init__(folder, op, soc)
+        self._first = first
+        self._worker = Worker(self._warmed_up, {})
+
+    def inputs(self, case: Case, seed: str) -> Inputs:
+        arrays: Inputs = self._ask("inputs", case=case, seed=seed)
+        return arrays
+
+    def expected(self, case: Case, inputs: Inputs, *, promote: bool) -> list[Array | None]:
+        arrays: list[Array | None] = self._ask("expected", case=case, inputs=inputs, promote=promote)
+        return arrays
+
+    def answer(self, method: str, arguments: dict[str, Any]) -> object:
+        """Call a method of `Assets` in the worker. What it raises is returned, for the caller to raise."""
+        try:
+            with search.bounded():
+                return getattr(super(), method)(**arguments)
+        except (UnusableCaseError, search.ReferenceTooSlow) as error:
+            return error
+        except (MemoryError, ValueError, OverflowError) as error:
+            return UnusableCaseError(f"its data cannot be made ({error!r})")
+
+    def _warmed_up(self) -> "IsolatedAssets":
+        if self._first:
+            with suppress(UnusableCaseError, ValueError):
+                super().expected(self._first, super().inputs(self._first, ""), promote=False)
+        return self
+
+    def _ask(self, method: str, **arguments: object) -> Any:
+        try:
+            answer = self._worker.call("answer", method, arguments, seconds=MOST_CPU_SECONDS)
+        except WorkerEndedError:
+            raise UnusableCaseError("the op's Python crashes") from None
+        if isinstance(answer, BaseException):
+            raise answer
+        return answer
