@@ -35,7 +35,7 @@ class Extent:
 
     jobs: frozenset[JobId] = frozenset()
     changed: frozenset[str] = frozenset()
-    read: frozenset[str] = frozenset()  # the inputs of `jobs`, but for those whose change selects every job anyway
+    read: frozenset[str] = frozenset()  # the files that the result depends on, less those that select every job
     unbounded: bool = False  # it alters the configuration, or it is not known which jobs it affects
 
     def meets(self, other: Extent) -> bool:

@@ -90,6 +90,16 @@ def test_a_pull_request_that_brings_back_what_a_forced_push_dropped_turns_red(fo
     forge.shows(number, "failure", "add")
 
 
+def test_a_pull_request_that_repeats_a_change_of_its_base_turns_red_when_the_base_takes_that_back(forge, server):
+    sound = forge.tip()
+    number = forge.open({"add": "WRONG", "mul": "// sound"})
+    forge.shows(forge.push({"add": "WRONG"}), "failure")  # as a squash or a cherry-pick would
+    forge.update(number, {"mul": "// more"})
+    forge.shows(number, "success")
+    forge.push(lambda repo: repo.git("checkout", sound, "--", repo.kernel("add")))
+    forge.shows(number, "failure", "add")
+
+
 def test_a_pull_request_from_before_the_pipeline_is_tested_with_it(forge, tmp_path):
     pipeline = (forge.repo.root / "pipeline.yaml").read_text()
     before = forge.push(lambda repo: repo.git("rm", "-q", "pipeline.yaml"))

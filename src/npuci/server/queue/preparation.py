@@ -168,10 +168,22 @@ class Preparation:
         event = "nightly" if run.event is Trigger.NIGHTLY else request.selection.event
         survey = Survey(request.config, event, run.since, earlier, of_branch or run.choices.full, request.project)
         requirement = replace(await survey.carry_out(request.sandbox), commit=run.tested)
+        if run.pr:
+            read = requirement.extent.read | await asyncio.to_thread(self._edited_by_head)
+            requirement = replace(requirement, extent=replace(requirement.extent, read=read))
         if of_branch and run.since and (last := self._ledger.candidate(name_of(run))):
             requirement = _until_mended(requirement, self._ledger.judge(last), request.config.pipeline.steps)
         scope = Scope.possible(self._repo.settings.check_name, request.config)[0]
         return self._begin(requirement, replace(scope, whole=(), partial=True) if run.may_approve_pipeline else scope)
+
+    def _edited_by_head(self) -> set[str]:
+        """List the files that the pull request's commits edit, even where its base has the same edit today.
+
+        Its merge leaves those as they are only until the base edits them again.
+        """
+        mirror, run = self._repo.mirror, self.run
+        branched = mirror.merge_base(run.onto, run.commit)
+        return set(mirror.git.records("diff-tree", "-r", "-z", "--name-only", branched, run.commit))
 
     def _begin(self, requirement: Requirement, scope: Scope) -> Candidate:
         run = self.run
