@@ -47,6 +47,22 @@ ROWS_WITH_TAIL = """const uint32_t whole = length / 64 * 64;
     if (whole < length) {
         Muls(row[whole], row[whole], (T)factor, length - whole);
     }"""
+INFERENCE_OF_SHORT_ROWS = """
+#include "register/op_impl_registry.h"
+
+static ge::graphStatus Infer(gert::InferShapeContext* context)
+{
+    for (size_t index = 0; const gert::Shape* shape = context->GetDynamicInputShape(0, index); ++index) {
+        if (shape->GetShapeSize() > 1024) {
+            return ge::GRAPH_FAILED;
+        }
+        *context->GetOutputShape(index) = *shape;
+    }
+    return ge::GRAPH_SUCCESS;
+}
+
+IMPL_OP_INFERSHAPE(ScaleRows).InferShape(Infer);
+"""
 ROUND_CASES = """\
 testcase_name,op_name,input_shapes,input_dtypes,output_shapes,output_dtypes,attributes,input_data_ranges
 round,scale_rows,"(((4, 64),),)","('float32',)","(((4, 64),),)","('float32',)",,"((1, 2),)"
@@ -165,3 +181,11 @@ def test_a_golden_that_crashes_on_some_cases_costs_only_those(cann_repo):
     cann_repo.commit()
     edit(cann_repo, ROWS, "length - whole);", "length - whole - 1);")
     assert "passes on the base" in cann_repo.npuci("ci", "--changed").expect(1).job["message"]
+
+
+def test_a_golden_that_must_be_told_the_outputs_shapes_gets_them_from_the_ops_inference(cann_repo):
+    needs_shapes = "**kwargs):\n    assert kwargs['output_ori_shapes'][0] == tuple(x.shape for x in xs)"
+    edit(cann_repo, "math/scale_rows/tests/assets/golden.py", "**kwargs):", needs_shapes)
+    cann_repo.write({"math/scale_rows/op_host/scale_rows_infershape.cpp": INFERENCE_OF_SHORT_ROWS})
+    run = cann_repo.npuci("explore", "--ops", "scale_rows", "--seconds", "4").expect(0)
+    assert "none failed" in run.job["evidence"]["generated"]  # as the inference refuses what overflows the buffer

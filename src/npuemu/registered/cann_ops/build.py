@@ -41,14 +41,7 @@ def _build(tools: Tools, op: OpFolder, third_party: Path, library: Path) -> None
     ]
     options = op.host_options(third_party)
     library.parent.mkdir(parents=True, exist_ok=True)
-    link: list[str | Path] = [
-        *_opbase_archive(tools, third_party),
-        "-Wl,--no-as-needed",
-        FRAMEWORK,
-        "-shared",
-        "-o",
-        library,
-    ]
+    link = _link_options(tools, third_party, library)
     objects: list[Path] = []
     while sources:
         objects += tools.compile_host(sources, options, tools.scratch)
@@ -57,6 +50,18 @@ def _build(tools: Tools, op: OpFolder, third_party: Path, library: Path) -> None
         sources = [file for file, text in spare.items() if any(_defines(text, name) for name in missing)]
     if missing:  # as in the repos' own builds, they matter only if they are called
         tools.bisheng(*objects, *link)
+
+
+def build_inference(tools: Tools, op: OpFolder, third_party: Path, library: Path) -> None:
+    """Build the op's InferShape as a library of its own, since the op's tests do without it."""
+    if not (sources := sorted(op.path.glob("op_host/*_infershape.cpp"))):
+        raise GapError(f"an op with no op_host/*_infershape.cpp in {op.path}")
+    objects = tools.compile_host(sources, op.host_options(third_party), tools.scratch)
+    tools.bisheng(*objects, *_link_options(tools, third_party, library))
+
+
+def _link_options(tools: Tools, third_party: Path, library: Path) -> list[str | Path]:
+    return [*_opbase_archive(tools, third_party), "-Wl,--no-as-needed", FRAMEWORK, "-shared", "-o", library]
 
 
 def _link(tools: Tools, arguments: Sequence[str | Path]) -> set[str]:

@@ -1,6 +1,7 @@
 """Makes the framework's calls of npuemu/op_call.h for one case after another. It runs in a worker."""
 
 import ctypes
+import json
 import math
 import mmap
 import os
@@ -73,7 +74,20 @@ class Calls:
 
     @_ending_on_error()
     def try_tiling(self, case: Case) -> Tiling | None:
-        """None if it refuses the case. Only the inputs that a tiling is likely to read hold values."""
+        """None if it refuses the case."""
+        with self._on_host(case) as placed:
+            return self._try(case, placed)
+
+    @_ending_on_error()
+    def infer_shapes(self, case: Case) -> list[tuple[int, ...]] | None:
+        """Return the shape of each output tensor by the op's InferShape, or None if that refuses the case."""
+        with self._on_host(case) as placed:
+            answer = json.loads(ctypes.string_at(self._pointer("npuemuOpInferShapes", self._begin(case, placed))))
+        return None if answer is None else list(map(tuple, answer))
+
+    @contextmanager
+    def _on_host(self, case: Case) -> Iterator[Placed]:
+        """Place the operands for host code alone. Only the inputs that it is likely to read hold values."""
         arrays = [
             [_values_for_tiling(case, o, t) for t in group]
             for o, group in zip(self._op.inputs, case.inputs, strict=True)
@@ -85,8 +99,7 @@ class Calls:
             ]
             for pair in zip(case.inputs, arrays, strict=True)
         ]
-        placed += [[(tensor, tensor.shape, self._zeros) for tensor in group] for group in case.outputs]
-        return self._try(case, placed)
+        yield placed + [[(tensor, tensor.shape, self._zeros) for tensor in group] for group in case.outputs]
 
     @_ending_on_error()
     def tile(self, case: Case, inputs: Inputs, may_refuse: bool) -> int | None:

@@ -231,6 +231,22 @@ int64_t npuemuOpTryTiling(aclOpExecutor* call, uint64_t* key, uint32_t* blocks, 
     return bytes;
 }
 
+const char* npuemuOpInferShapes(aclOpExecutor* call)
+{
+    const std::unique_ptr<aclOpExecutor> finished(call);
+    const auto infer = npuemu::hostFunctions(call->node.type.c_str()).inferShape;
+    gert::InferShapeContext context(call->node);
+    if (call->status != ACLNN_SUCCESS || infer == nullptr || infer(&context) != ge::GRAPH_SUCCESS) {
+        return "null";
+    }
+    static std::string shapes;
+    shapes = "[";
+    for (size_t index = 0; index < call->node.GetOutputsNum(); ++index) {
+        shapes += (index == 0 ? "" : ", ") + npuemu::text(*context.GetOutputShape(index));
+    }
+    return (shapes += "]").c_str();
+}
+
 void npuemuOpUseKernel(aclOpExecutor* call, const char* library)
 {
     void* loaded = dlopen(library, RTLD_NOW | RTLD_LOCAL);

@@ -62,13 +62,14 @@ class Breeder:
         head: BuiltOp,
         base: BuiltOp | None,
         variations: Variations,
+        with_inferred_shapes: Callable[[Case], Case | None],
         with_golden_shapes: Callable[[Case], Case | None],
         aim: Aim,
         random: Random,
     ) -> None:
         """`base` is given only if its tiling may differ."""
         self._head, self._base, self._vary, self._with_golden_shapes = head, base, variations, with_golden_shapes
-        self._aim, self._random = aim, random
+        self._with_inferred_shapes, self._aim, self._random = with_inferred_shapes, aim, random
         self._parents: dict[tuple[int, bool], list[Trial]] = defaultdict(list)
         """By their key, and by whether the base's tiling differs."""
         self._seeds: list[Trial] = []
@@ -130,7 +131,9 @@ class Breeder:
         return self.candidate(Trial(case, variables)) or self._second_try(Trial(case, variables))
 
     def candidate(self, trial: Trial) -> Candidate | None:
-        case = trial.case
+        if (case := self._with_inferred_shapes(trial.case)) is None:
+            return None
+        trial = replace(trial, case=case)
         if case.size > LARGEST or not any(math.prod(tensor.shape) for group in case.outputs for tensor in group):
             return None
         self._aim.take()

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -21,6 +21,7 @@ from npuemu.registered.cann_ops.expectation import Expectation, Judged
 from npuemu.registered.cann_ops.generated.attributes import words_in
 from npuemu.registered.cann_ops.generated.breeding import FEW_CORES, Breeder, Trial
 from npuemu.registered.cann_ops.generated.glances import Glances
+from npuemu.registered.cann_ops.generated.inference import ShapeInference
 from npuemu.registered.cann_ops.generated.isolation import IsolatedAssets
 from npuemu.registered.cann_ops.generated.pool import Pool
 from npuemu.registered.cann_ops.generated.rows import row_of
@@ -32,6 +33,7 @@ from npuemu.registered.errors import OpError
 from npuemu.registered.tools import Tools
 
 _MORE_CORES = 16  # how many times as many a chip has, at most
+_PROBES = 6  # small cases that show what the golden needs
 
 
 def explore(tools: Tools, folder: OpFolder, third_party: Path, library: Path, request: Request) -> Report:
@@ -55,15 +57,14 @@ class _RegisteredOp:
         random = Random(f"{request.seed} {self._data_seed}")
         self._vary = Variations(op, self._seeds, random, sizes.numbers_in(request.changed_text))
         tiny = (self._vary.tiny(seed)[0] for seed in self._seeds)
-        first = min((case for case in tiny if case.size <= cases.SMALL), key=lambda case: case.size, default=None)
-        self._assets = IsolatedAssets(folder.path / "tests/assets", op, folder.soc, first)
+        small = sorted((case for case in tiny if case.size <= cases.SMALL), key=lambda case: case.size)[:_PROBES]
+        self._assets = IsolatedAssets(folder.path / "tests/assets", op, folder.soc, next(iter(small), None))
+        self._inference = self._inference_if_needed(small)  # which also has the golden import before the search begins
         other_tiling = self._base if request.changed else None
-        self._breeder = Breeder(self._head, other_tiling, self._vary, self._reshaped, self._aim, random)
+        self._breeder = Breeder(self._head, other_tiling, self._vary, self._inferred, self._reshaped, self._aim, random)
         glances = Glances(self._head, other_tiling, self._vary)
         self._pool = Pool(self._head, self._breeder, glances, self._vary, self._aim, random, request.changed_text)
         self._expected: tuple[Case, Expectation | None] | None = None
-        if first:
-            self._expectation(first)  # the golden's imports are not to use up the search's time
 
     def cases(self) -> Iterator[Trial]:
         taken = {seed.name for seed in self._seeds}
@@ -166,10 +167,28 @@ class _RegisteredOp:
             self._expected = case, None
             try:
                 with suppress(UnusableCaseError):
-                    self._expected = case, Expectation(self._head.op, self._assets, case, self._data_seed)
+                    if shaped := self._inferred(case):
+                        self._expected = case, Expectation(self._head.op, self._assets, shaped, self._data_seed)
             except search.ReferenceTooSlow:
                 self._shun(case)
         return self._expected[1]
+
+    def _inference_if_needed(self, small: Sequence[Case]) -> ShapeInference | None:
+        """Return the op's inference if its golden must be told the outputs' shapes. Most correct a wrong guess."""
+
+        def is_taken(case: Case | None) -> bool:
+            with suppress(UnusableCaseError, search.ReferenceTooSlow):
+                return bool(case and Expectation(self._head.op, self._assets, case, self._data_seed))
+            return False
+
+        if small and not any(is_taken(_with_wrong_shapes(case)) for case in small):
+            with suppress(OpError):
+                inference = ShapeInference(self._tools, self._head.folder, self._third_party, self._head.op)
+                return inference if any(is_taken(inference.shaped(case)) for case in small) else None
+        return None
+
+    def _inferred(self, case: Case) -> Case | None:
+        return self._inference.shaped(case) if self._inference else case
 
     def _shun(self, case: Case) -> None:
         """Later cases are to be smaller than this one, which took too long."""
@@ -200,6 +219,10 @@ class _RegisteredOp:
         except WorkerEndedError:
             return True
         return tiling is not None and self._head.is_compiled((trial.case.combination, tiling.key))
+
+
+def _with_wrong_shapes(case: Case) -> Case:
+    return replace(case, outputs=[[replace(tensor, shape=(1,)) for tensor in group] for group in case.outputs])
 
 
 def _takes_same_cases(before: Definition, after: Definition) -> bool:
