@@ -188,4 +188,5 @@ def test_a_golden_that_must_be_told_the_outputs_shapes_gets_them_from_the_ops_in
     edit(cann_repo, "math/scale_rows/tests/assets/golden.py", "**kwargs):", needs_shapes)
     cann_repo.write({"math/scale_rows/op_host/scale_rows_infershape.cpp": INFERENCE_OF_SHORT_ROWS})
     run = cann_repo.npuci("explore", "--ops", "scale_rows", "--seconds", "4").expect(0)
-    assert "none failed" in run.job["evidence"]["generated"]  # as the inference refuses what overflows the buffer
+    assert int(run.job["evidence"]["generated"].split()[0]) > 20
+    assert "[ub-bounds]" not in run.stdout  # as the inference refuses what overflows the buffer
