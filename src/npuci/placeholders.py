@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 Values = Mapping[str, Sequence[str]]  # a placeholder stands for any number of words
 
@@ -22,8 +23,19 @@ def names_in(template: str) -> list[str]:
 
 
 def fill(template: str, values: Values) -> str:
-    """As plain text. Placeholders without a value stay."""
-    return _PLACEHOLDER.sub(lambda match: match[1] or " ".join(values.get(match[2], [match[0]])), template)
+    """Fill in a template as plain text. Placeholders without a value stay."""
+    text, parts = _parts(template)
+    for name, as_written, after in parts:
+        text += (" ".join(values[name]) if name in values else as_written) + after
+    return text
+
+
+@lru_cache(maxsize=256)  # a builder's templates are filled in for each op
+def _parts(template: str) -> tuple[str, list[tuple[str, str, str]]]:
+    """Return the text before any placeholder, then each one's name, its text without a value, and what follows it."""
+    first, *rest = _PLACEHOLDER.split(template)
+    found = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
+    return first, [(name or "", escaped or f"{{{name}}}", after) for escaped, name, after in found]
 
 
 def fill_command(template: str, values: Values) -> str:

@@ -9,15 +9,16 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType, ModuleType
 
 from npuci import __version__
 from npuci.files import write_atomic
 from npuci.repo.contents import is_lfs_pointer, read_all
+from npuci.repo.spreading import spread
 from npuci.repo.tree import Tree
 from npuci.repo.walks import closure
 
@@ -43,12 +44,11 @@ class Scans:
         known = self._known(name)
         unread = {blob: path for path, blob in ids.items() if blob not in known}  # one of each set of copies
         of_pointers = {}  # to Git LFS, which have the same id as the content that they stand for
-        for path, content in read_all(tree, list(unread.values())):
-            lines = "\n".join(scanner(content))
+        for path, lines, is_pointer in spread(partial(_scanned, tree, scanner), list(unread.values())):
             self._read += 1
             if not self._read % _PROGRESS_EVERY:
                 PROGRESS.info(f"Reading the repo's files, which is quick from the second time on: {self._read} scans.")
-            if is_lfs_pointer(content):
+            if is_pointer:
                 of_pointers[ids[path]] = lines
             else:
                 known[ids[path]] = lines
@@ -80,6 +80,11 @@ class Scans:
 
     def _file(self, name: str) -> Path:
         return self._folder / hashlib.sha256(os.fsencode(f"{self._root}\0{name}")).hexdigest()
+
+
+def _scanned(tree: Tree, scanner: Scanner, paths: Sequence[str]) -> Iterator[tuple[str, str, bool]]:
+    """Yield each path with the scanner's lines, and with whether the file is only a pointer to Git LFS."""
+    return ((path, "\n".join(scanner(content)), is_lfs_pointer(content)) for path, content in read_all(tree, paths))
 
 
 @cache
