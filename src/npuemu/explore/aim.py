@@ -38,6 +38,11 @@ class Aim:
         """The statements of all libraries that have been loaded."""
         return (1 << len(self._numbers)) - 1
 
+    @property
+    def knows_all_changed_files(self) -> bool:
+        """Tell whether something changed, and each changed file has statements in a library that has been loaded."""
+        return bool(self._changed) and self._changed.keys() <= {file for file, _, _ in self._numbers}
+
     def take(self) -> int:
         """The statements that ran since the last call."""
         for name in sorted(set(os.listdir(self._folder)) - self._records.keys()):  # noqa: PTH208 - it is called often

@@ -1,5 +1,6 @@
 """Chooses other sizes for a case's dimensions. Those that are equal change together, since they often must agree."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,8 +49,39 @@ def random_changes(random: Random, shapes: Sequence[Shape], most: int, boundarie
         )
         fills_room = size == chosen[-1] and random.random() < 0.7
         changes[size] = _near(random, max(room, 2) ** (1 if fills_room else random.random()), boundaries)
+    if random.random() < 0.8:
+        _keep_apart(changes, shapes, most)
     if chosen and random.random() < 0.03:
         changes[chosen[0]] = random.choice((0, 1, 1))
+    return changes
+
+
+def _keep_apart(changes: dict[int, int], shapes: Sequence[Shape], most: int) -> None:
+    """Raise each new size that is 1, or equals another, where there is room. Cases bred from it could not vary it."""
+    taken = {1, *(size for size in free_sizes(shapes) if size not in changes)}
+    for size, new in changes.items():
+        free = next(other for other in itertools.count(new) if other not in taken)
+        if largest(shapes, changes | {size: free}) <= 2 * most:
+            changes[size] = free
+        taken.add(changes[size])
+
+
+def one_step(random: Random, shapes: Sequence[Shape], most: int, tiles: Sequence[int]) -> Changes:
+    """Move one dimension to a whole number of tiles, or beside that, or else a little way from where it is.
+
+    A tail's length is often wrong only at such a size. Other dimensions shrink if `most` elements leave no room.
+    """
+    if not (sizes := free_sizes(shapes)):
+        return {}
+    size = random.choice(sizes)
+    if (fitting := [tile for tile in tiles if 1 < tile <= most]) and random.random() < 0.7:
+        new = random.choice(fitting) * random.choice((1, 1, 2, 2, 3)) + random.choice((-1, 0, 0, 0, 1))
+    else:
+        new = random.choice((size - 1, size + 1, size * 2, size // 2, 1, 2, 3, 4))
+    changes = {size: new}
+    for other in sizes:
+        if other != size and (excess := largest(shapes, changes) / most) > 1:
+            changes[other] = max(2, int(other / excess))
     return changes
 
 

@@ -126,6 +126,13 @@ def test_new_sizes_stay_near_their_limit_and_repeat_with_their_seed(seed):
         assert sizes.largest(shapes, changes) <= 1 << 22
 
 
+def test_a_step_often_lands_on_a_whole_number_of_tiles_and_makes_room_for_that():
+    draw, shapes = random.Random(0), [(500, 70), (70,)]
+    steps = [sizes.one_step(draw, shapes, 1 << 16, [0, 1, 3109, 1 << 20]) for _ in range(200)]
+    assert {3108, 3109, 3110, 2 * 3109, 3 * 3109, 1, 71} <= {step.get(70) for step in steps}
+    assert all(min(step.values()) >= 1 and sizes.largest(shapes, step) <= 1 << 17 for step in steps)
+
+
 class Fragile:
     def __init__(self, word):
         self.word = word

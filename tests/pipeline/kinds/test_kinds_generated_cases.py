@@ -190,3 +190,12 @@ def test_a_golden_that_must_be_told_the_outputs_shapes_gets_them_from_the_ops_in
     run = cann_repo.npuci("explore", "--ops", "scale_rows", "--seconds", "4").expect(0)
     assert int(run.job["evidence"]["generated"].split()[0]) > 20
     assert "[ub-bounds]" not in run.stdout  # as the inference refuses what overflows the buffer
+
+
+def test_a_slow_golden_does_not_make_a_search_outlast_its_time(cann_repo):
+    slow = "**kwargs):\n    sum(range(20_000_000))"  # a fifth of a second, where a search makes hundreds of calls
+    edit(cann_repo, "math/scale_rows/tests/assets/golden.py", "**kwargs):", slow)
+    run = cann_repo.npuci("explore", "--ops", "scale_rows", "--seconds", "6").expect(0)
+    cases, seconds = map(int, re.match(r"(\d+) cases in (\d+) CPU", run.job["evidence"]["generated"]).groups())
+    assert cases > 0
+    assert seconds < 3 * 6

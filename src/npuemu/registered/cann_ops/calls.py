@@ -45,6 +45,7 @@ class Tiling:
 
     key: int
     blocks: int
+    workspace_bytes: int
     data: bytes
 
 
@@ -184,10 +185,11 @@ class Calls:
         return self._allocated.pop()
 
     def _try(self, case: Case, placed: Placed) -> Tiling | None:
-        key, blocks, data = ctypes.c_uint64(), ctypes.c_uint32(), ctypes.create_string_buffer(_MOST_TILING_BYTES)
-        results = (ctypes.byref(key), ctypes.byref(blocks), data, ctypes.c_size_t(len(data)))
+        key, blocks, workspace = ctypes.c_uint64(), ctypes.c_uint32(), ctypes.c_uint64()
+        data = ctypes.create_string_buffer(_MOST_TILING_BYTES)
+        results = (*map(ctypes.byref, (key, blocks, workspace)), data, ctypes.c_size_t(len(data)))
         length = self._library.npuemuOpTryTiling(self._begin(case, placed), *results)
-        return None if length < 0 else Tiling(key.value, blocks.value, data.raw[:length])
+        return None if length < 0 else Tiling(key.value, blocks.value, workspace.value, data.raw[:length])
 
     def _begin(self, case: Case, placed: Placed) -> ctypes.c_void_p:
         call = self._pointer("npuemuOpBegin", self._op.type.encode())

@@ -73,6 +73,8 @@ class Assets:
         golden = self._function(case, "__golden__", "golden")
         if golden is None:
             raise UnusableCaseError(f"golden.py has no kernel golden for {case.op_name}")
+        if "tensorflow" in sys.modules:  # its goldens add to one graph, which makes each call slower than the last
+            sys.modules["tensorflow"].compat.v1.reset_default_graph()
         wider = _PROMOTED if promote else {}
         results = _guarded("the golden fails", self._call, golden, case, _for_golden(case, inputs, wider), wider)
         tensors = [tensor for group in case.outputs for tensor in group]

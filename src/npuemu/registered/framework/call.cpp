@@ -67,7 +67,7 @@ aclnnStatus tilingFault(const std::string& line, const std::string& problem)
     return ACLNN_ERR_INNER_TILING_ERROR;
 }
 
-ge::graphStatus runTiling(aclOpExecutor& call, npuemu::HostFunctions& functions)
+ge::graphStatus runTiling(aclOpExecutor& call, npuemu::HostFunctions& functions, bool isTrial = false)
 {
     const std::string subject = "the tiling of " + call.node.type;
     if (functions.parse != nullptr && functions.compileInfo == nullptr) {
@@ -77,7 +77,7 @@ ge::graphStatus runTiling(aclOpExecutor& call, npuemu::HostFunctions& functions)
         npuemu::guarded(subject, [&] { return functions.parse(&context); });
     }
     gert::TilingContext context(call.node, functions.compileInfo, call.tiling);
-    return npuemu::guarded(subject, [&] { return functions.tile(&context); });
+    return npuemu::guarded(subject, [&] { return functions.tile(&context); }, isTrial);
 }
 
 // Inputs, outputs, the shapes that the kernel reports, workspace and tiling data.
@@ -217,15 +217,18 @@ aclnnStatus npuemuOpTile(aclOpExecutor* call, uint64_t* key, uint64_t* workspace
     return ACLNN_SUCCESS;
 }
 
-int64_t npuemuOpTryTiling(aclOpExecutor* call, uint64_t* key, uint32_t* blocks, void* data, size_t room)
+int64_t npuemuOpTryTiling(aclOpExecutor* call, uint64_t* key, uint32_t* blocks, uint64_t* workspaceBytes, void* data,
+                          size_t room)
 {
     const std::unique_ptr<aclOpExecutor> finished(call);
     npuemu::HostFunctions& functions = npuemu::hostFunctions(call->node.type.c_str());
-    if (call->status != ACLNN_SUCCESS || functions.tile == nullptr || runTiling(*call, functions) != ge::GRAPH_SUCCESS) {
+    if (call->status != ACLNN_SUCCESS || functions.tile == nullptr ||
+        runTiling(*call, functions, /* isTrial */ true) != ge::GRAPH_SUCCESS) {
         return -1;
     }
     *key = call->tiling.key;
     *blocks = call->tiling.blocks;
+    *workspaceBytes = workspaceBytesOf(*call);
     const size_t bytes = std::min(room, call->tiling.data.GetDataSize());
     memcpy(data, call->tiling.data.GetData(), bytes);
     return bytes;

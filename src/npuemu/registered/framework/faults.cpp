@@ -93,11 +93,11 @@ std::string lineOf(const void* code)
 
 std::string runningLine() { return innermostLine(-1); }
 
-ge::graphStatus guarded(const std::string& what, const std::function<ge::graphStatus()>& function)
+ge::graphStatus guarded(const std::string& what, const std::function<ge::graphStatus()>& function, bool isTrial)
 {
     current = what;
     struct sigaction action = {}, before[std::size(SIGNALS)];
-    action.sa_handler = reportCrash;
+    action.sa_handler = isTrial ? +[](int) { _Exit(1); } : reportCrash;
     action.sa_flags = SA_RESETHAND;
     for (size_t index = 0; index < std::size(SIGNALS); ++index) {
         sigaction(SIGNALS[index], &action, &before[index]);

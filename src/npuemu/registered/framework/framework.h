@@ -67,8 +67,10 @@ namespace npuemu {
 std::string lineOf(const void* code);
 std::string runningLine();
 
-// Calls one of an op's host functions. A crash or an exception in it ends the program, naming the line.
-ge::graphStatus guarded(const std::string& what, const std::function<ge::graphStatus()>& function);
+// Calls one of an op's host functions. A crash or an exception in it ends the program, naming the line
+// unless the call is only a trial: to find the line takes as long as many trials do.
+ge::graphStatus guarded(const std::string& what, const std::function<ge::graphStatus()>& function,
+                        bool isTrial = false);
 
 std::string text(const gert::Shape& shape);
 

@@ -122,7 +122,7 @@ class Attributes:
         def other(number: int) -> int:
             if (place := next(places)) not in chosen:
                 return number
-            size = shape[place] if count == len(shape) else random.choice(shape)
+            size = shape[place] if count == len(shape) else random.choice([each for each in shape if each > 1] or shape)
             within = (random.randint(0, size), round(size ** random.random()))
             far = () if is_choice else (size - 1, size, *within, number + 1, 2 * number)
             magnitude = abs(random.choice((0, 1, 2, 3, *far)))

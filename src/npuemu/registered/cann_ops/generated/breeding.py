@@ -5,11 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
 from npuemu.explore.aim import Aim
-from npuemu.explore.worker import WorkerEndedError
+from npuemu.explore.sizes import Shape
+from npuemu.explore.worker import Worker, WorkerEndedError
 from npuemu.registered.cann_ops.calls import Tiling
 from npuemu.registered.cann_ops.cases import LARGEST, SMALL, Case
 from npuemu.registered.cann_ops.generated.variations import Variations
@@ -22,7 +24,9 @@ _MOST_SEEDS = 200
 _MOST_CRASHES = 10  # of the tiling; each costs a new worker
 _CRASH_EFFORT = 25  # a crash takes as long as this many children
 _WORDS = 160  # of tiling data
-_KINDS = 6 + 12 + 1  # that a word may be of
+_KINDS = 6 + 12 + 3  # that a word may be of
+_LEAST_TILE = 16
+_BASE_EVERY = 8  # candidates; so often the base's tiling is asked although it has never differed
 _QUICK = SMALL // 16  # elements, for which a golden is quick
 
 
@@ -54,6 +58,14 @@ class Candidate:
     """An estimate for a run."""
 
 
+class _Family(NamedTuple):
+    """Parents that share their turns at having children."""
+
+    key: int
+    differs: bool  # from the base's tiling
+    ran_change: bool  # a changed statement of the tiling
+
+
 class Breeder:
     """Makes the candidates of one op."""
 
@@ -70,15 +82,17 @@ class Breeder:
         """`base` is given only if its tiling may differ."""
         self._head, self._base, self._vary, self._with_golden_shapes = head, base, variations, with_golden_shapes
         self._with_inferred_shapes, self._aim, self._random = with_inferred_shapes, aim, random
-        self._parents: dict[tuple[int, bool], list[Trial]] = defaultdict(list)
-        """By their key, and by whether the base's tiling differs."""
+        self._parents: dict[_Family, list[Trial]] = defaultdict(list)
         self._seeds: list[Trial] = []
         self._forms: set[object] = set()
-        self._crashes = 0
+        self._crashes = self._candidates = 0
+        self._has_differed = False
         self._second_tries = Counter[bool]()
         """Of refused cases, with the golden's shapes; by whether the tiling then took them."""
         self.crashing: list[Trial] = []
         self.most_elements = SMALL
+        self.deadline = math.inf
+        """The CPU time after which it breeds no more, since an op's tiling or its golden may be slow."""
 
     def start(self, seeds: Sequence[Case], words: Sequence[str]) -> Iterator[Candidate]:
         self._seeds = [Trial(seed) for seed in self._random.sample(seeds, min(len(seeds), _MOST_SEEDS))]
@@ -99,13 +113,15 @@ class Breeder:
             if tried + _CRASH_EFFORT * (self._crashes - earlier_crashes) >= count:
                 return
             families = [self._seeds, *self._parents.values()]
-            weights = [2, *(3 if differs else 1 for _, differs in self._parents)]
+            weights = [2, *(4 if family.differs or family.ran_change else 1 for family in self._parents)]
             parent = self._random.choice(self._random.choices(families, weights)[0])
             if child := self.child(parent, keeps_variant=False):
                 yield child
 
     def child(self, parent: Trial, *, keeps_variant: bool) -> Candidate | None:
         """With `keeps_variant`, it is likely to need the same kernel as its parent."""
+        if Worker.cpu_seconds() > self.deadline:
+            return None
         random, vary, case = self._random, self._vary, parent.case
         variables = tuple(pair for pair, share in ((FEW_CORES, 0.65), (DETERMINISTIC, 0.1)) if random.random() < share)
         if random.random() < (0.8 if keeps_variant else 0.4):
@@ -119,7 +135,10 @@ class Breeder:
         if not keeps_variant and random.random() < 0.4:
             case = vary.retyped(case)
         most = self.most_elements * random.choice((1, 1, 4, 4, 4, 16, 16, 16, 16, 16, 64, 200)) // 16
-        if case.size > most or random.random() < 0.85:
+        if random.random() < 0.3 and (tiling := self._tiling(Trial(case, variables))):
+            # Any number that the tiling chose may be a tile's size.
+            case = vary.stepped(case, max(most, self.most_elements), sorted(set(_words(tiling).tolist())))
+        elif case.size > most or random.random() < 0.85:
             case = vary.resized(case, most)
         if random.random() < 0.25:
             case = vary.attributes.varied(case, axes=False)
@@ -139,13 +158,21 @@ class Breeder:
         self._aim.take()
         if (tiling := self._tiling(trial)) is None:
             return None
-        path, before = self._aim.take(), self._tiling_on_base(trial) or tiling
+        path = self._aim.take()
+        before = (self._tiling_on_base(trial) if self._may_differ(path) else None) or tiling
+        self._has_differed |= before != tiling
         shape = next((group[0].shape for group in case.inputs if group), ())
-        self._keep_as_parent(trial, (tiling.key, before != tiling), form=(path, len(shape)))
+        family = _Family(tiling.key, before != tiling, bool(path & self._aim.changed))
+        self._keep_as_parent(trial, family, form=(path, len(shape)))
         rows = math.prod(shape[:-1])
         seconds = 0.004 + case.size * 1.5e-7 + rows * 1e-6 + tiling.blocks * 5e-5
-        features = path << _KINDS * (_WORDS + 2) | _features(tiling, before)
+        features = path << _KINDS * (_WORDS + 2) | _features(tiling, before, shape)
         return Candidate(trial, (case.combination, tiling.key), features, path, before != tiling, seconds)
+
+    def _may_differ(self, path: int) -> bool:
+        """Tell whether to ask the base's tiling. Most changes are to the kernel, and leave it as it was."""
+        self._candidates += 1
+        return self._has_differed or bool(path & self._aim.in_changed_files) or self._candidates % _BASE_EVERY == 0
 
     def _second_try(self, trial: Trial) -> Candidate | None:
         """The tiling may have refused only the guess at the outputs' shapes. This stops if that is seldom so."""
@@ -156,7 +183,7 @@ class Breeder:
         self._second_tries[found is not None] += 1
         return found
 
-    def _keep_as_parent(self, trial: Trial, family: tuple[int, bool], form: object) -> None:
+    def _keep_as_parent(self, trial: Trial, family: _Family, form: object) -> None:
         if (family, form) not in self._forms:
             tiny, _ = self._vary.tiny(trial.case)
             if tiny.size > _QUICK or self._with_golden_shapes(tiny):  # else its children would be invalid too
@@ -179,13 +206,21 @@ class Breeder:
             return None
 
 
-def _features(tiling: Tiling, before: Tiling) -> int:
-    """For each word: whether it is 0, 1, 2, whole blocks of 32, even or odd; how large; and whether it has changed."""
+def _features(tiling: Tiling, before: Tiling, shape: Shape) -> int:
+    """Return the bits that say what each word is like.
+
+    They tell whether it is 0, 1, 2, whole blocks of 32, even or odd; how large it is; whether the input holds exactly
+    one tile of that size, or several; and whether the word has changed.
+    """
     words, old = _words(tiling), _words(before)
     kinds = np.where(words < 3, words, np.where(words % 32 == 0, 3, 4 + words % 2))
     magnitudes = 6 + np.minimum(np.log2(words + 1) // 2, 11).astype(int)
     features, places = np.zeros((len(words), _KINDS), bool), np.arange(len(words))
     features[places, kinds] = features[places, magnitudes] = True
+    spans = np.array([*shape, *(math.prod(shape[axis:]) for axis in range(len(shape)))], np.int64)[:, None]
+    tiles, tails = np.divmod(spans, np.maximum(words, 1))
+    is_whole = (tails == 0) & (words >= _LEAST_TILE)
+    features[:, -3], features[:, -2] = (is_whole & (tiles == 1)).any(axis=0), (is_whole & (tiles > 1)).any(axis=0)
     features[:, -1] = words != old if len(words) == len(old) else False
     return int.from_bytes(np.packbits(features, bitorder="little").tobytes(), "little")
 

@@ -1,5 +1,7 @@
 """Runs an op's own Python in a worker, since a case outside the op's domain may crash the libraries that it calls."""
 
+import resource
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,10 @@ class IsolatedAssets(Assets):
 
     def answer(self, method: str, arguments: dict[str, Any]) -> object:
         """Call a method of `Assets` in the worker. What it raises is returned, for the caller to raise."""
+        # Python's handlers of signals wait for a library's call to end, so only the kernel can stop a long one.
+        _, most = resource.getrlimit(resource.RLIMIT_CPU)
+        if most == resource.RLIM_INFINITY:
+            resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 2 * search.CASE_SECONDS, most))
         try:
             with search.bounded():
                 return getattr(super(), method)(**arguments)
@@ -49,7 +55,7 @@ class IsolatedAssets(Assets):
         try:
             answer = self._worker.call("answer", method, arguments, seconds=MOST_CPU_SECONDS)
         except WorkerEndedError:
-            raise UnusableCaseError("the op's Python crashes") from None
+            raise UnusableCaseError("the op's Python crashes or hangs") from None
         if isinstance(answer, BaseException):
             raise answer
         return answer

@@ -13,6 +13,7 @@ from random import Random
 
 from npuemu.explore.aim import Aim
 from npuemu.explore.search import Outcome
+from npuemu.explore.worker import Worker
 from npuemu.registered.cann_ops.generated.breeding import Breeder, Candidate, Trial
 from npuemu.registered.cann_ops.generated.glances import Glances
 from npuemu.registered.cann_ops.generated.variations import Variations
@@ -21,11 +22,11 @@ from npuemu.registered.cann_ops.launch import BuiltOp, Variant
 STRICT = ("NPUEMU_FAIL", "sync,ub-reserved")
 """A change is not to bring in these warnings: a flag that is left set, and more UB than the chip offers."""
 
-_FIRST_BROOD, _LONG_BROOD, _LATER_BROOD, _VISIT_BROOD = 1000, 300, 40, 60
+_FIRST_BROOD, _TILING_BROOD, _LONG_BROOD, _LATER_BROOD, _VISIT_BROOD = 1000, 1200, 300, 40, 60
 _FIRST_BROOD_A_SECOND = 50  # of the search's time, so that a short search is not spent on breeding
 _VISIT_SECONDS, _COMPILE_SECONDS = 0.25, 1.0
 _LARGE_SECONDS = 0.02  # a glance pays for a case that takes longer
-_MOST_STRICT_FAILURES = 5
+_MOST_STRICT_FAILURES = 3
 
 
 @dataclass
@@ -71,9 +72,13 @@ class Pool:
 
     def trials(self, seeds: Iterable[Candidate], seconds: float) -> Iterator[Trial]:
         """Yields the trials of a search that long. `report` must be told of each before the next is asked for."""
+        end = Worker.cpu_seconds() + seconds
+        self._breeder.deadline = end - seconds / 2
         self._add(seeds)
         self._add(self._breeder.brood(min(_FIRST_BROOD, round(_FIRST_BROOD_A_SECOND * seconds))))
-        self._in_tiling = self._aim.known
+        self._breeder.deadline, self._in_tiling = end, self._aim.known
+        # If only the tiling changed, no case can fail for that until one is found that the base tiles otherwise.
+        off_target = _TILING_BROOD if self._aim.knows_all_changed_files else _LONG_BROOD
         while True:
             while self._breeder.crashing:
                 yield self._breeder.crashing.pop()
@@ -83,7 +88,7 @@ class Pool:
             variant = self._most_promising(live)
             if not self._searched(variant):
                 yield from self._visit(self._groups[variant])
-                self._add(self._breeder.brood(_LATER_BROOD if self._is_on_target() else _LONG_BROOD))
+                self._add(self._breeder.brood(_LATER_BROOD if self._is_on_target() else off_target))
 
     def report(self, outcome: Outcome, reached: int) -> None:
         self._last = outcome, reached
@@ -166,7 +171,7 @@ class Pool:
         if reached & aim.changed:
             return 3 + 3 * math.pow(aim.rarity(reached), 0.25)
         if group.holds_sought:
-            return 5 if group.sought & ~self._reached else 3
+            return 5 if group.sought & ~self._reached else 0.7 if group.seconds else 2
         if group.sought:
             return 0.1 if group.sought == self._changed else 0.7
         return 2.5 if reached & aim.near else 1 if reached & aim.in_changed_files else 0.1
@@ -177,7 +182,11 @@ class Pool:
         while group.waiting and group.seconds < until:
             candidate = max(group.waiting, key=lambda candidate: self._worth(candidate, group))
             group.waiting.remove(candidate)
-            yield self._strict(replace(candidate.trial, case=self._vary.refilled(candidate.trial.case)))
+            trial = replace(candidate.trial, case=self._vary.refilled(candidate.trial.case))
+            yield self._strict(trial)
+            if any(self._last[0].message.endswith(f"[{check}]") for check in STRICT[1].split(",")):
+                self._strict_failures += 1
+                yield trial  # since the warning hid whether its outputs are right
             any_passed |= self._note(candidate, group)
         group.seconds = max(group.seconds, until) + (_VISIT_SECONDS / 2 if group.reached == reached else 0)
         group.barren = 0 if any_passed else group.barren + 1
@@ -188,7 +197,7 @@ class Pool:
                 yield found
 
     def _strict(self, trial: Trial) -> Trial:
-        """An op that has these warnings all along would hide its other faults behind them."""
+        """Make the warnings fail the case. An op that has them all along would run each case twice, so then few do."""
         share = 1 if self._strict_failures < _MOST_STRICT_FAILURES else 0.15
         return replace(trial, variables=(*trial.variables, STRICT)) if self._random.random() < share else trial
 
@@ -196,7 +205,6 @@ class Pool:
         """Learns from the candidate's run. True if it passed."""
         outcome, reached = self._last
         group.seconds += candidate.seconds + (0.02 if outcome.verdict == "failed" else 0)
-        self._strict_failures += any(outcome.message.endswith(f"[{check}]") for check in STRICT[1].split(","))
         if outcome.verdict == "invalid" or outcome.may_be_emulator:
             return False
         if outcome.verdict == "passed":

@@ -44,6 +44,9 @@ class Variations:
     def resized(self, case: Case, most: int) -> Case:
         return self.with_sizes(case, sizes.random_changes(self._random, self.shapes(case), most, self._boundaries))
 
+    def stepped(self, case: Case, most: int, tiles: Sequence[int]) -> Case:
+        return self.with_sizes(case, sizes.one_step(self._random, self.shapes(case), most, tiles))
+
     def tiny(self, case: Case) -> tuple[Case, Changes]:
         """The case with sizes so small that its golden takes no time, and the changes that undo that."""
         shapes, changes = self.shapes(case), dict[int, int]()

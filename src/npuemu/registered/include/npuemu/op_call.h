@@ -27,7 +27,8 @@ void npuemuOpListAttribute(aclOpExecutor* call, const char* name, const void* ar
 aclnnStatus npuemuOpTile(aclOpExecutor* call, uint64_t* key, uint64_t* workspaceBytes);
 // Instead runs it only to see what it chooses, and ends the call. Returns how many bytes of tiling data it copied to
 // `data`, or -1 if it refuses the operands.
-int64_t npuemuOpTryTiling(aclOpExecutor* call, uint64_t* key, uint32_t* blocks, void* data, size_t room);
+int64_t npuemuOpTryTiling(aclOpExecutor* call, uint64_t* key, uint32_t* blocks, uint64_t* workspaceBytes, void* data,
+                          size_t room);
 // Or runs its InferShape, and ends the call. Returns the outputs' shapes in JSON, which is null if it refuses the inputs.
 const char* npuemuOpInferShapes(aclOpExecutor* call);
 void npuemuOpUseKernel(aclOpExecutor* call, const char* library);
