@@ -18,7 +18,7 @@ from types import FunctionType, ModuleType
 from npuci import __version__
 from npuci.files import write_atomic
 from npuci.repo.contents import is_lfs_pointer, read_all
-from npuci.repo.spreading import spread
+from npuci.repo.forking import in_processes
 from npuci.repo.tree import Tree
 from npuci.repo.walks import closure
 
@@ -44,7 +44,7 @@ class Scans:
         known = self._known(name)
         unread = {blob: path for path, blob in ids.items() if blob not in known}  # one of each set of copies
         of_pointers = {}  # to Git LFS, which have the same id as the content that they stand for
-        for path, lines, is_pointer in spread(partial(_scanned, tree, scanner), list(unread.values())):
+        for path, lines, is_pointer in in_processes(partial(_scanned, tree, scanner), list(unread.values())):
             self._read += 1
             if not self._read % _PROGRESS_EVERY:
                 PROGRESS.info(f"Reading the repo's files, which is quick from the second time on: {self._read} scans.")

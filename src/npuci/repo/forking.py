@@ -1,4 +1,4 @@
-"""Spreads the reading of many files over the host's cores."""
+"""Shares the reading of many files among the host's cores."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LEAST_SHARE = 150  # files, which take longer to read than a process takes to s
 _MOST_PROCESSES = 8
 
 
-def spread(work: Work[Found], paths: Sequence[str]) -> Iterator[Found]:
+def in_processes(work: Work[Found], paths: Sequence[str]) -> Iterator[Found]:
     """Yield what `work` finds in the paths, in any order. Forked processes each take a share of a long list."""
     count = min(len(os.sched_getaffinity(0)), _MOST_PROCESSES, len(paths) // _LEAST_SHARE)
     if count < 2 or threading.active_count() > 1:  # a fork would copy the locks that another thread holds
