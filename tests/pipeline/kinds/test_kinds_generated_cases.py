@@ -163,6 +163,15 @@ def test_a_tail_bug_in_a_registered_op_fails_with_a_small_case_and_a_sound_edit_
     assert [step["name"] for step in job["steps"]] == ["lint", "build", "test", "coverage"]
 
 
+def test_a_warning_that_main_has_does_not_hide_another_that_the_change_brings_in(cann_repo):
+    edit(cann_repo, ROWS, "    TPipe pipe;", "    TPipe pipe;\n    SetFlag<HardEvent::MTE3_V>(EVENT_ID3);")
+    cann_repo.commit()
+    edit(cann_repo, ROWS, "1024 * sizeof(T)", "length % 64 ? 250 * 1024 : 1024 * sizeof(T)")
+    message = cann_repo.npuci("ci", "--changed", "--base", "HEAD").expect(1).job["message"]
+    assert "passes on the base" in message
+    assert "[ub-reserved]" in message
+
+
 def test_explore_finds_a_fault_that_main_has_even_where_the_pool_has_no_fallback(cann_repo):
     cann_repo.configure(pools={"ascend-950": {"device": "ascend"}})
     run = cann_repo.npuci("explore", "--ops", "scale_rows", "--seconds", "4").expect(0)

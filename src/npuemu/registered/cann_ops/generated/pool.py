@@ -19,7 +19,7 @@ from npuemu.registered.cann_ops.generated.glances import Glances
 from npuemu.registered.cann_ops.generated.variations import Variations
 from npuemu.registered.cann_ops.launch import BuiltOp, Variant
 
-STRICT = ("NPUEMU_FAIL", "sync,ub-reserved")
+_STRICT_CHECKS = ("sync", "ub-reserved")
 """A change is not to bring in these warnings: a flag that is left set, and more UB than the chip offers."""
 
 _FIRST_BROOD, _TILING_BROOD, _LONG_BROOD, _LATER_BROOD, _VISIT_BROOD = 1000, 1200, 300, 40, 60
@@ -67,7 +67,8 @@ class Pool:
         self._head, self._breeder, self._glances, self._vary = head, breeder, glances, variations
         self._aim, self._random, self._changed_text = aim, random, changed_text.lower()
         self._groups: dict[Variant, _Group] = defaultdict(_Group)
-        self._in_tiling = self._reached = self._strict_failures = self._misses = 0
+        self._in_tiling = self._reached = self._misses = 0
+        self._strict_failures = Counter[str]()
         self._last: tuple[Outcome, int]
 
     def trials(self, seeds: Iterable[Candidate], seconds: float) -> Iterator[Trial]:
@@ -184,8 +185,8 @@ class Pool:
             group.waiting.remove(candidate)
             trial = replace(candidate.trial, case=self._vary.refilled(candidate.trial.case))
             yield self._strict(trial)
-            if any(self._last[0].message.endswith(f"[{check}]") for check in STRICT[1].split(",")):
-                self._strict_failures += 1
+            if warned := [check for check in _STRICT_CHECKS if self._last[0].message.endswith(f"[{check}]")]:
+                self._strict_failures.update(warned)
                 yield trial  # since the warning hid whether its outputs are right
             any_passed |= self._note(candidate, group)
         group.seconds = max(group.seconds, until) + (_VISIT_SECONDS / 2 if group.reached == reached else 0)
@@ -197,9 +198,15 @@ class Pool:
                 yield found
 
     def _strict(self, trial: Trial) -> Trial:
-        """Make the warnings fail the case. An op that has them all along would run each case twice, so then few do."""
-        share = 1 if self._strict_failures < _MOST_STRICT_FAILURES else 0.15
-        return replace(trial, variables=(*trial.variables, STRICT)) if self._random.random() < share else trial
+        """Make the warnings fail the case.
+
+        One that keeps coming would run each case twice, and hide the others on the base. So it fails only a few cases.
+        """
+        drawn = self._random.choices((*_STRICT_CHECKS, "neither"), weights=(15, 15, 70))
+        checks = [
+            each for each in _STRICT_CHECKS if self._strict_failures[each] < _MOST_STRICT_FAILURES or each in drawn
+        ]
+        return replace(trial, variables=(*trial.variables, ("NPUEMU_FAIL", ",".join(checks)))) if checks else trial
 
     def _note(self, candidate: Candidate, group: _Group) -> bool:
         """Learns from the candidate's run. True if it passed."""
