@@ -143,6 +143,8 @@ class TorchOps:
             if torch.equal(actual, rounded := wanted.to(actual.dtype)):
                 continue
             found = compare(actual, rounded, self._settings)
+            if found.problem and self._passes_scaled_down(actual, rounded):
+                return INVALID
             if found.problem:
                 special = actual.shape == rounded.shape and not torch.equal(actual.isfinite(), rounded.isfinite())
                 message = f"{call.name}: {found.problem.splitlines()[0]}"
@@ -151,6 +153,15 @@ class TorchOps:
                 )
             share = max(share, found.share)
         return Outcome("passed", share=share)
+
+    def _passes_scaled_down(self, actual: torch.Tensor, golden: torch.Tensor) -> bool:
+        """Tell whether only absolute limits fail the output. They are meant for values near 1, not for large ones."""
+        if actual.shape != golden.shape or not actual.is_floating_point():
+            return False
+        sizes = golden.double().abs().nan_to_num(posinf=0)
+        unit = sizes.clamp(min=max(1.0, float(sizes.median()))).log2().floor().exp2()
+        actual, golden = ((each.double() / unit).to(each.dtype) for each in (actual, golden))
+        return not compare(actual, golden, self._settings).problem
 
 
 class _Device:

@@ -135,6 +135,15 @@ def test_a_tail_bug_in_a_torch_op_fails_with_a_small_case_and_a_sound_edit_is_on
     assert f"DA:{line.partition(':')[2]},0" in lcov.partition(f"SF:{ABS}\n")[2].partition("end_of_record")[0]
 
 
+def test_other_rounding_fails_no_case_of_a_torch_op_however_large_its_values(torch_repo):
+    torch_repo.configure(generated_cases={"seconds": 4}, precision={"standard": "mixed-tolerance"})
+    torch_repo.commit()
+    rounded = "tile.Count() - whole); AscendC::Muls(yLocal, yLocal, (T)0.99999f, tile.Count());"
+    edit(torch_repo, ABS, "tile.Count() - whole);", rounded)
+    run = torch_repo.npuci("ci", "--changed", "--base", "HEAD", "--targets", "atlas-a2").expect(0)
+    assert int(run.job["evidence"]["generated"].split()[0]) > 20
+
+
 def test_a_tail_bug_in_a_registered_op_fails_with_a_small_case_and_a_sound_edit_is_only_named(cann_repo):
     repo = cann_repo
     edit(repo, ROWS, "length - whole);", "length - whole - 1);")
@@ -170,6 +179,13 @@ def test_a_warning_that_main_has_does_not_hide_another_that_the_change_brings_in
     message = cann_repo.npuci("ci", "--changed", "--base", "HEAD").expect(1).job["message"]
     assert "passes on the base" in message
     assert "[ub-reserved]" in message
+
+
+def test_other_rounding_fails_no_case_however_large_its_values(cann_repo):
+    cann_repo.configure(generated_cases={"seconds": 6})
+    rounded = "PipeBarrier<PIPE_V>(); Muls(row, row, (T)0.99999f, length); PipeBarrier<PIPE_ALL>(); DataCopyPad"
+    edit(cann_repo, ROWS, "PipeBarrier<PIPE_ALL>();\n    DataCopyPad", rounded)
+    assert int(cann_repo.npuci("ci", "--changed").expect(0).job["evidence"]["generated"].split()[0]) > 20
 
 
 def test_explore_finds_a_fault_that_main_has_even_where_the_pool_has_no_fallback(cann_repo):

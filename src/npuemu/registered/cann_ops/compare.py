@@ -76,8 +76,11 @@ class Errors:
         return f"element {index} is {self.actual[index]:.9g}, not {self.golden[index]:.9g}"
 
 
-def compare(errors: Errors, tolerance: Mapping[str, Any]) -> Comparison:
-    """`tolerance` is the op's own, from its spec class. `cross_check` needs a GPU, so it gets the default."""
+def compare(errors: Errors, tolerance: Mapping[str, Any], unit: Array | float = 1) -> Comparison:
+    """Judge by `tolerance`, from the op's spec class. `cross_check` needs a GPU, so it gets the default.
+
+    The absolute limits of the mixed tolerance count in multiples of `unit`.
+    """
     standard = tolerance.get("standard")
     if standard == "quant":
         share = _ratio(errors.share_outside(0, 1), tolerance.get("ptol", 0))
@@ -93,19 +96,19 @@ def compare(errors: Errors, tolerance: Mapping[str, Any]) -> Comparison:
         outside = errors.share_outside(tolerance.get("rtol", usual), tolerance.get("atol", 1e-8))
         share = _ratio(outside, tolerance.get("ptol", usual))
     else:
-        standard, share = "mix_tolerance", _mixed_share(errors, tolerance)
+        standard, share = "mix_tolerance", _mixed_share(errors, tolerance, unit)
     differing = int(np.sum(~errors.equal))
     problem = f"fails {standard}: {errors.worst()}; {differing} of {errors.equal.size} differ" if share > 1 else ""
     return Comparison(standard, float(share), problem, errors.figures())
 
 
-def _mixed_share(errors: Errors, tolerance: Mapping[str, Any]) -> float:
+def _mixed_share(errors: Errors, tolerance: Mapping[str, Any], unit: Array | float) -> float:
     rtol, atol, limit = _MIXED.get(errors.dtype.name, _MIXED["float32"])
-    allowed = tolerance.get("atol", atol) + tolerance.get("rtol", rtol) * errors.magnitude
+    allowed = tolerance.get("atol", atol) * unit + tolerance.get("rtol", rtol) * errors.magnitude
     shares = np.divide(errors.absolute, allowed, out=np.where(errors.absolute > 0, np.inf, 0), where=allowed > 0)
     most = np.quantile(shares, tolerance.get("required_matched_ratio", _MATCHED_SHARE), method="inverted_cdf")
     last_place = float(ml_dtypes.finfo(errors.dtype).eps) * 2.0 ** (np.frexp(errors.magnitude)[1] - 1)
-    limits = np.maximum(tolerance.get("max_abs_error_limit", limit), _LAST_PLACES * last_place)
+    limits = np.maximum(tolerance.get("max_abs_error_limit", limit) * unit, _LAST_PLACES * last_place)
     return float(max(most, np.max(errors.absolute / limits)))
 
 

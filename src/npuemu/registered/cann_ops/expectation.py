@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from npuemu.registered.cann_ops import cases
 from npuemu.registered.cann_ops.arrays import Array
 from npuemu.registered.cann_ops.cases import Case, Tensor, UnusableCaseError
@@ -67,6 +69,15 @@ class Expectation:
                 if wider and not any(each.problem for each in wider):
                     return wider
         return judged
+
+    def fails_at_any_scale(self, judged: Judged) -> bool:
+        """Tell whether the output also fails if the absolute limits grow with each element, and with their usual size.
+
+        They are meant for values near 1. With large ones, another order of a sum is enough to exceed them.
+        """
+        sizes = judged.errors.magnitude
+        unit = np.maximum(sizes, max(1.0, float(np.median(sizes))))
+        return bool(compare(judged.errors, self._assets.tolerance(self._case, judged.output.dtype.name), unit).problem)
 
     def _judge(self, outputs: list[Array], golden: list[Array | None]) -> Iterator[Judged]:
         names = [

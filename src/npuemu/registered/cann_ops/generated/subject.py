@@ -151,8 +151,11 @@ class _RegisteredOp:
         if expected.is_met_exactly(run.outputs):
             return Outcome("passed")
         try:
-            worst = max(expected.judge(run.outputs), key=lambda judged: judged.comparison.share)
+            outputs = expected.judge(run.outputs)
         except (UnusableCaseError, search.ReferenceTooSlow):
+            return INVALID
+        worst = max(outputs, key=lambda judged: judged.comparison.share)
+        if worst.problem and not any(map(expected.fails_at_any_scale, outputs)):
             return INVALID
         share = worst.comparison.share
         return (
