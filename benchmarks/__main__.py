@@ -19,7 +19,7 @@ ALL = (
     "reuse",
     "server_load",
 )
-NAMES = (*ALL, "differential", "histories", "merge_queue", "pods", "replay", "replay_tests", "workspace")
+NAMES = (*ALL, "differential", "histories", "merge_queue", "pods", "real_fixes", "replay", "replay_tests", "workspace")
 
 if sys.argv[1:] and sys.argv[1] not in NAMES:
     sys.exit(f"{__doc__}\nNames: {', '.join(NAMES)}")
