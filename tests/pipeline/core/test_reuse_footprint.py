@@ -86,7 +86,7 @@ def test_a_package_of_another_environment_is_reinstalled_under_the_same_version(
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")
     Repo(packages).write({"golden/__init__.py": "VALUE = 42\n", "golden-1.0.dist-info/METADATA": ""})
     child = [f"{tmp_path}/venv/bin/python", "-c", "import golden; assert golden.VALUE == 42"]
-    subprocess.run(child, check=True)  # from now on, Python reads only its bytecode
+    subprocess.run(child, check=True, env={})  # from now on, Python reads only its bytecode
     project.write(
         {"tests/add/test_add.py": f"import subprocess\ndef test_it(): subprocess.check_call({child}, env={{}})"}
     )
