@@ -29,7 +29,8 @@ module, checkout, cache = importlib.import_module(sys.argv[1]), Path(sys.argv[2]
 store = module.Store(cache)
 listed = os.fsdecode(subprocess.check_output(["git", "ls-files", "-z", ":!*.md", ":!*docs/*"], cwd=checkout))
 paths = [path for path in listed.split("\\0") if (checkout / path).is_file()]
-manifest = {path: module.FileEntry(store.put((checkout / path).read_bytes()), False) for path in paths}
+entry = getattr(module, "FileEntry", None) or module.Entry  # as the first release names it
+manifest = {path: entry(store.put((checkout / path).read_bytes()), False) for path in paths}
 print(len(manifest), flush=True)
 
 def timed(action, *arguments):
