@@ -152,6 +152,55 @@ def test_what_changes_under_a_step_before_it_is_stamped_is_not_credited(tmp_path
     assert not holds(change)
 
 
+def _recorded(host, store):
+    """Return the footprint that a new run records of the host's Python packages."""
+    footprint = Footprint()
+    footprint.add([f"{host.root}/lib/python3"], Stamps())
+    return footprint.save(store)
+
+
+def _installed(tmp_path):
+    """Return a host whose packages an earlier run of this process has listed, and a store."""
+    host, store = Repo(tmp_path / "host"), Store(tmp_path / "cache")
+    host.write(
+        dict.fromkeys(["lib/python3/pkg/sub/a.py", "lib/python3/tool/b.py", "next/sub/a.py", "1/cc", "2/cc"], "")
+    )
+    (host.root / "latest").symlink_to("1")
+    (host.root / "lib/python3/tool/cc").symlink_to("../../../latest/cc")
+    time.sleep(0.1)  # past the tick of the files' clock
+    _recorded(host, store)
+    return host, store
+
+
+def test_a_later_run_records_without_listing_the_installed_folders_again(tmp_path, monkeypatch):
+    host, store = _installed(tmp_path)
+    listed, asked = stamps._listed, []
+    monkeypatch.setattr(stamps, "_listed", lambda folder: asked.append(folder) or listed(folder))
+    recorded = _recorded(host, store)
+    assert asked == [f"{host.root}/lib/python3/tool"]  # its link may lead elsewhere by now
+    assert footprint_holds(recorded, store, tmp_path / "session")
+
+
+@pytest.mark.parametrize(
+    ("change", "undo"),
+    [
+        ("touch lib/python3/pkg/sub/new.py", "rm lib/python3/pkg/sub/new.py"),
+        ("echo 1 > lib/python3/pkg/sub/a.py", ": > lib/python3/pkg/sub/a.py"),
+        ("ln -sfn 2 latest", "ln -sfn 1 latest"),
+        ("mv lib/python3/pkg old; mv next lib/python3/pkg", "mv lib/python3/pkg next; mv old lib/python3/pkg"),
+    ],
+)
+def test_a_pass_that_met_a_change_to_installed_software_ends_with_that_change(tmp_path, change, undo):
+    host, store = _installed(tmp_path)
+    subprocess.run(change, shell=True, cwd=host.root, check=True)
+    time.sleep(0.1)
+    recorded = _recorded(host, store)
+    subprocess.run(undo, shell=True, cwd=host.root, check=True)
+    assert not footprint_holds(recorded, store, tmp_path / "session")
+    time.sleep(0.1)
+    assert footprint_holds(_recorded(host, store), store, tmp_path / "next session")
+
+
 def test_a_command_starts_before_the_installed_software_is_listed(tmp_path, monkeypatch):
     listed = stamps._listed
 
@@ -161,7 +210,6 @@ def test_a_command_starts_before_the_installed_software_is_listed(tmp_path, monk
         return listed(folder)
 
     monkeypatch.setattr(stamps, "_listed", held_back)
-    monkeypatch.setattr(Stamps, "_newest", None)
     steps = Steps.on(tmp_path, device="none")
     assert [steps.test(f"touch {tmp_path}/ran", reuse=True).reused for _ in range(2)] == [False, True]
 

@@ -26,7 +26,7 @@ class _Pending(NamedTuple):
     used_from: int  # the time in ns at which the first command that could use it began
 
     def digest(self) -> str:
-        stamp = self.stamps.stamp(self.matches)
+        stamp = self.stamps.stamp(self.matches, to_record=True)
         return stamp.digest if stamp.since <= self.used_from else _UNKNOWN
 
 

@@ -14,9 +14,10 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +26,6 @@ from npuci.files import is_output_folder
 
 _MOST_FOLDERS = 25_000  # a larger tree always counts as changed; a Python environment with torch has about 4,000
 _FEW_FOLDERS = 200
-_RECENT = 10  # seconds; a runner has a session for each step, and need not list all its software for each
 _CLOCK_SLACK = 50_000_000  # ns; file times lag the clock by a tick
 _MOST_LINKS = 8  # in a row
 _LIVE = re.compile(r"/(proc|sys|run|dev(?!/shm/))(/|$)")  # the kernel's state, which no two runs share
@@ -51,28 +51,30 @@ class Matches(NamedTuple):
     folders: list[str]  # their real paths
 
 
+class _Listing(NamedTuple):
+    """Sums up a folder's own entries."""
+
+    stamp: Stamp
+    folders: list[str]  # the real paths of those in it
+    # Its inode and change time, if no entry can come, go or lead elsewhere without a change of those.
+    version: tuple[int, int] | None = None
+
+
+_last_listings: dict[str, _Listing] = {}  # of installed software, for all the runs of a server or a runner
+
+
 class Stamps:
     """Stamps paths for one run. It lists each folder only once, when the first of the run's steps asks."""
 
-    _newest: Stamps | None = None
-
     def __init__(self) -> None:
-        self._made = time.monotonic()
-        self._folders: dict[str, tuple[Stamp, list[str]]] = {}
-        self._trees: dict[str, Stamp] = {}
+        self._folders: dict[str, _Listing] = {}
+        self._trees: dict[tuple[str, bool], Stamp] = {}
         self._walking = threading.Lock()
 
     @staticmethod
     @lru_cache(maxsize=16)
     def of_session(_session: Path) -> Stamps:
-        Stamps._newest = Stamps()
-        return Stamps._newest
-
-    @staticmethod
-    def recent(session: Path) -> Stamps:
-        """Return stamps that may be seconds old. They will do for recording, where old ones only cost a rerun."""
-        newest = Stamps._newest
-        return newest if newest and time.monotonic() - newest._made < _RECENT else Stamps.of_session(session)
+        return Stamps()
 
     def match(self, pattern: str) -> Matches:
         """Do the quick part of stamping a glob. One that ends in a slash stands for a folder's own entries only."""
@@ -89,7 +91,7 @@ class Stamps:
                 if not stat.S_ISDIR(status.st_mode):
                     found[path] += repr(_of_file(status))
                 elif pattern.endswith("/"):
-                    own, _ = self._listing(real)
+                    own = self._listing(real).stamp
                     found[path] += own.digest
                     changed = max(changed, own.since - _CLOCK_SLACK)
                 else:
@@ -98,32 +100,45 @@ class Stamps:
 
     def list_small(self, matches: Matches) -> None:
         """List the first few folders below the matches. A step may write there, as Python does its bytecode."""
-        self._walk(matches.folders, _FEW_FOLDERS, short_of=_INSTALLED)
+        _walk(matches.folders, self._listing, _FEW_FOLDERS, short_of=_INSTALLED)
 
-    def stamp(self, matches: Matches) -> Stamp:
-        """Return a stamp that changes with anything at or below the matches."""
+    def stamp(self, matches: Matches, *, to_record: bool = False) -> Stamp:
+        """Return a stamp that changes with anything at or below the matches.
+
+        One `to_record` takes an earlier run's listing of an installed folder that still has the same entries. It may
+        then miss a file's rewriting. That only costs a rerun, as the file can never be again as the stamp has it.
+        """
         for top in matches.folders:
             with self._walking:
-                if top not in self._trees:
-                    found, is_whole = self._walk([top], _MOST_FOLDERS)
+                if (top, to_record) not in self._trees:
+                    found, is_whole = _walk([top], self._last_listing if to_record else self._listing, _MOST_FOLDERS)
                     found[""] = Stamp("", _since(_way_to(top)[1]))  # another tree may have been moved here
-                    self._trees[top] = _together(found) if is_whole else Stamp(uuid.uuid4().hex, 0)
-        return _together({"": matches.stamp} | {top: self._trees[top] for top in matches.folders})
+                    self._trees[top, to_record] = _together(found) if is_whole else Stamp(uuid.uuid4().hex, 0)
+        return _together({"": matches.stamp} | {top: self._trees[top, to_record] for top in matches.folders})
 
-    def _walk(
-        self, tops: Iterable[str], most: int, short_of: re.Pattern[str] | None = None
-    ) -> tuple[dict[str, Stamp], bool]:
-        """Return the stamps of these folders and those below them, and whether that is all of them."""
-        found: dict[str, Stamp] = {}
-        waiting = list(tops)
-        while waiting and len(found) < most:
-            if (folder := waiting.pop()) not in found and not (short_of and short_of.match(folder)):
-                found[folder], below = self._listing(folder)
-                waiting += below
-        return found, not waiting
+    def _listing(self, folder: str) -> _Listing:
+        if folder not in self._folders:
+            listing = self._folders.setdefault(folder, _listed(folder))
+            if _INSTALLED.match(folder):
+                _last_listings[folder] = listing
+        return self._folders[folder]
 
-    def _listing(self, folder: str) -> tuple[Stamp, list[str]]:
-        return self._folders.get(folder) or self._folders.setdefault(folder, _listed(folder))
+    def _last_listing(self, folder: str) -> _Listing:
+        last = None if folder in self._folders else _last_listings.get(folder)
+        return last if last and last.version and last.version == _version_of(folder) else self._listing(folder)
+
+
+def _walk(
+    tops: Iterable[str], listing_of: Callable[[str], _Listing], most: int, short_of: re.Pattern[str] | None = None
+) -> tuple[dict[str, Stamp], bool]:
+    """Return the stamps of these folders and those below them, and whether that is all of them."""
+    found: dict[str, Stamp] = {}
+    waiting = list(tops)
+    while waiting and len(found) < most:
+        if (folder := waiting.pop()) not in found and not (short_of and short_of.match(folder)):
+            found[folder], below, _ = listing_of(folder)
+            waiting += below
+    return found, not waiting
 
 
 def is_too_broad(folder: str) -> bool:
@@ -131,16 +146,16 @@ def is_too_broad(folder: str) -> bool:
     return bool(_TOO_BROAD.fullmatch(folder)) or folder in (tempfile.gettempdir(), os.environ.get("HOME"))
 
 
-def _listed(folder: str) -> tuple[Stamp, list[str]]:
-    """Return a stamp of the folder's own entries, and the real paths of the folders in it."""
+def _listed(folder: str) -> _Listing:
+    """List the folder's own entries."""
     if _LIVE.match(folder) or is_too_broad(folder):
-        return Stamp("", 0), []
-    files, folders, changed = {}, {}, 0
+        return _Listing(Stamp("", 0), [])
+    files, folders, links, began = {}, {}, [], time.time_ns()
     with suppress(OSError), os.scandir(folder) as listing:
         for entry in [each for each in listing if each.name not in _REWRITTEN_IN_ETC] if folder == "/etc" else listing:
             try:  # `suppress` would cost as much as the rest
-                if entry.is_symlink():
-                    changed = max(changed, _way_to(entry.path)[1] if "/" in os.readlink(entry) else 0)  # noqa: PTH115
+                if entry.is_symlink() and "/" in os.readlink(entry):  # noqa: PTH115
+                    links.append(entry.path)
                 if not entry.is_dir():
                     files[entry.name] = _of_file(entry.stat())
                 elif entry.name not in _NOT_CONTENT:
@@ -148,22 +163,33 @@ def _listed(folder: str) -> tuple[Stamp, list[str]]:
             except OSError:  # a link that leads nowhere, or a file that has just gone
                 continue
     if ".gitignore" in files and is_output_folder(Path(folder)):
-        return Stamp("", 0), []
+        return _Listing(Stamp("", 0), [])
     if "os.py" in files:  # Python's own library; an environment that uses these packages has them on its path
         folders.pop("site-packages", None)
-    with suppress(OSError):  # only the folder's own time tells of an entry that has gone
-        changed = max(changed, Path(folder).stat().st_ctime_ns)
-    changed = max([changed, *(file[2] for file in files.values())])
+    version = _version_of(folder)
+    entries_changed = version[1] if version else 0  # only the folder's own time tells of an entry that has gone
+    lstat = cache(os.lstat)  # the links of one folder go much the same way
+    ways = (_way_to(link, lstat)[1] for link in links)
+    changed = max([entries_changed, *ways, *(file[2] for file in files.values())])
     digest = digest_of(repr((sorted(files.items()), sorted(folders.items()))).encode())
-    return Stamp(digest, _since(changed)), list(folders.values())
+    is_settled = not links and entries_changed + _CLOCK_SLACK < began
+    return _Listing(Stamp(digest, _since(changed)), list(folders.values()), version if is_settled else None)
 
 
-def _way_to(path: str, depth: int = _MOST_LINKS) -> tuple[str, int]:
+def _version_of(folder: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(folder)  # noqa: PTH116 - a Path costs as much as the call
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
+def _way_to(path: str, lstat: Callable[[str], os.stat_result] = os.lstat, depth: int = _MOST_LINKS) -> tuple[str, int]:
     """Return a stamp of the links that lead to a path, and the last time at which it can have meant something else."""
     links, changed, is_missing = "", 0, False
-    for part in (Path(path), *Path(path).parents):
+    for part in reversed([*accumulate(path.split("/"), lambda above, name: f"{above}/{name}")]):
         try:
-            status = part.lstat()
+            status = lstat(part.rstrip("/") or "/")
         except OSError:
             is_missing = True  # it may have been deleted, which only the folder above can tell
             continue
@@ -171,9 +197,10 @@ def _way_to(path: str, depth: int = _MOST_LINKS) -> tuple[str, int]:
         if is_missing or was_renamed or stat.S_IFMT(status.st_mode) in _KEPT:
             changed = max(changed, status.st_ctime_ns)
         is_missing = False
-        if stat.S_ISLNK(status.st_mode) and depth:
+        if stat.S_ISLNK(status.st_mode) and depth and not part.endswith("/"):
             with suppress(OSError):
-                further, turned = _way_to(str(part.parent / part.readlink()), depth - 1)
+                target = os.path.join(os.path.dirname(part), os.readlink(part))  # noqa: PTH115, PTH118, PTH120
+                further, turned = _way_to(target, lstat, depth - 1)
                 links, changed = f"{links}{_of_file(status)}{further}", max(changed, turned)
     return links, changed
 

@@ -127,7 +127,7 @@ class Host:
         """Add to the footprint all that the command could use outside its workspace."""
         workspace = request.workspace
         python_path = map(glob.escape, self._python.path if self._python else ())
-        footprint.add([*SYSTEM, *python_path], Stamps.recent(workspace.session))
+        footprint.add([*SYSTEM, *python_path], Stamps.of_session(workspace.session))
         if not (reach := footprint.reaches.get(workspace.root)):
             variables = self._settings | dict(request.env) | {"HOME": home}
             in_key = (workspace.session.parents[1], *self.toolchain_folders)  # artifacts name where they were built
