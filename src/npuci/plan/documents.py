@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from npuci.plan.paths_in_code import HERE, SOMEWHERE, scan_python_paths
 from npuci.repo.pattern_index import PatternIndex
 from npuci.repo.patterns import fixed_part, folders_above, is_literal, join, matcher, may_fit
-from npuci.repo.references import C_SUFFIXES, scan_python, scan_script, scanner_in
+from npuci.repo.references import scan_python, scan_script, scanner_in
 from npuci.repo.searches import scan_script_searches
 
 if TYPE_CHECKING:
@@ -126,5 +126,4 @@ class Documents:
         return bool(scanner_in(self._tree, path))
 
     def _is_script(self, path: str) -> bool:
-        is_possible = not path.endswith(C_SUFFIXES) and path in self._tree  # most files are C
-        return is_possible and scanner_in(self._tree, path) in (scan_script, scan_python)
+        return scanner_in(self._tree, path) in (scan_script, scan_python) and path in self._tree

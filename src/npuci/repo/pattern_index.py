@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 
 from npuci.repo.walks import inverted
 
@@ -21,16 +22,16 @@ class PatternIndex:
         self._sources = inverted(patterns)
         whole = {each: _WHOLE_WORD.findall(_FOLDERS_INSIDE_A_NAME.sub("*", plain(each))) for each in self._sources}
         counts = Counter(word for words in whole.values() for word in words)
-        self._by_rarest_word: dict[str, list[tuple[str, list[str]]]] = defaultdict(list)
+        self._by_rarest_word: dict[str, list[str]] = defaultdict(list)
         for pattern, words in whole.items():
-            rarest = min(words, key=counts.__getitem__, default="")
-            self._by_rarest_word[rarest].append((pattern, _WORD.findall(plain(pattern))))
+            self._by_rarest_word[min(words, key=counts.__getitem__, default="")].append(pattern)
+        self._pieces = cache(lambda pattern: _WORD.findall(plain(pattern)))
 
     def sources_for(self, path: str, fits: Callable[[str], bool] = lambda _: True) -> list[str]:
         """Return the files with a pattern whose words are all in the path, and which `fits` accepts."""
         found: set[str] = set()
         for word in {"", *_WORD.findall(path)}:
-            for pattern, pieces in self._by_rarest_word.get(word, ()):
-                if all(map(path.__contains__, pieces)) and fits(pattern):
+            for pattern in self._by_rarest_word.get(word, ()):
+                if all(map(path.__contains__, self._pieces(pattern))) and fits(pattern):
                     found.update(self._sources[pattern])
         return sorted(found)

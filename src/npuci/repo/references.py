@@ -24,7 +24,8 @@ OPENS_FILES = MENTIONED + "/"  # stands for no file: C or C++ that opens some as
 
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
 C_SUFFIXES = (*HEADER_SUFFIXES, ".asc", ".c", ".cc", ".cce", ".cpp", ".cu", ".cxx", ".aicpu")
-_SCRIPT_ENDINGS = (".sh", ".bash", ".cmake", ".mk", "CMakeLists.txt", "Makefile")
+_SCRIPT_SUFFIXES = (".sh", ".bash", ".cmake", ".mk")
+_SCRIPT_NAMES = ("CMakeLists.txt", "Makefile")
 _TEST_FILE = re.compile(r"(?:test_.*|.*_test)\.(?:py|cpp|cc)")
 
 _GAP = rb"(?:[ \t]|\\\r?\n|/\*[^\n]{0,200}?\*/)*"
@@ -51,11 +52,8 @@ def is_test_file(path: str) -> bool:
 
 def scanner_for(path: str) -> Scanner | None:
     """Return the scanner that finds a file's references, if its name tells its language."""
-    if path.endswith(C_SUFFIXES):
-        return scan_c
-    if path.endswith(".py"):
-        return scan_python
-    return scan_script if path.endswith(_SCRIPT_ENDINGS) else None
+    by_suffix = _BY_SUFFIX.get(path[path.rfind(".") :])
+    return by_suffix or (scan_script if path.endswith(_SCRIPT_NAMES) else None)
 
 
 def scanner_in(tree: Tree, path: str) -> Scanner | None:
@@ -70,7 +68,7 @@ def by_scanner(tree: Tree, paths: Sequence[str]) -> dict[Scanner, list[str]]:
     """Group the files that have a scanner by it."""
     groups: dict[Scanner, list[str]] = defaultdict(list)
     for path in paths:
-        if scanner := scan_c if path.endswith(C_SUFFIXES) else scanner_in(tree, path):  # most are C
+        if scanner := scanner_in(tree, path):
             groups[scanner].append(path)
     return groups
 
@@ -120,3 +118,10 @@ def scan_script(source: bytes) -> list[str]:
 
 def _may_be_path(word: str) -> bool:
     return ("." in word or "/" in word) and word[-1] not in "./" and len(word) <= 255
+
+
+_BY_SUFFIX: dict[str, Scanner] = {
+    **dict.fromkeys(C_SUFFIXES, scan_c),
+    **dict.fromkeys(_SCRIPT_SUFFIXES, scan_script),
+    ".py": scan_python,
+}
