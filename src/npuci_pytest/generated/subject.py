@@ -138,21 +138,21 @@ class TorchOps:
         return None
 
     def _compared(self, call: Call, results: Sequence[torch.Tensor], golden: Sequence[torch.Tensor]) -> Outcome:
-        share = 0.0
+        share, is_only_scale = 0.0, False
         for number, (actual, wanted) in enumerate(zip(results, golden)):
             if torch.equal(actual, rounded := wanted.to(actual.dtype)):
                 continue
             found = compare(actual, rounded, self._settings)
             if found.problem and self._passes_scaled_down(actual, rounded):
-                return INVALID
-            if found.problem:
+                is_only_scale = True
+            elif found.problem:
                 special = actual.shape == rounded.shape and not torch.equal(actual.isfinite(), rounded.isfinite())
                 message = f"{call.name}: {found.problem.splitlines()[0]}"
                 return Outcome(
                     "failed", message, f"{call.op} {number} {special}", found.share if found.share > 1 else math.inf
                 )
             share = max(share, found.share)
-        return Outcome("passed", share=share)
+        return INVALID if is_only_scale else Outcome("passed", share=share)
 
     def _passes_scaled_down(self, actual: torch.Tensor, golden: torch.Tensor) -> bool:
         """Tell whether only absolute limits fail the output. They are meant for values near 1, not for large ones."""

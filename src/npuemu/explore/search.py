@@ -52,6 +52,7 @@ class Outcome:
 
 
 INVALID = Outcome("invalid")
+SLOW_REFERENCE = Outcome("invalid", "its reference takes too long")
 TOO_SLOW = Outcome("failed", f"it takes over {CASE_SECONDS} CPU-seconds", "slow", math.inf, may_be_emulator=True)
 
 
@@ -66,8 +67,8 @@ def stopped(printed: str) -> Outcome:
 
 
 def _without_place(outcome: Outcome) -> str:
-    """Its message, less the numbers of lines, which an edit moves."""
-    return re.sub(r":\d+", "", outcome.message)
+    """Return its message without lines' numbers, which an edit moves, and without folders, as the base has its own."""
+    return re.sub(r":\d+|\S*/", "", outcome.message)
 
 
 def names_a_check(message: str) -> bool:

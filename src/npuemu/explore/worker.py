@@ -63,7 +63,7 @@ class Worker:
             process.join()
             status, printed = process.exitcode or 0, self._take_log()
             self.stop()
-            if status == -signal.SIGPROF:
+            if -status in (signal.SIGPROF, signal.SIGXCPU):
                 raise WorkerTooSlowError(printed) from None
             ending = f"npuemu: error: the case ended with {signal.Signals(-status).name}\n" if status < 0 else ""
             raise WorkerEndedError(printed + ending) from None

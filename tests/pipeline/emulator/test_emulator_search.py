@@ -160,3 +160,12 @@ def test_a_worker_serves_many_calls_and_starts_again_after_a_crash_or_a_hang():
         worker.call("spin", seconds=0.05)
     assert worker.call("say", seconds=60) != first
     Worker.stop_all()
+
+
+def test_a_fault_that_the_base_reports_from_its_own_folder_is_not_disputed():
+    asked = []
+    on_head = fails("k/a.h:7: error: it races with k/a.h:9 [race]")
+    on_base = fails("/base/work/k/a.h:6: error: it races with /base/work/k/a.h:8 [race]")
+    op = RowOp(lambda row: asked.append(row) or on_head, lambda _: on_base)
+    found(op)
+    assert asked[: len(op.rows)] == list(op.rows)

@@ -94,3 +94,13 @@ def test_integers_are_never_given_fractions_or_special_values():
     for _ in range(1000):
         _, integers = values.random_values(random, [(-1, 1), (0, 9)], [True, False])
         assert all(math.isfinite(value) and value == int(value) for value in integers)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_safe_indices_fit_whichever_axis_is_chosen_and_the_data_stays(seed):
+    vary, case = Variations(PICK, [SEED], Random(seed), []), SEED
+    for _ in range(100):
+        case = vary.restructured(vary.resized(case, 1 << 16))
+        (x,), (indices,) = vary.with_safe_indices(case).inputs
+        assert x == case.inputs[0][0]
+        assert 0 <= indices.values[0] <= indices.values[1] < max(1, x.shape[case.attributes["axis"]])

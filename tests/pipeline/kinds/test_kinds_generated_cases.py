@@ -208,6 +208,12 @@ def test_a_golden_that_crashes_on_some_cases_costs_only_those(cann_repo):
     assert "passes on the base" in cann_repo.npuci("ci", "--changed").expect(1).job["message"]
 
 
+def test_an_inference_that_disagrees_with_the_golden_is_not_asked(cann_repo):
+    wrong = INFERENCE_OF_SHORT_ROWS.replace("= *shape;", "= gert::Shape({1});")
+    cann_repo.write({"math/scale_rows/op_host/scale_rows_infershape.cpp": wrong})
+    assert "[ub-bounds]" in cann_repo.npuci("explore", "--ops", "scale_rows", "--seconds", "4").expect(0).stdout
+
+
 def test_a_golden_that_must_be_told_the_outputs_shapes_gets_them_from_the_ops_inference(cann_repo):
     needs_shapes = "**kwargs):\n    assert kwargs['output_ori_shapes'][0] == tuple(x.shape for x in xs)"
     edit(cann_repo, "math/scale_rows/tests/assets/golden.py", "**kwargs):", needs_shapes)

@@ -71,6 +71,9 @@ class BuiltOp:
     def is_compiled(self, variant: Variant) -> bool:
         return variant in self._kernels
 
+    def failed_to_compile(self, variant: Variant) -> bool:
+        return isinstance(self._kernels.get(variant), OpError)
+
     def holds(self, variant: Variant, lines: Mapping[str, Sequence[int]]) -> bool:
         """Whether the variant's kernel has a statement on one of these lines, as far as can be told."""
         try:

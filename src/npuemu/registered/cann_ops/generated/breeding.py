@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from npuemu.explore.sizes import Shape
 from npuemu.explore.worker import Worker, WorkerEndedError
 from npuemu.registered.cann_ops.calls import Tiling
 from npuemu.registered.cann_ops.cases import LARGEST, SMALL, Case
+from npuemu.registered.cann_ops.generated.expectations import QUICK, Expectations
 from npuemu.registered.cann_ops.generated.variations import Variations
 from npuemu.registered.cann_ops.launch import BuiltOp, Variables, Variant
 
@@ -27,7 +28,8 @@ _WORDS = 160  # of tiling data
 _KINDS = 6 + 12 + 3  # that a word may be of
 _LEAST_TILE = 16
 _BASE_EVERY = 8  # candidates; so often the base's tiling is asked although it has never differed
-_QUICK = SMALL // 16  # elements, for which a golden is quick
+_EAGER_RESTRUCTURINGS = 50  # later ones grow rare, since each asks the golden and few are still new
+_TRIES_OF_A_STRUCTURE = 5  # since the golden may refuse a case only for its sizes or its data types
 
 
 @dataclass(frozen=True)
@@ -74,33 +76,33 @@ class Breeder:
         head: BuiltOp,
         base: BuiltOp | None,
         variations: Variations,
-        with_inferred_shapes: Callable[[Case], Case | None],
-        with_golden_shapes: Callable[[Case], Case | None],
+        expectations: Expectations,
         aim: Aim,
         random: Random,
     ) -> None:
         """`base` is given only if its tiling may differ."""
-        self._head, self._base, self._vary, self._with_golden_shapes = head, base, variations, with_golden_shapes
-        self._with_inferred_shapes, self._aim, self._random = with_inferred_shapes, aim, random
+        self._head, self._base, self._vary = head, base, variations
+        self._expect, self._aim, self._random = expectations, aim, random
         self._parents: dict[_Family, list[Trial]] = defaultdict(list)
         self._seeds: list[Trial] = []
         self._forms: set[object] = set()
-        self._crashes = self._candidates = 0
+        self._golden_answers: dict[str, list[bool]] = defaultdict(list)
+        """By the ranks and the attributes of cases: whether it took each that it was asked about."""
+        self._crashes = self._candidates = self._restructurings = 0
         self._has_differed = False
         self._second_tries = Counter[bool]()
         """Of refused cases, with the golden's shapes; by whether the tiling then took them."""
         self.crashing: list[Trial] = []
-        self.most_elements = SMALL
         self.deadline = math.inf
         """The CPU time after which it breeds no more, since an op's tiling or its golden may be slow."""
 
     def start(self, seeds: Sequence[Case], words: Sequence[str]) -> Iterator[Candidate]:
         self._seeds = [Trial(seed) for seed in self._random.sample(seeds, min(len(seeds), _MOST_SEEDS))]
         tiny = (self._vary.tiny(seed)[0] for seed in sorted(seeds, key=lambda seed: seed.size)[:6])
-        shaped = (self._with_golden_shapes(case) for case in tiny if case.size <= SMALL)
+        shaped = (self._expect.with_golden_shapes(case) for case in tiny if case.size <= SMALL)
         if first := next(filter(None, shaped), None):
             self._vary.attributes.learn_words(first, words, lambda case: self._tiling(Trial(case)))
-            self._vary.attributes.keep_those_that_vary(first, lambda case: bool(self._with_golden_shapes(case)))
+            self._vary.attributes.keep_those_that_vary(first, lambda case: bool(self._expect.with_golden_shapes(case)))
         return filter(None, map(self.candidate, self._seeds))
 
     def brood(self, count: int) -> Iterator[Candidate]:
@@ -126,18 +128,19 @@ class Breeder:
         variables = tuple(pair for pair, share in ((FEW_CORES, 0.65), (DETERMINISTIC, 0.1)) if random.random() < share)
         if random.random() < (0.8 if keeps_variant else 0.4):
             variables = parent.variables
-        if random.random() < (0.15 if keeps_variant else 0.3):
+        if random.random() < (0.15 if keeps_variant else 0.3) / max(1, self._restructurings / _EAGER_RESTRUCTURINGS):
+            self._restructurings += 1
             tiny, undo = vary.tiny(case)
-            shaped = self._with_golden_shapes(vary.restructured(tiny)) if tiny.size <= _QUICK else None
+            shaped = self._expect.with_golden_shapes(vary.restructured(tiny)) if tiny.size <= QUICK else None
             if shaped is None:
                 return None
             case = vary.with_sizes(shaped, undo)
         if not keeps_variant and random.random() < 0.4:
             case = vary.retyped(case)
-        most = self.most_elements * random.choice((1, 1, 4, 4, 4, 16, 16, 16, 16, 16, 64, 200)) // 16
+        most = self._expect.most_elements * random.choice((1, 1, 4, 4, 4, 16, 16, 16, 16, 16, 64, 200)) // 16
         if random.random() < 0.3 and (tiling := self._tiling(Trial(case, variables))):
             # Any number that the tiling chose may be a tile's size.
-            case = vary.stepped(case, max(most, self.most_elements), sorted(set(_words(tiling).tolist())))
+            case = vary.stepped(case, max(most, self._expect.most_elements), sorted(set(_words(tiling).tolist())))
         elif case.size > most or random.random() < 0.85:
             case = vary.resized(case, most)
         if random.random() < 0.25:
@@ -150,7 +153,7 @@ class Breeder:
         return self.candidate(Trial(case, variables)) or self._second_try(Trial(case, variables))
 
     def candidate(self, trial: Trial) -> Candidate | None:
-        if (case := self._with_inferred_shapes(trial.case)) is None:
+        if (case := self._expect.with_inferred_shapes(trial.case)) is None:
             return None
         trial = replace(trial, case=case)
         if case.size > LARGEST or not any(math.prod(tensor.shape) for group in case.outputs for tensor in group):
@@ -176,19 +179,26 @@ class Breeder:
 
     def _second_try(self, trial: Trial) -> Candidate | None:
         """The tiling may have refused only the guess at the outputs' shapes. This stops if that is seldom so."""
-        if trial.size > 4 * _QUICK or self._second_tries[False] > 20 + 4 * self._second_tries[True]:
+        if trial.size > 4 * QUICK or self._second_tries[False] > 10 + 4 * self._second_tries[True]:
             return None
-        case = self._with_golden_shapes(trial.case)
+        case = self._expect.with_golden_shapes(trial.case)
         found = self.candidate(replace(trial, case=case)) if case and case.outputs != trial.case.outputs else None
         self._second_tries[found is not None] += 1
         return found
 
     def _keep_as_parent(self, trial: Trial, family: _Family, form: object) -> None:
-        if (family, form) not in self._forms:
-            tiny, _ = self._vary.tiny(trial.case)
-            if tiny.size > _QUICK or self._with_golden_shapes(tiny):  # else its children would be invalid too
-                self._forms.add((family, form))
-                self._parents[family].append(trial)
+        if (family, form) not in self._forms and self._is_sound(trial.case):
+            self._forms.add((family, form))
+            self._parents[family].append(trial)
+
+    def _is_sound(self, case: Case) -> bool:
+        """Tell whether the golden takes cases of this structure. If not, the case's children would be invalid too."""
+        tiny, _ = self._vary.tiny(case)
+        structure = repr(([[len(tensor.shape) for tensor in group] for group in case.inputs], tiny.attributes))
+        answers = self._golden_answers[structure]
+        if not any(answers) and len(answers) < _TRIES_OF_A_STRUCTURE:
+            answers.append(tiny.size > QUICK or bool(self._expect.with_golden_shapes(tiny)))
+        return any(answers)
 
     def _tiling(self, trial: Trial) -> Tiling | None:
         try:

@@ -1,4 +1,4 @@
-"""Asks an op's own InferShape for the shapes of a case's outputs, for a golden that must be told them."""
+"""Asks an op's own InferShape for the shapes of a case's outputs."""
 
 from dataclasses import replace
 from functools import partial

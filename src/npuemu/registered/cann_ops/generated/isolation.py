@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from npuemu.explore import search
-from npuemu.explore.worker import Worker, WorkerEndedError
+from npuemu.explore.worker import Worker, WorkerEndedError, WorkerTooSlowError
 from npuemu.registered.cann_ops.arrays import Array
 from npuemu.registered.cann_ops.cases import MOST_CPU_SECONDS, Case, UnusableCaseError
 from npuemu.registered.cann_ops.golden import Assets, Inputs
 from npuemu.registered.definitions import Definition
+
+_STUCK_SECONDS = 3  # for one call, once the golden has imported what it needs
 
 
 class IsolatedAssets(Assets):
@@ -20,7 +22,7 @@ class IsolatedAssets(Assets):
     def __init__(self, folder: Path, op: Definition, soc: str, first: Case | None) -> None:
         """Each new worker begins with the small case `first`, so that no limit applies to the golden's imports."""
         super().__init__(folder, op, soc)
-        self._first = first
+        self._first, self._has_answered = first, False
         self._worker = Worker(self._warmed_up, {})
 
     def inputs(self, case: Case, seed: str) -> Inputs:
@@ -34,28 +36,34 @@ class IsolatedAssets(Assets):
     def answer(self, method: str, arguments: dict[str, Any]) -> object:
         """Call a method of `Assets` in the worker. What it raises is returned, for the caller to raise."""
         # Python's handlers of signals wait for a library's call to end, so only the kernel can stop a long one.
+        seconds = _STUCK_SECONDS if self._has_answered else MOST_CPU_SECONDS
         _, most = resource.getrlimit(resource.RLIMIT_CPU)
         if most == resource.RLIM_INFINITY:
-            resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 2 * search.CASE_SECONDS, most))
+            resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + seconds, most))
         try:
             with search.bounded():
-                return getattr(super(), method)(**arguments)
+                answer = getattr(super(), method)(**arguments)
         except (UnusableCaseError, search.ReferenceTooSlow) as error:
             return error
         except (MemoryError, ValueError, OverflowError) as error:
             return UnusableCaseError(f"its data cannot be made ({error!r})")
+        self._has_answered |= method == "expected"
+        return answer
 
     def _warmed_up(self) -> "IsolatedAssets":
         if self._first:
             with suppress(UnusableCaseError, ValueError):
                 super().expected(self._first, super().inputs(self._first, ""), promote=False)
+                self._has_answered = True
         return self
 
     def _ask(self, method: str, **arguments: object) -> Any:
         try:
             answer = self._worker.call("answer", method, arguments, seconds=MOST_CPU_SECONDS)
+        except WorkerTooSlowError:
+            raise search.ReferenceTooSlow from None
         except WorkerEndedError:
-            raise UnusableCaseError("the op's Python crashes or hangs") from None
+            raise UnusableCaseError("the op's Python crashes") from None
         if isinstance(answer, BaseException):
             raise answer
         return answer

@@ -12,9 +12,10 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from npuemu.explore.aim import Aim
-from npuemu.explore.search import Outcome
+from npuemu.explore.search import SLOW_REFERENCE, TOO_SLOW, Outcome
 from npuemu.explore.worker import Worker
 from npuemu.registered.cann_ops.generated.breeding import Breeder, Candidate, Trial
+from npuemu.registered.cann_ops.generated.expectations import FEW_ELEMENTS
 from npuemu.registered.cann_ops.generated.glances import Glances
 from npuemu.registered.cann_ops.generated.variations import Variations
 from npuemu.registered.cann_ops.launch import BuiltOp, Variant
@@ -24,9 +25,10 @@ _STRICT_CHECKS = ("sync", "ub-reserved")
 
 _FIRST_BROOD, _TILING_BROOD, _LONG_BROOD, _LATER_BROOD, _VISIT_BROOD = 1000, 1200, 300, 40, 60
 _FIRST_BROOD_A_SECOND = 50  # of the search's time, so that a short search is not spent on breeding
-_VISIT_SECONDS, _COMPILE_SECONDS = 0.25, 1.0
+_VISIT_SECONDS, _COMPILE_SECONDS, _SLOW_SECONDS = 0.25, 1.0, 1.0
 _LARGE_SECONDS = 0.02  # a glance pays for a case that takes longer
 _MOST_STRICT_FAILURES = 3
+_MOST_BARREN = 3  # visits in a row in which no case passes, after which a variant is given up
 
 
 @dataclass
@@ -49,6 +51,8 @@ class _Group:
     seconds: float = 0
     barren: int = 0
     """Visits in a row in which no case passed."""
+    most_elements: float = math.inf
+    """It falls when a case takes too long."""
 
 
 class Pool:
@@ -83,7 +87,7 @@ class Pool:
         while True:
             while self._breeder.crashing:
                 yield self._breeder.crashing.pop()
-            live = [variant for variant, group in self._groups.items() if group.barren < 3]
+            live = [variant for variant, group in self._groups.items() if group.barren < _MOST_BARREN]
             if not live:
                 return
             variant = self._most_promising(live)
@@ -103,7 +107,8 @@ class Pool:
         for candidate in filter(None, candidates):
             group = self._groups[candidate.variant]
             is_new = candidate.features & ~group.bred_features
-            if is_new or candidate.differs or len(group.waiting) < 2 * _VISIT_BROOD:
+            is_wanted = is_new or candidate.differs or len(group.waiting) < 2 * _VISIT_BROOD
+            if is_wanted and candidate.trial.size <= group.most_elements:
                 group.waiting.append(candidate)
             if candidate.seconds > _LARGE_SECONDS:
                 group.fresh.append(candidate)
@@ -135,7 +140,7 @@ class Pool:
             if group.seconds:
                 tried.update((key, combination, (key, _widths((combination, key)))))
             if group.seconds or group.sought:
-                by_key[key].append(self._closeness(group, most_code))
+                by_key[key].append(self._closeness(group, most_code) / (1 + group.barren) ** 2)
                 paths |= group.paths
         others_differ = any(group.differs for group in self._groups.values())
         unknown = 4 / (1 + self._misses / 6) if self._changed else 1.5
@@ -189,6 +194,9 @@ class Pool:
                 self._strict_failures.update(warned)
                 yield trial  # since the warning hid whether its outputs are right
             any_passed |= self._note(candidate, group)
+            if self._head.failed_to_compile(candidate.variant):
+                group.barren = _MOST_BARREN
+                return
         group.seconds = max(group.seconds, until) + (_VISIT_SECONDS / 2 if group.reached == reached else 0)
         group.barren = 0 if any_passed else group.barren + 1
         del group.waiting[: -3 * _VISIT_BROOD]
@@ -212,6 +220,10 @@ class Pool:
         """Learns from the candidate's run. True if it passed."""
         outcome, reached = self._last
         group.seconds += candidate.seconds + (0.02 if outcome.verdict == "failed" else 0)
+        if outcome is TOO_SLOW or outcome is SLOW_REFERENCE:
+            group.seconds += _SLOW_SECONDS
+            group.most_elements = max(FEW_ELEMENTS, candidate.trial.size / 4)
+            group.waiting = [each for each in group.waiting if each.trial.size <= group.most_elements]
         if outcome.verdict == "invalid" or outcome.may_be_emulator:
             return False
         if outcome.verdict == "passed":

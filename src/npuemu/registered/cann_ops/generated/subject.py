@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -16,10 +16,11 @@ from npuemu.explore.exchange import Example, Report, Request
 from npuemu.explore.search import INVALID, Outcome
 from npuemu.explore.worker import WorkerEndedError, WorkerTooSlowError
 from npuemu.registered.cann_ops import cases
-from npuemu.registered.cann_ops.cases import Case, UnusableCaseError
-from npuemu.registered.cann_ops.expectation import Expectation, Judged
+from npuemu.registered.cann_ops.cases import UnusableCaseError
+from npuemu.registered.cann_ops.expectation import Judged
 from npuemu.registered.cann_ops.generated.attributes import words_in
 from npuemu.registered.cann_ops.generated.breeding import FEW_CORES, Breeder, Trial
+from npuemu.registered.cann_ops.generated.expectations import Expectations
 from npuemu.registered.cann_ops.generated.glances import Glances
 from npuemu.registered.cann_ops.generated.inference import ShapeInference
 from npuemu.registered.cann_ops.generated.isolation import IsolatedAssets
@@ -53,18 +54,21 @@ class _RegisteredOp:
         self._seeds, _ = cases.read(cases.files_of(folder), op, folder.soc)
         if not self._seeds:
             raise UnusableCaseError("the op has no csv case to start from")
-        self._data_seed = os.environ.get("NPUEMU_SEED", "")  # as for the op's tests, which a case may be added to
-        random = Random(f"{request.seed} {self._data_seed}")
+        data_seed = os.environ.get("NPUEMU_SEED", "")  # as for the op's tests, which a case may be added to
+        random = Random(f"{request.seed} {data_seed}")
         self._vary = Variations(op, self._seeds, random, sizes.numbers_in(request.changed_text))
         tiny = (self._vary.tiny(seed)[0] for seed in self._seeds)
         small = sorted((case for case in tiny if case.size <= cases.SMALL), key=lambda case: case.size)[:_PROBES]
-        self._assets = IsolatedAssets(folder.path / "tests/assets", op, folder.soc, next(iter(small), None))
-        self._inference = self._inference_if_needed(small)  # which also has the golden import before the search begins
+        assets = IsolatedAssets(folder.path / "tests/assets", op, folder.soc, next(iter(small), None))
+        self._expectations = Expectations(op, assets, self._vary, data_seed)
+        for case in small[:1]:
+            self._expectations.of(case)  # so that the golden imports what it needs before the search begins
+        with suppress(OpError):
+            self._expectations.try_inference(ShapeInference(tools, folder, third_party, op), small)
         other_tiling = self._base if request.changed else None
-        self._breeder = Breeder(self._head, other_tiling, self._vary, self._inferred, self._reshaped, self._aim, random)
+        self._breeder = Breeder(self._head, other_tiling, self._vary, self._expectations, self._aim, random)
         glances = Glances(self._head, other_tiling, self._vary)
         self._pool = Pool(self._head, self._breeder, glances, self._vary, self._aim, random, request.changed_text)
-        self._expected: tuple[Case, Expectation | None] | None = None
 
     def cases(self) -> Iterator[Trial]:
         taken = {seed.name for seed in self._seeds}
@@ -84,6 +88,8 @@ class _RegisteredOp:
         self._is_candidate, reached = False, self._aim.take()
         self._pool.report(outcome, reached)
         missed = outcome.verdict == "failed" and self._aim.changed and not reached & self._aim.changed
+        if missed and outcome is search.TOO_SLOW:
+            return INVALID  # it is not worth a compilation of the base's kernel
         return replace(outcome, missed_change=True) if missed and not outcome.may_be_emulator else outcome
 
     def smaller(self, trial: Trial) -> Iterator[Trial]:
@@ -111,8 +117,8 @@ class _RegisteredOp:
                         yield other
 
     def example(self, trial: Trial) -> Example:
-        expected = self._expectation(trial.case)
-        case = expected.loaded.case if expected else trial.case
+        expected = self._expectations.of(trial.case)
+        case = trial.case if isinstance(expected, Outcome) else expected.loaded.case
         tensors = (f"{tensor.type.numpy_name} {list(tensor.shape)}" for group in case.inputs for tensor in group)
         words = [*tensors, *(f"{name}={value}" for name, value in case.attributes.items())]
         return Example(case.name, ", ".join(words), str(case.file), row_of(case, self._head.op), dict(trial.variables))
@@ -135,14 +141,14 @@ class _RegisteredOp:
         return None
 
     def _run(self, trial: Trial, side: BuiltOp | None, seconds: float) -> Outcome:
-        expected = self._expectation(trial.case)
-        if side is None or expected is None or not any(expected.loaded.counts):
+        expected = self._expectations.of(trial.case)
+        if isinstance(expected, Outcome):
+            return expected
+        if side is None or not any(expected.loaded.counts):
             return INVALID
         try:
             run = side.run(expected.loaded, trial.variables, seconds=seconds, may_refuse=True)
         except WorkerTooSlowError:
-            if side is self._head:
-                self._shun(trial.case)
             return search.TOO_SLOW
         if run is None:
             return INVALID
@@ -155,7 +161,7 @@ class _RegisteredOp:
         except (UnusableCaseError, search.ReferenceTooSlow):
             return INVALID
         worst = max(outputs, key=lambda judged: judged.comparison.share)
-        if worst.problem and not any(map(expected.fails_at_any_scale, outputs)):
+        if worst.problem and not any(expected.fails_at_any_scale(each) for each in outputs if each.problem):
             return INVALID
         share = worst.comparison.share
         return (
@@ -164,57 +170,6 @@ class _RegisteredOp:
             else Outcome("passed", share=share)
         )
 
-    def _expectation(self, case: Case) -> Expectation | None:
-        """The last one is kept, since the base is given the same case."""
-        if self._expected is None or self._expected[0] is not case:
-            self._expected = case, None
-            try:
-                with suppress(UnusableCaseError):
-                    if shaped := self._inferred(case):
-                        self._expected = case, Expectation(self._head.op, self._assets, shaped, self._data_seed)
-            except search.ReferenceTooSlow:
-                self._shun(case)
-        return self._expected[1]
-
-    def _inference_if_needed(self, small: Sequence[Case]) -> ShapeInference | None:
-        """Return the op's inference if its golden must be told the outputs' shapes. Most correct a wrong guess."""
-
-        def is_taken(case: Case | None) -> bool:
-            with suppress(UnusableCaseError, search.ReferenceTooSlow):
-                return bool(case and Expectation(self._head.op, self._assets, case, self._data_seed))
-            return False
-
-        if small and not any(is_taken(_with_wrong_shapes(case)) for case in small):
-            with suppress(OpError):
-                inference = ShapeInference(self._tools, self._head.folder, self._third_party, self._head.op)
-                return inference if any(is_taken(inference.shaped(case)) for case in small) else None
-        return None
-
-    def _inferred(self, case: Case) -> Case | None:
-        return self._inference.shaped(case) if self._inference else case
-
-    def _shun(self, case: Case) -> None:
-        """Later cases are to be smaller than this one, which took too long."""
-        most = self._breeder.most_elements  # a small case may be slow for an attribute's sake, so it falls by steps
-        self._breeder.most_elements = max(4096, most // 8, min(most, case.size // 4))
-
-    def _reshaped(self, case: Case) -> Case | None:
-        """The case with the shapes that the golden gives its outputs, or None if the golden refuses it."""
-        expected = self._expectation(case)
-        if expected is None:
-            return None
-        shapes = iter(expected.shapes)
-        outputs = [
-            [
-                tensor
-                if (shape := next(shapes, None)) is None or (operand.facts.get("kernel_shapes") or shape == ())
-                else replace(tensor, shape=shape)
-                for tensor in group
-            ]
-            for operand, group in zip(self._head.op.outputs, expected.loaded.case.outputs, strict=True)
-        ]
-        return replace(case, outputs=outputs)
-
     def _is_cheap(self, trial: Trial) -> bool:
         """Whether it needs no kernel to be compiled."""
         try:
@@ -222,10 +177,6 @@ class _RegisteredOp:
         except WorkerEndedError:
             return True
         return tiling is not None and self._head.is_compiled((trial.case.combination, tiling.key))
-
-
-def _with_wrong_shapes(case: Case) -> Case:
-    return replace(case, outputs=[[replace(tensor, shape=(1,)) for tensor in group] for group in case.outputs])
 
 
 def _takes_same_cases(before: Definition, after: Definition) -> bool:

@@ -136,12 +136,15 @@ class Variations:
         case = _filled(case, zip(own, chosen, strict=True))
         indices = [
             tensor
-            for index in self._free(case)
-            if not self._may_be_float[index] and not self._op.inputs[index].facts.get("host_reads")
-            for tensor in case.inputs[index]
+            for tensor in self._indices(case)
             if len(tensor.values) == 2 and all(type(end) is int for end in tensor.values) and random.random() < 0.15
         ]
         return _filled(case, ((tensor, values.random_indices(random, tensor.values)) for tensor in indices))
+
+    def with_safe_indices(self, case: Case) -> Case:
+        """Return the case with indices that fit each dimension of its first input, whichever one they index."""
+        shape = next((group[0].shape for group in case.inputs if group), ())
+        return _filled(case, ((tensor, (0, max(1, min(shape, default=1)) - 1)) for tensor in self._indices(case)))
 
     def with_simpler_values(self, case: Case) -> Iterator[Case]:
         data = list(self._data(case))
@@ -152,6 +155,12 @@ class Variations:
     def _free(self, case: Case) -> list[int]:
         """The inputs whose values the case does not give."""
         return [index for index, operand in enumerate(self._op.inputs) if not is_given(case, operand)]
+
+    def _indices(self, case: Case) -> Iterator[Tensor]:
+        """Yield the tensors that only the kernel reads and that are never floats, as are indices and counts."""
+        for index in self._free(case):
+            if not self._may_be_float[index] and not self._op.inputs[index].facts.get("host_reads"):
+                yield from case.inputs[index]
 
     def _rearranged(self, case: Case) -> Case:
         free = self._free(case)
