@@ -41,14 +41,16 @@ def random_changes(random: Random, shapes: Sequence[Shape], most: int, boundarie
         chosen = sizes
     changes = dict.fromkeys(chosen, 1)
     elements = most ** random.uniform(0.3, 1) if random.random() < 0.7 else most * random.uniform(0.1, 1)
-    for size in chosen:
+    is_balanced = random.random() < 0.2  # as a square matrix is; otherwise one dimension tends to take all the room
+    for done, size in enumerate(chosen):
         room = min(
             (elements / max(1, math.prod(resized(shape, changes)))) ** (1 / shape.count(size))
             for shape in shapes
             if size in shape
         )
         fills_room = size == chosen[-1] and random.random() < 0.7
-        changes[size] = _near(random, max(room, 2) ** (1 if fills_room else random.random()), boundaries)
+        share = 1 / (len(chosen) - done) if is_balanced else 1 if fills_room else random.random()
+        changes[size] = _near(random, max(room, 2) ** share, boundaries)
     if random.random() < 0.8:
         _keep_apart(changes, shapes, most)
     if chosen and random.random() < 0.03:
@@ -118,7 +120,8 @@ def rearranged(random: Random, shapes: Sequence[Shape]) -> list[Shape]:
     """Frees one dimension of the first shape from its equals, adds one, or drops one. Shapes like it follow."""
     first = shapes[0]
     unused = next(size for size in range(random.randint(2, 6), 999) if size not in free_sizes(shapes))
-    axis = random.randrange(len(first) + 1)
+    ones = [axis for axis, size in enumerate(first) if size == 1]  # nothing else makes them grow again
+    axis = random.choice(ones) if ones and random.random() < 0.5 else random.randrange(len(first) + 1)
     if axis == len(first) or (random.random() < 0.25 and len(first) < _MOST_RANK):
         return [(*s[:axis], unused, *s[axis:]) if len(s) == len(first) < _MOST_RANK else s for s in shapes]
     replacement = () if len(first) > 1 and random.random() < 0.4 else (unused,)

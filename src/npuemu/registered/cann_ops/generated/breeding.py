@@ -28,7 +28,7 @@ _WORDS = 160  # of tiling data
 _KINDS = 6 + 12 + 3  # that a word may be of
 _LEAST_TILE = 16
 _BASE_EVERY = 8  # candidates; so often the base's tiling is asked although it has never differed
-_EAGER_RESTRUCTURINGS = 50  # later ones grow rare, since each asks the golden and few are still new
+_EAGER_RESTRUCTURINGS = 80  # that ask the golden; later ones grow rare, since few are still new
 _TRIES_OF_A_STRUCTURE = 5  # since the golden may refuse a case only for its sizes or its data types
 
 
@@ -129,12 +129,9 @@ class Breeder:
         if random.random() < (0.8 if keeps_variant else 0.4):
             variables = parent.variables
         if random.random() < (0.15 if keeps_variant else 0.3) / max(1, self._restructurings / _EAGER_RESTRUCTURINGS):
-            self._restructurings += 1
-            tiny, undo = vary.tiny(case)
-            shaped = self._expect.with_golden_shapes(vary.restructured(tiny)) if tiny.size <= QUICK else None
-            if shaped is None:
+            if (restructured := self._restructured(case)) is None:
                 return None
-            case = vary.with_sizes(shaped, undo)
+            case = restructured
         if not keeps_variant and random.random() < 0.4:
             case = vary.retyped(case)
         most = self._expect.most_elements * random.choice((1, 1, 4, 4, 4, 16, 16, 16, 16, 16, 64, 200)) // 16
@@ -171,6 +168,15 @@ class Breeder:
         seconds = 0.004 + case.size * 1.5e-7 + rows * 1e-6 + tiling.blocks * 5e-5
         features = path << _KINDS * (_WORDS + 2) | _features(tiling, before, shape)
         return Candidate(trial, (case.combination, tiling.key), features, path, before != tiling, seconds)
+
+    def _restructured(self, case: Case) -> Case | None:
+        """Change the case's structure. If only the golden can tell the outputs' shapes, it is given a tiny case."""
+        if self._expect.has_inference:
+            return self._expect.with_inferred_shapes(self._vary.restructured(case))
+        self._restructurings += 1
+        tiny, undo = self._vary.tiny(case)
+        shaped = self._expect.with_golden_shapes(self._vary.restructured(tiny)) if tiny.size <= QUICK else None
+        return self._vary.with_sizes(shaped, undo) if shaped else None
 
     def _may_differ(self, path: int) -> bool:
         """Tell whether to ask the base's tiling. Most changes are to the kernel, and leave it as it was."""

@@ -38,6 +38,10 @@ class Expectations:
         if agreed and all(agreed):
             self._inference = inference
 
+    @property
+    def has_inference(self) -> bool:
+        return self._inference is not None
+
     def of(self, case: Case) -> Expectation | Outcome:
         """Return what the case should give, or how it ends if there is no telling. The base is asked the same next."""
         if self._last is None or self._last[0] is not case:

@@ -143,7 +143,7 @@ class Pool:
                 by_key[key].append(self._closeness(group, most_code) / (1 + group.barren) ** 2)
                 paths |= group.paths
         others_differ = any(group.differs for group in self._groups.values())
-        unknown = 4 / (1 + self._misses / 6) if self._changed else 1.5
+        unknown = (4 if self._changed & ~self._reached else 1.5) / (1 + self._misses / 6)
 
         def promise(variant: Variant) -> float:
             (combination, key), group = variant, self._groups[variant]
@@ -210,7 +210,7 @@ class Pool:
 
         One that keeps coming would run each case twice, and hide the others on the base. So it fails only a few cases.
         """
-        drawn = self._random.choices((*_STRICT_CHECKS, "neither"), weights=(15, 15, 70))
+        drawn = self._random.choices((*_STRICT_CHECKS, "neither"), weights=(7, 7, 86))
         checks = [
             each for each in _STRICT_CHECKS if self._strict_failures[each] < _MOST_STRICT_FAILURES or each in drawn
         ]
