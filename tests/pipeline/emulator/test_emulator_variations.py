@@ -104,3 +104,35 @@ def test_safe_indices_fit_whichever_axis_is_chosen_and_the_data_stays(seed):
         (x,), (indices,) = vary.with_safe_indices(case).inputs
         assert x == case.inputs[0][0]
         assert 0 <= indices.values[0] <= indices.values[1] < max(1, x.shape[case.attributes["axis"]])
+
+
+def with_repeats(repeats):
+    """Return an op whose second input is given by an attribute, and a case of it."""
+    op = replace(PICK, inputs=(PICK.inputs[0], Operand("repeats", False, {"types": [INDEX.number]})))
+    inputs = [SEED.inputs[0], [Tensor((len(repeats),), INDEX, "ND", ())]]
+    return op, replace(SEED, inputs=inputs, attributes={"repeats": repeats})
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_parts_of_a_dimension_still_add_up_to_it(seed):
+    op, case = with_repeats([100, 0, 193, 7])
+    vary = Variations(op, [case], Random(seed), [])
+    for _ in range(100):
+        other = vary.resized(case, 1 << 16)
+        parts = other.attributes["repeats"]
+        assert (sum(parts), len(parts), parts[1]) == (other.inputs[0][0].shape[2], 4, 0)
+
+
+def test_a_single_number_becomes_one_for_each_place_along_a_dimension():
+    op, case = with_repeats([2])
+    vary = Variations(op, [case], Random(0), [])
+    others = [vary.restructured(case) for _ in range(300)]
+    assert {9, 40} <= {len(other.attributes["repeats"]) for other in others}
+    assert all(other.inputs[1][0].shape == (len(other.attributes["repeats"]),) for other in others)
+
+
+def test_a_dimension_of_one_grows_again():
+    case = replace(SEED, inputs=[[Tensor((40, 1, 300), FLOAT, "ND", (-1, 1))], SEED.inputs[1]])
+    vary = Variations(PICK, [case], Random(0), [])
+    shapes = [vary.restructured(case).inputs[0][0].shape for _ in range(300)]
+    assert sum(len(shape) == 3 and 1 not in shape for shape in shapes) > 20

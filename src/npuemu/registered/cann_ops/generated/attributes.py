@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from random import Random
 from typing import Any
 
-from npuemu.explore.sizes import Shape
+from npuemu.explore.sizes import Changes, Shape
 from npuemu.registered.cann_ops.cases import Case
 from npuemu.registered.definitions import Definition, Operand
 
@@ -31,6 +32,24 @@ class Attributes:
             if (examples := [s.attributes[name] for s in seeds if s.attributes.get(name) is not None])
             or (examples := [defaults[name]] if name in defaults else [])
         }
+        self._partitions = {name for name in names if all(_is_partition(seed, name) for seed in seeds)}
+
+    def following(self, case: Case, changes: Changes) -> dict[str, Any]:
+        """Return the case's attributes after a change of sizes. A number follows the size that it equals."""
+
+        def followed(name: str, value: Any) -> Any:
+            if name in self._partitions and (total := sum(numbers(value))) in changes:
+                ends = [end * changes[total] // total for end in accumulate(numbers(value))]
+                return [end - start for start, end in pairwise([0, *ends])]
+            return value if NAMES_AXES.search(name) else mapped(value, lambda number: changes.get(number, number))
+
+        return {name: followed(name, value) for name, value in case.attributes.items()}
+
+    def with_counts(self, case: Case, operand: Operand, length: int) -> Case:
+        """Give an input whose values are an attribute so many small numbers instead."""
+        name = next(name for name in _spellings(operand) if name in case.attributes)
+        choices = self._random.choice(((0, 1, 2, 3), (1, 2, 3), (0, 1, 40, 300)))
+        return self._with_value(case, name, self._random.choices(choices, k=length))
 
     def learn_words(self, start: Case, words: Sequence[str], tiling: Callable[[Case], object]) -> None:
         """A word becomes an example for an attribute if the tiling takes it, and tells it from a meaningless one."""
@@ -153,6 +172,13 @@ def mapped(value: Any, function: Callable[[int], int]) -> Any:
     if isinstance(value, (list, tuple)):
         return [mapped(item, function) for item in value]
     return function(value) if type(value) is int else value
+
+
+def _is_partition(case: Case, name: str) -> bool:
+    """Tell whether the attribute lists the parts of one of the inputs' dimensions, as the sizes of a split do."""
+    parts = list(numbers(case.attributes.get(name)))
+    sizes = {size for group in case.inputs for tensor in group for size in tensor.shape}
+    return isinstance(case.attributes.get(name), list) and sum(parts) in sizes - {0, len(parts)}
 
 
 def _spellings(operand: Operand) -> tuple[str, str]:

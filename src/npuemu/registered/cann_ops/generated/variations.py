@@ -18,7 +18,6 @@ from npuemu.registered.cann_ops.generated.attributes import (
     NAMES_AXES,
     Attributes,
     is_given,
-    mapped,
     numbers,
 )
 from npuemu.registered.datatypes import DataType
@@ -26,6 +25,7 @@ from npuemu.registered.definitions import OPTIONAL_FLAG, Definition
 
 _TINY = (5, 7, 11, 13, 17, 19, 23, 29)
 _TINY_ELEMENTS = 4096
+_LONGEST_LIST = 256  # of values that a csv row spells out
 
 
 def is_float(data_type: DataType) -> bool:
@@ -83,14 +83,10 @@ class Variations:
             ]
             for operand, group, is_data in zip(self._op.inputs, case.inputs, self._may_be_float, strict=True)
         ]
-        attributes = {
-            name: value if NAMES_AXES.search(name) else mapped(value, lambda number: changes.get(number, number))
-            for name, value in case.attributes.items()
-        }
         before, after = ([t.shape for t in next((g for g in groups if g), ())] for groups in (case.inputs, inputs))
         known = {size: size for shape in ((1,), *self.shapes(case)) for size in shape} | dict(changes)
         outputs = [[replace(t, shape=_output_shape(t.shape, known, before, after)) for t in g] for g in case.outputs]
-        return replace(case, inputs=inputs, outputs=outputs, attributes=attributes)
+        return replace(case, inputs=inputs, outputs=outputs, attributes=self.attributes.following(case, changes))
 
     def retyped(self, case: Case) -> Case:
         groups = [*case.inputs, *case.outputs]
@@ -113,8 +109,10 @@ class Variations:
 
     def restructured(self, case: Case) -> Case:
         """With another rank, attribute or set of operands. Its outputs' shapes may then be wrong."""
-        ways = self.attributes.varied, self._rearranged, self._with_other_optional, self._with_other_lists
-        other = self._random.choices(ways, (10, 8, 2, 3))[0](case)
+        of_operands = self._with_other_optional, self._with_other_lists, self._with_vector_for_number
+        other = self._random.choices((self.attributes.varied, self._rearranged, *of_operands), (10, 8, 2, 3, 2))[0](
+            case
+        )
         return self._rearranged(case) if other is case else other
 
     def with_one_operand_apart(self, case: Case) -> Case:
@@ -183,6 +181,17 @@ class Variations:
         shape = self._random.choice((like, like, like[-1:], like[:1], like[1:2], like[:-1], (1,)))
         known = next((seed.inputs[index][0].values for seed in self._seeds if seed.inputs[index]), ())
         return _with_input(case, index, [Tensor(shape, case.combination[index][0], "ND", known)])
+
+    def _with_vector_for_number(self, case: Case) -> Case:
+        """Give an input of one element an element for each place along a dimension, as a scale for each channel has."""
+        single = [index for index, group in enumerate(case.inputs) if index and [t.shape for t in group] == [(1,)]]
+        lengths = sizes.free_sizes([tensor.shape for tensor in case.inputs[0]]) if single else []
+        if not lengths:
+            return case
+        index, length = self._random.choice(single), self._random.choice(lengths)
+        if not is_given(case, operand := self._op.inputs[index]):
+            return _with_input(case, index, [replace(case.inputs[index][0], shape=(length,))])
+        return self.attributes.with_counts(case, operand, length) if length <= _LONGEST_LIST else case
 
     def _with_other_lists(self, case: Case) -> Case:
         """Lists of tensors get another length, and those that were as long follow."""
