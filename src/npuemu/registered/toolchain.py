@@ -27,7 +27,8 @@ FORWARDING_HEADERS = {
         "exe_graph/runtime/infer_shape_context.h exe_graph/runtime/infer_shape_range_context.h "
         "exe_graph/runtime/kernel_run_context.h exe_graph/runtime/runtime_tensor.h exe_graph/runtime/storage_shape.h "
         "exe_graph/runtime/stride.h exe_graph/runtime/tensor.h exe_graph/runtime/tiling_data.h "
-        "exe_graph/runtime/tiling_parse_context.h runtime/continuous_vector.h"
+        "exe_graph/runtime/tiling_parse_context.h runtime/continuous_vector.h runtime/infer_datatype_context.h "
+        "runtime/infer_shape_context.h runtime/storage_shape.h"
     ),
     "graph/types.h": "graph/ascend_string.h graph/error_codes.h graph/ge_error_codes.h graph/utils/type_utils.h",
     "platform/platform_infos_def.h": "platform/platform_info.h platform/platform_info_def.h platform/soc_spec.h",

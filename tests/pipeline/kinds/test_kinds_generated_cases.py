@@ -49,6 +49,7 @@ ROWS_WITH_TAIL = """const uint32_t whole = length / 64 * 64;
     }"""
 INFERENCE_OF_SHORT_ROWS = """
 #include "register/op_impl_registry.h"
+#include "runtime/infer_shape_context.h"
 
 static ge::graphStatus Infer(gert::InferShapeContext* context)
 {
@@ -61,7 +62,7 @@ static ge::graphStatus Infer(gert::InferShapeContext* context)
     return ge::GRAPH_SUCCESS;
 }
 
-IMPL_OP_INFERSHAPE(ScaleRows).InferShape(Infer);
+IMPL_OP_INFERSHAPE(ScaleRows).InferShape(Infer).PrivateAttr("_unused", int64_t{0});
 """
 ROUND_CASES = """\
 testcase_name,op_name,input_shapes,input_dtypes,output_shapes,output_dtypes,attributes,input_data_ranges

@@ -70,6 +70,11 @@ public:
     Self OutputShapeDependOnCompute(Indices) { return *this; }
     Self HostInputs(Indices) { return *this; }
     Self NullableOutputs(Indices) { return *this; }
+    template <typename... Default>
+    Self PrivateAttr(const char* /*name*/, const Default&...)
+    {
+        return *this;
+    }
 
 private:
     npuemu::HostFunctions* functions_;
