@@ -38,8 +38,8 @@ class _Group:
     waiting: list[Candidate] = field(default_factory=list)
     fresh: list[Candidate] = field(default_factory=list)
     """Large ones that have had no glance."""
-    passed: list[tuple[Candidate, int, bool]] = field(default_factory=list)
-    """With the statements that each ran, and whether it was the first to run one of them."""
+    passed: dict[int, list[Candidate]] = field(default_factory=dict)
+    """By the statements that they ran."""
     bred_features: int = 0
     ran_features: int = 0
     paths: int = 0
@@ -228,7 +228,7 @@ class Pool:
             return False
         if outcome.verdict == "passed":
             self._aim.note(reached)
-            group.passed.append((candidate, reached, bool(reached & ~group.reached)))
+            group.passed.setdefault(reached, []).append(candidate)
         group.ran_features |= candidate.features
         group.reached |= reached
         self._reached |= reached
@@ -240,11 +240,14 @@ class Pool:
         return aim * (math.pow(novelty, 0.4) + self._random.random()) / math.pow(candidate.seconds, 0.35)
 
     def _parents_in(self, group: _Group) -> list[Trial]:
-        """Rather those that ran a changed line which few others did, or were the first to run any line."""
-        ran = [
-            (candidate.trial, (0.02 + 0.2 * was_first + self._aim.rarity(reached)) * (4 if candidate.differs else 1))
-            for candidate, reached, was_first in group.passed
-        ]
+        """Choose the parents of a visit's cases. Those that ran the same statements share their turns.
+
+        Cases that ran a changed line get more, above all if few others did.
+        """
+        ran = []
+        for reached, alike in group.passed.items():
+            weight = (0.1 + bool(reached & self._aim.changed) + 3 * self._aim.rarity(reached)) / len(alike)
+            ran += [(candidate.trial, weight * (4 if candidate.differs else 1)) for candidate in alike]
         share = (sum(weight for _, weight in ran) or 1) / max(1, len(group.waiting)) / 3
         pairs = [*ran, *((candidate.trial, share * (4 if candidate.differs else 1)) for candidate in group.waiting)]
         return self._random.choices([t for t, _ in pairs], [w for _, w in pairs], k=_VISIT_BROOD) if pairs else []
