@@ -12,6 +12,7 @@ import os
 import re
 import subprocess
 from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 
 from support.repo import Repo
@@ -38,11 +39,17 @@ class Change:
         self.folder = next(path for path in today if (path / "op_kernel").is_dir()).relative_to(repo.root)
 
     def ways(self):
-        """Make HEAD^ the base and HEAD the change, in one way after another, since old code may no longer build."""
-        for make in (lambda: self._copy(["op_kernel", "op_host"]), self._patch, lambda: self._copy(self.files)):
-            self.repo.git("checkout", "-qfB", "main", "start")
-            if make() and self.repo.git("diff", "--name-only", "HEAD^!"):
-                yield
+        """List the ways to make the change. Old code may no longer build, so one is tried after another."""
+        return [partial(self._copy, ["op_kernel", "op_host"]), self._patch, partial(self._copy, self.files)]
+
+    def make(self, way):
+        """Make HEAD^ the base and HEAD the change. Return False if there is no such change."""
+        self.repo.git("checkout", "-qfB", "main", "start")
+        try:
+            way()
+        except subprocess.CalledProcessError:  # the commit's edits cannot be taken out of today's op
+            return False
+        return bool(self.repo.git("diff", "--name-only", "HEAD^!"))
 
     def _copy(self, parts):
         """Take these parts of the op as they were before and after the commit."""
@@ -56,26 +63,24 @@ class Change:
                     content = git(self.repo.root, "show", f"{version}:{path}")
                     self.repo.write({self.folder / Path(path).relative_to(self.folder_then): content})
             self.repo.commit()
-        return True
 
     def _patch(self):
-        """Take today's op with and without the commit's edits. Return False if they cannot be taken out."""
+        """Take today's op with and without the commit's edits."""
         paths = [f"{self.folder_then}/{file}" for file in self.files]
         patch = git(self.repo.root, "diff", "-R", f"--relative={self.folder_then}", f"{self.commit}^!", "--", *paths)
-        try:
-            git(self.repo.root, "apply", "--3way", f"--directory={self.folder}", stdin=patch)
-        except subprocess.CalledProcessError:
-            return False
+        git(self.repo.root, "apply", "--3way", f"--directory={self.folder}", stdin=patch)
         self.repo.commit()
         if not self.is_undone:
             self.repo.git("revert", "--no-edit", "HEAD")
-        return True
 
 
 def outcome_of(repo, row):
     """Say whether the change "passed", "failed" where its base passes, or is "unusable", and by what."""
     command = "ci", "--ops", row["op"], "--targets", "ascend-950"
-    for _ in Change(repo, row).ways():
+    change = Change(repo, row)
+    for way in change.ways():
+        if not change.make(way):
+            continue
         run = repo.npuci(*command, "--changed", "--base", "HEAD^")
         steps = {step["name"]: step["status"] for step in run.job["steps"]} if run.status in (0, 1) else {}
         if steps.get("generated-cases") in ("passed", "failed"):

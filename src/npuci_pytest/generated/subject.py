@@ -6,11 +6,10 @@ import hashlib
 import importlib
 import itertools
 import json
-import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,9 +18,9 @@ from random import Random
 
 import torch
 
-from npuci_pytest.compare import compare
 from npuci_pytest.generated import variations
 from npuci_pytest.generated.calls import Call, evaluate
+from npuci_pytest.generated.comparison import compared
 from npuci_pytest.generated.recording import FIXTURE, Recorded
 from npuci_pytest.standards import Settings
 from npuemu import coverage
@@ -129,39 +128,13 @@ class TorchOps:
         if golden is None:
             data = b"".join(each.contiguous().flatten().view(torch.uint8).numpy().tobytes() for each in results)
             return Outcome("passed", cause=call.op, bits=hashlib.sha256(data).hexdigest())
-        return self._compared(call, results, golden)
+        return compared(call, results, golden, self._settings)
 
     def _golden(self, call: Call) -> list[torch.Tensor] | None:
         if reference := self.references[call.op]:
             with suppress(Exception, search.ReferenceTooSlow), search.bounded():
                 return evaluate(call, call.reference_source(reference.source), **{FIXTURE: reference.fixture})
         return None
-
-    def _compared(self, call: Call, results: Sequence[torch.Tensor], golden: Sequence[torch.Tensor]) -> Outcome:
-        share, is_only_scale = 0.0, False
-        for number, (actual, wanted) in enumerate(zip(results, golden)):
-            if torch.equal(actual, rounded := wanted.to(actual.dtype)):
-                continue
-            found = compare(actual, rounded, self._settings)
-            if found.problem and self._passes_scaled_down(actual, rounded):
-                is_only_scale = True
-            elif found.problem:
-                special = actual.shape == rounded.shape and not torch.equal(actual.isfinite(), rounded.isfinite())
-                message = f"{call.name}: {found.problem.splitlines()[0]}"
-                return Outcome(
-                    "failed", message, f"{call.op} {number} {special}", found.share if found.share > 1 else math.inf
-                )
-            share = max(share, found.share)
-        return INVALID if is_only_scale else Outcome("passed", share=share)
-
-    def _passes_scaled_down(self, actual: torch.Tensor, golden: torch.Tensor) -> bool:
-        """Tell whether only absolute limits fail the output. They are meant for values near 1, not for large ones."""
-        if actual.shape != golden.shape or not actual.is_floating_point():
-            return False
-        sizes = golden.double().abs().nan_to_num(posinf=0)
-        unit = sizes.clamp(min=max(1.0, float(sizes.median()))).log2().floor().exp2()
-        actual, golden = ((each.double() / unit).to(each.dtype) for each in (actual, golden))
-        return not compare(actual, golden, self._settings).problem
 
 
 class _Device:

@@ -9,6 +9,8 @@ from pydantic import ValidationError
 from npuci.config.figures import Precision
 from npuci_pytest.clusters import describe_cluster
 from npuci_pytest.compare import compare
+from npuci_pytest.generated.calls import Call
+from npuci_pytest.generated.comparison import compared
 from npuci_pytest.standards import Settings
 
 T16, T32 = 2**-10, 2**-13
@@ -273,3 +275,11 @@ def test_an_op_overrides_only_the_keys_that_it_names():
     assert [settings.limits(name).threshold for name in ("float16", "float32", "bfloat16")] == [0.01, 0.02, 2**-7]
     with pytest.raises(ValidationError, match="'rtol' of op 'rope' has no effect"):
         Precision(ops={"rope": {"rtol": {"float16": 0.1}}})
+
+
+def test_a_generated_output_that_fails_only_for_its_scale_hides_no_fault_of_the_next():
+    call, settings = Call("ops.pair", (), "test_pair.py"), Settings().updated({"standard": "mixed-tolerance"})
+    large, small = torch.full((64,), 1e10), torch.ones(64)
+    rounded = large * 0.99999
+    assert compared(call, [rounded, small], [large, small], settings).verdict == "invalid"
+    assert compared(call, [rounded, -small], [large, small], settings).verdict == "failed"
