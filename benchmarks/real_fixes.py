@@ -22,7 +22,8 @@ from benchmarks.measure import misses, own_python_first, scratch
 from benchmarks.replay import git
 
 COMMITS = ROOT / "benchmarks/configs/real_fixes.csv"
-NO_FIX = "no-fix"  # the group whose commits are redone
+REDONE = ("no-fix", "faulty")  # groups of commits that fix nothing; the code of the second shows a fault
+HALVES = ("read", "held-out")  # groups of fixes, chosen before the generator was frozen and after
 CODE = re.compile(r"(?P<folder>.+?)/(?P<file>op_(kernel|host)/(?!.*tests/).+)")
 
 
@@ -30,7 +31,7 @@ class Change:
     """One commit's edits to one op, which are laid into the op's folder of today."""
 
     def __init__(self, repo, row):
-        self.repo, self.commit, self.is_undone = repo, row["commit"], row["group"] != NO_FIX
+        self.repo, self.commit, self.is_undone = repo, row["commit"], row["group"] not in REDONE
         edited = filter(None, map(CODE.fullmatch, repo.git("diff", "--name-only", f"{self.commit}^!").splitlines()))
         name = row["op_then"] or row["op"]
         own = [match for match in edited if Path(match["folder"]).name == name]
@@ -122,7 +123,7 @@ def main(argv):
                 print(f"{row['group']} {row['commit']} {row['op']}: {outcome}. {detail}", flush=True)
     for group, count in counts.items():
         print(f"{group}: {count['failed']} failed, {count['passed']} passed, {count['unusable']} unusable")
-    false_alarms = counts.pop(NO_FIX, Counter())["failed"]
-    fixes = sum(counts.values(), Counter())
+    false_alarms = counts["no-fix"]["failed"]
+    fixes = sum((counts[group] for group in HALVES), Counter())
     tried = fixes["failed"] + fixes["passed"]
     return (tried > 0 and misses("fixes caught", fixes["failed"] / tried, at_least=0.45)) or false_alarms > 1

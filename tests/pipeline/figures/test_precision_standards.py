@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import torch
 from pydantic import ValidationError
 
 from npuci.config.figures import Precision
@@ -93,7 +94,6 @@ def test_exact_means_identical_bits():
 
 
 def test_torch_dtypes_that_numpy_lacks():
-    torch = pytest.importorskip("torch")
     golden = torch.tensor([1.0, 3.14159, -100.3], dtype=torch.float64, requires_grad=True)
     for dtype, threshold in ((torch.bfloat16, 2**-7), (torch.float8_e4m3fn, 2**-3), (torch.float8_e5m2, 2**-2)):
         found = check(golden.to(dtype), golden)
