@@ -30,6 +30,7 @@ PAGES = (
     *("/api/v1/runs", "/api/v1/runs/{run}", "/api/v1/merges", "/api/v1/runners"),
     *("/repos/{repo}/", "/repos/{repo}/ops/op_0005.html", "/repos/{repo}/badge.svg"),
 )
+EVERY_INPUT = "the server's plan of a first push"  # its work is a digest of each job's inputs; all else goes by ops
 FIRST_PUSH = """
 from npuci.config.load import load_config
 from npuci.plan.project import Project
@@ -58,6 +59,10 @@ class CppOps(Repo):
     def some_of(names: list[str]) -> list[str]:
         return names[5::50]
 
+    @staticmethod
+    def inputs_of_all_jobs(ops: int) -> int:
+        return ops
+
     def fill(self, names: list[str]) -> None:
         for name in names:
             self.add_op(name)
@@ -80,6 +85,10 @@ class PythonOps(Repo):
     def some_of(names: list[str]) -> list[str]:
         """Take a fixed number, since each job's own work grows with the package."""
         return names[5:8]
+
+    @staticmethod
+    def inputs_of_all_jobs(ops: int) -> int:
+        return ops * ops
 
     def fill(self, names: list[str]) -> None:
         for name in names:
@@ -114,20 +123,21 @@ def main(argv: list[str]) -> bool:
                     table.setdefault(what, []).append(cost)
         print(f"\n{language:34}", *(f"{size:>12,} ops" for size in sizes))
         for what, costs in table.items():
-            too_fast = [unit for unit in ("cpu", "megabytes") if _outgrows(sizes, costs, unit)]
+            work = [LANGUAGES[language].inputs_of_all_jobs(size) for size in sizes] if what == EVERY_INPUT else sizes
+            too_fast = [unit for unit in ("cpu", "megabytes") if _outgrows(work, costs, unit)]
             cells = (f"{cost.cpu:7.2f} s {cost.megabytes:3.0f} MB" for cost in costs)
-            print(f"{what:34}", *cells, *(f"MISSED: its {unit} outgrows the ops" for unit in too_fast), flush=True)
+            print(f"{what:34}", *cells, *(f"MISSED: its {unit} outgrows its work" for unit in too_fast), flush=True)
             missed |= bool(too_fast)
     return missed
 
 
-def _outgrows(sizes: list[int], costs: list[Cost], unit: str) -> bool:
-    """Tell whether each op beyond the smallest repo's costs more in the largest repo than in the middle one."""
-    if len(costs) < len(sizes):
+def _outgrows(work: list[int], costs: list[Cost], unit: str) -> bool:
+    """Tell whether each piece of work beyond the smallest repo's costs more in the largest than in the middle one."""
+    if len(costs) < len(work):
         return False
     small, middle, large = (getattr(cost, unit) for cost in costs)
-    ops_added = (sizes[2] - sizes[0]) / (sizes[1] - sizes[0])
-    return large - small > SLACK * ops_added * max(middle - small, getattr(NOISE, unit), NOISY_SHARE * small)
+    work_added = (work[2] - work[0]) / (work[1] - work[0])
+    return large - small > SLACK * work_added * max(middle - small, getattr(NOISE, unit), NOISY_SHARE * small)
 
 
 def _repo(language: type[CppOps | PythonOps], root: Path, names: list[str]) -> CppOps | PythonOps:
@@ -148,7 +158,7 @@ def _costs(repo: CppOps | PythonOps, names: list[str], *, nightly: bool) -> Cost
     yield "plan, cold", task("plan")
     for line in ("plan", "plan --json", "lint", "doctor", "report"):
         yield line, task(line)
-    yield "the server's plan of a first push", timed([sys.executable, "-c", FIRST_PUSH], repo)
+    yield EVERY_INPUT, timed([sys.executable, "-c", FIRST_PUSH], repo)
     task("ci --ops", OP)  # learns the host, and gives main this op's real test
     yield "ci, some ops", task("ci --fresh --ops", ",".join(repo.some_of(names)))
     for what, path in (("all ops", repo.shared), ("one op", repo.source(OP))):
