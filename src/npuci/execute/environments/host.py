@@ -126,8 +126,6 @@ class Host:
     def _record_reach(self, request: CommandRequest, footprint: Footprint, home: str) -> None:
         """Add to the footprint all that the command could use outside its workspace."""
         workspace = request.workspace
-        python_path = map(glob.escape, self._python.path if self._python else ())
-        footprint.add([*SYSTEM, *python_path], Stamps.of_session(workspace.session))
         if not (reach := footprint.reaches.get(workspace.root)):
             variables = self._settings | dict(request.env) | {"HOME": home}
             in_key = (workspace.session.parents[1], *self.toolchain_folders)  # artifacts name where they were built
@@ -136,7 +134,8 @@ class Host:
             )
             reach.search_files(workspace.work)
         reach.search_command(request.command)
-        footprint.add(reach.patterns, Stamps.of_session(workspace.session))
+        python_path = map(glob.escape, self._python.path if self._python else ())
+        footprint.add([*SYSTEM, *python_path, *reach.patterns], Stamps.of_session(workspace.session))
 
     def _record_opened(self, workspace: Workspace, footprint: Footprint, env: Mapping[str, str], began: int) -> None:
         """Add what the command's Python has read by a path that no text shows, apart from its caches."""
