@@ -136,3 +136,9 @@ def test_a_dimension_of_one_grows_again():
     vary = Variations(PICK, [case], Random(0), [])
     shapes = [vary.restructured(case).inputs[0][0].shape for _ in range(300)]
     assert sum(len(shape) == 3 and 1 not in shape for shape in shapes) > 20
+
+
+def test_pairs_of_paddings_that_happen_to_add_up_to_a_dimension_stay_pairs():
+    op, case = with_repeats([[1, 2], [3, 3]])
+    resized = Variations(op, [case], Random(0), []).with_sizes(case, {9: 90})
+    assert resized.attributes["repeats"] == [[1, 2], [3, 3]]

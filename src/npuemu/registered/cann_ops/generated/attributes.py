@@ -178,7 +178,7 @@ def _is_partition(case: Case, name: str) -> bool:
     """Tell whether the attribute lists the parts of one of the inputs' dimensions, as the sizes of a split do."""
     parts = list(numbers(case.attributes.get(name)))
     sizes = {size for group in case.inputs for tensor in group for size in tensor.shape}
-    return isinstance(case.attributes.get(name), list) and sum(parts) in sizes - {0, len(parts)}
+    return case.attributes.get(name) == parts and sum(parts) in sizes - {0, len(parts)}
 
 
 def _spellings(operand: Operand) -> tuple[str, str]:

@@ -36,7 +36,7 @@ class IsolatedAssets(Assets):
     def answer(self, method: str, arguments: dict[str, Any]) -> object:
         """Call a method of `Assets` in the worker. What it raises is returned, for the caller to raise."""
         # Python's handlers of signals wait for a library's call to end, so only the kernel can stop a long one.
-        seconds = _STUCK_SECONDS if self._has_answered else MOST_CPU_SECONDS
+        seconds = _STUCK_SECONDS if self._has_answered else 2 * search.CASE_SECONDS
         _, most = resource.getrlimit(resource.RLIMIT_CPU)
         if most == resource.RLIM_INFINITY:
             resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + seconds, most))
