@@ -27,6 +27,10 @@ HALVES = ("read", "held-out")  # groups of fixes, chosen before the generator wa
 CODE = re.compile(r"(?P<folder>.+?)/(?P<file>op_(kernel|host)/(?!.*tests/).+)")
 
 
+class ConflictError(Exception):
+    """The commit's edits cannot be taken out of today's op."""
+
+
 class Change:
     """One commit's edits to one op, which are laid into the op's folder of today."""
 
@@ -48,7 +52,7 @@ class Change:
         self.repo.git("checkout", "-qfB", "main", "start")
         try:
             way()
-        except subprocess.CalledProcessError:  # the commit's edits cannot be taken out of today's op
+        except ConflictError:
             return False
         return bool(self.repo.git("diff", "--name-only", "HEAD^!"))
 
@@ -69,7 +73,10 @@ class Change:
         """Take today's op with and without the commit's edits."""
         paths = [f"{self.folder_then}/{file}" for file in self.files]
         patch = git(self.repo.root, "diff", "-R", f"--relative={self.folder_then}", f"{self.commit}^!", "--", *paths)
-        git(self.repo.root, "apply", "--3way", f"--directory={self.folder}", stdin=patch)
+        try:
+            git(self.repo.root, "apply", "--3way", f"--directory={self.folder}", stdin=patch)
+        except subprocess.CalledProcessError as error:
+            raise ConflictError from error
         self.repo.commit()
         if not self.is_undone:
             self.repo.git("revert", "--no-edit", "HEAD")

@@ -27,7 +27,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]|(?<=#)(?=#\[)")
 
 def printable(text: str) -> str:
     """One line that cannot steer the terminal or a CI system's log viewer."""
-    return text if text.isprintable() and "##[" not in text else _CONTROL.sub(" ", text)
+    return _CONTROL.sub(" ", text)
 
 
 def plural(count: int, noun: str) -> str:

@@ -110,9 +110,8 @@ class Variations:
     def restructured(self, case: Case) -> Case:
         """With another rank, attribute or set of operands. Its outputs' shapes may then be wrong."""
         of_operands = self._with_other_optional, self._with_other_lists, self._with_vector_for_number
-        other = self._random.choices((self.attributes.varied, self._rearranged, *of_operands), (10, 8, 2, 3, 2))[0](
-            case
-        )
+        ways = self.attributes.varied, self._rearranged, *of_operands
+        other = self._random.choices(ways, (10, 8, 2, 3, 2))[0](case)
         return self._rearranged(case) if other is case else other
 
     def with_one_operand_apart(self, case: Case) -> Case:
