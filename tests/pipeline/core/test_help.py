@@ -10,7 +10,7 @@ from npuci.tasks import namespace
 def test_help_lists_every_task_once_under_a_purpose(tmp_path):
     text = Repo(tmp_path).npuci("--help").expect(0).stdout
     listed = re.findall(r"(?m)^  (\S+)  ", text)
-    assert sorted(listed) == sorted(namespace.task_names), "Add the new task to PURPOSES in npuci/cli.py"
+    assert sorted(listed) == sorted(namespace.task_names), "Add the new task to PURPOSES in npuci/tasks/program.py"
     assert re.search(r"Test a change:\n  ci ", text)
     assert not re.search(r"sudo|--pty|core-opts", text)
 

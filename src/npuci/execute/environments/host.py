@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -22,8 +23,9 @@ from npuci.execute.environments import third_party
 from npuci.execute.environments.base import DEVICE_VARIABLES, DRIVERLESS, CommandRequest, Identity, excluding, matching
 from npuci.execute.environments.marks import MARK, kill_marked
 from npuci.execute.environments.process import Ending, RunProcess, run_process, start_supervisors
-from npuci.execute.environments.python import HostPython, opened_from, programs_in
+from npuci.execute.environments.python import HostPython, opened_from
 from npuci.execute.environments.reach import SYSTEM, HostReach
+from npuci.execute.environments.search_path import SearchPath
 from npuci.execute.logs import Log
 from npuci.execute.specs import Control
 from npuci.execute.workspace import Workspace
@@ -161,10 +163,12 @@ class Host:
         """Identify the host by its settings. Its programs and libraries are in each step's footprint."""
         cann = cann_version(self.variables)
         key = key_of(platform.machine(), cann, self._settings, self.pool.pass_env)
-        self._python = python = HostPython.find(self.variables)
+        search_path = SearchPath(self.variables["PATH"])
+        with ThreadPoolExecutor(1) as pool:  # the programs are listed while Python starts
+            finding = pool.submit(HostPython.find, search_path, self.variables)
+            sizes = {name: program.size for name, program in search_path.programs.items()}
+        self._python = python = finding.result()
         packages = sorted(path.name for site in (python.sites if python else ()) for path in Path(site).glob("*-info"))
-        programs = programs_in(self.variables["PATH"].split(os.pathsep))
-        sizes = {name: program.stat().st_size for name, program in programs.items()}
         return Identity(key, key_of(key, packages, sizes), cann)
 
 

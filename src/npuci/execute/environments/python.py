@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -18,6 +17,7 @@ from functools import cached_property
 from pathlib import Path
 
 from npuci.execute.environments import opened
+from npuci.execute.environments.search_path import SearchPath
 
 _ASK = """
 import json, os, site, sys, sysconfig
@@ -30,15 +30,13 @@ print(json.dumps(dict(
 """
 _OPENED = "opened"  # in the environment's folder
 _MOST_OPENED = 16 << 20  # bytes of that list
-_SHEBANG = re.compile(rb"#!.*(\n'''exec' .*)?")  # for a long path, pip names the interpreter in a second line
-_LARGEST_SCRIPT = 16 << 10  # bytes; those that pip writes have a few hundred
 
 
 @dataclass(frozen=True)
 class HostPython:
     """Describes the `python` that is first on the steps' PATH."""
 
-    search_path: str
+    search_path: SearchPath
     found: str  # as PATH has it, which may be a shim of pyenv's
     executable: str
     base: str  # the interpreter that a virtual environment was made from
@@ -49,12 +47,12 @@ class HostPython:
     scripts: str
 
     @staticmethod
-    def find(variables: Mapping[str, str]) -> HostPython | None:
+    def find(search_path: SearchPath, variables: Mapping[str, str]) -> HostPython | None:
         """Ask it about itself. Returns None if there is none that answers."""
-        if found := shutil.which("python", path=variables["PATH"]):
+        if found := search_path.which("python"):
             with suppress(OSError, ValueError, IndexError):
                 said = subprocess.run([found, "-c", _ASK], env=variables, cwd="/", capture_output=True).stdout
-                return HostPython(variables["PATH"], found, **json.loads(said.splitlines()[-1]))
+                return HostPython(search_path, found, **json.loads(said.splitlines()[-1]))
         return None
 
     def extend(self, folder: Path) -> None:
@@ -76,7 +74,7 @@ class HostPython:
         sites = "".join(f"import site; site.addsitedir({site!a})\n" for site in self.sites)
         (packages / "_host.pth").write_text(start + sites)
         for alias in ("python", "python3", name):
-            if shutil.which(alias, path=self.search_path) in (None, str(Path(self.found).with_name(alias))):
+            if self.search_path.which(alias) in (None, str(Path(self.found).with_name(alias))):
                 (programs / alias).symlink_to(self.base)
         for script in self._commands:
             command = programs / script.name
@@ -86,11 +84,11 @@ class HostPython:
     @cached_property
     def _commands(self) -> list[Path]:
         """Return the programs on PATH that name this interpreter, such as pip and pytest."""
-        folders = self.search_path.split(os.pathsep)
-        if (home := str(Path(self.found).parent)) in folders and self.found != self.executable:
-            folders.insert(folders.index(home), self.scripts)  # where the shims lead
+        search_path = self.search_path
+        if self.found != self.executable:
+            search_path = search_path.with_folder(self.scripts, before=str(Path(self.found).parent))  # where shims lead
         interpreter = os.fsencode(Path(self.executable).with_name("python"))
-        return [Path(program) for program in programs_in(folders).values() if interpreter in _shebang(program)]
+        return [Path(program.path) for program in search_path.programs.values() if interpreter in program.shebang]
 
 
 def opened_from(folder: Path) -> set[str]:
@@ -100,25 +98,6 @@ def opened_from(folder: Path) -> set[str]:
             with notes.open("rb") as stream:
                 return set(filter(os.path.isabs, os.fsdecode(stream.read(_MOST_OPENED)).split("\0")))
     return set()
-
-
-def programs_in(folders: list[str]) -> dict[str, os.DirEntry[str]]:
-    """Return the first file of each name."""
-    programs: dict[str, os.DirEntry[str]] = {}
-    for folder in reversed(folders):
-        with suppress(OSError), os.scandir(folder) as entries:
-            programs |= {entry.name: entry for entry in entries if entry.is_file()}
-    return programs
-
-
-def _shebang(program: os.DirEntry[str]) -> bytes:
-    """Return the line that names a script's interpreter."""
-    with suppress(OSError):
-        if program.stat().st_size < _LARGEST_SCRIPT:
-            with open(program, "rb", buffering=0) as stream:  # noqa: PTH123 - a Path costs as much as the read
-                found = _SHEBANG.match(stream.read(1024))
-            return found[0] if found else b""
-    return b""
 
 
 def _quote(path: Path) -> str:

@@ -27,6 +27,8 @@ from typing import Any
 HOLD = "preload.lock"  # npuci has it locked until the step begins
 ACCEPTED = "preload.accepted"
 _OF_THE_RUN = ("PYTEST_", "NPUCI_")  # variables that pytest and npuci's plugin set as they start
+# By pytest or by npuci's plugin, before either reads a file of the tests.
+_ALWAYS_IMPORTED = ("pytest", "unittest", "xml.etree.ElementTree", "ctypes", "statistics")
 _CLOCK_LAG = 0.02  # seconds by which a file's times may be behind
 
 
@@ -40,7 +42,8 @@ class Preloaded:
         self._began = time.time() - _CLOCK_LAG
         self._installed = [folder for folder in sys.path if self._is_of_host(folder)]
         sys.meta_path.insert(0, self)
-        importlib.import_module("pytest")
+        for name in _ALWAYS_IMPORTED:
+            importlib.import_module(name)
         with warnings.catch_warnings(record=True) as self._warnings:
             warnings.simplefilter("always")
             if with_torch:
