@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from npuci.execute.cache.code import CODE
 from npuci.execute.cache.store import FileEntry, Store, digest_of, key_of
+from npuci.own_code import CODE
 
 _ZIP = (".whl", ".zip")
 _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

@@ -28,6 +28,9 @@ class Registry(Mapping[str, Kind]):
     def __contains__(self, name: object) -> bool:
         return name in self._built_in or name in self._added
 
+    def is_built_in(self, name: str) -> bool:
+        return name in self._built_in
+
     def __iter__(self) -> Iterator[str]:
         return iter([*self._built_in, *self._added])
 

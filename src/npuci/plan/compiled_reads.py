@@ -12,7 +12,7 @@ from npuci.plan.model import CONFIGURATION
 from npuci.repo.comments import c_code, text_of
 from npuci.repo.pattern_index import PatternIndex
 from npuci.repo.patterns import fixed_part, matcher
-from npuci.repo.references import OPENS_FILES, scanner_in
+from npuci.repo.references import OPENS_FILES
 from npuci.repo.searches import Haystack
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class CompiledReads:
     def searches(self) -> Mapping[str, set[str]]:
         """Returns the strings of each that may be paths. A part of its own path, such as the op's name, is none."""
         project = self._project
-        opening = project.graph.namers.get("", {}).get(OPENS_FILES, ())
+        opening = project.graph.namers.ending_in("").get(OPENS_FILES, ())
         scanned = project.sources.scan(filter(self._counts, opening), scan_path_strings)
         return {source: set(strings).difference(source.split("/")) for source, strings in scanned.items()}
 
@@ -75,8 +75,7 @@ class CompiledReads:
 
     @cached_property
     def _data(self) -> Haystack:
-        tree = self._project.tree
-        return Haystack([path for path in tree.paths if not scanner_in(tree, path) and self._counts(path)])
+        return Haystack(list(filter(self._counts, self._project.graph.by_scanner[None])))
 
     def _counts(self, path: str) -> bool:
         return not self._project.ignored(path) and not CONFIGURATION.match(path)

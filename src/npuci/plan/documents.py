@@ -10,6 +10,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, cached_property
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from npuci.plan.paths_in_code import HERE, SOMEWHERE, scan_python_paths
@@ -48,10 +49,13 @@ class Documents:
         return project.graph.closure(roots, lambda path: shared_scripts(project.graph.uses(path)))
 
     @cached_property
-    def of_every_build(self) -> set[str]:
+    def of_every_build(self) -> frozenset[str]:
         """Returns the documents that the builds' commands and shared scripts may read."""
-        if not self._below:
-            return set()
+        return (
+            self._project.conclusions.files("every build's documents", self._of_builds) if self._below else frozenset()
+        )
+
+    def _of_builds(self) -> set[str]:
         commands = "\n".join(builder.build.run for builder in self._project.builders)
         wildcards = [word for word in scan_script_searches(commands.encode()) if not is_literal(word)]
         return self.named_by("", wildcards).union(*map(self.of_script, self.build_scripts))
@@ -73,20 +77,28 @@ class Documents:
     def named_by(self, script: str, words: Iterable[str]) -> set[str]:
         """Returns the documents that these words may mean, from the root or any other folder above the script."""
         folders = [*folders_above(script)] or [""]
-        patterns = [f"**/{word}" if word.startswith("*.") else word for word in words]
-        possible = (pattern for pattern in patterns if pattern.partition("/")[0] in self._names or "*" in pattern)
-        return {path for pattern in possible for folder in folders for path in self._fitting(folder, pattern)}
+        patterns = [f"**/{word}" if word.startswith("*.") else word for word in filter(self._may_name_one, words)]
+        return {path for pattern in patterns for folder in folders for path in self._fitting(folder, pattern)}
+
+    def _may_name_one(self, word: str) -> bool:
+        return word.partition("/")[0] in self._names or "*" in word
 
     @cached_property
     def _scripts_of_ops(self) -> PatternIndex:
+        return PatternIndex(self._project.conclusions.get("ops' documents", self._patterns_of_ops))
+
+    def _patterns_of_ops(self) -> dict[str, list[str]]:
+        """Returns the patterns by which each of the ops' scripts could read a document."""
         project = self._project
-        files = project.sources.files(*(place for op in project.ops.values() for place in op.sources))
-        return PatternIndex(self._patterns([*filter(self._is_script, files)]))
+        files = (file for op in project.ops.values() for place in op.sources for file in self._tree.under(place))
+        found = self._patterns([*filterfalse(project.ignored, filter(self._is_script, files))]).items()
+        return {script: patterns for script, patterns in found if patterns}
 
     def _patterns(self, scripts: Collection[str]) -> dict[str, list[str]]:
         """Returns what each script may read. Python's patterns start at the repo's root."""
         scan = self._project.sources.scan
-        found = scan([path for path in scripts if not path.endswith(".py")], scan_script_searches)
+        searches = scan([path for path in scripts if not path.endswith(".py")], scan_script_searches)
+        found = {script: list(filter(self._may_name_one, words)) for script, words in searches.items()}
         for script, patterns in scan([path for path in scripts if path.endswith(".py")], scan_python_paths).items():
             plain = (each.replace(HERE, script).replace(SOMEWHERE, "**/", 1) for each in patterns)
             found[script] = list(map(posixpath.normpath, plain))
@@ -113,8 +125,8 @@ class Documents:
     def _below(self) -> Mapping[str, list[str]]:
         """Lists the documents at or below each path that has any."""
         below = defaultdict(list)
-        for path in filter(self._project.ignored, self._tree.paths):
-            for place in () if self._is_code(path) else (path, *folders_above(path)):
+        for path in filter(self._project.ignored, self._project.graph.by_scanner[None]):
+            for place in (path, *folders_above(path)):
                 below[place].append(path)
         return dict(below)
 
@@ -126,4 +138,9 @@ class Documents:
         return bool(scanner_in(self._tree, path))
 
     def _is_script(self, path: str) -> bool:
-        return scanner_in(self._tree, path) in (scan_script, scan_python) and path in self._tree
+        return path in self._scripts
+
+    @cached_property
+    def _scripts(self) -> set[str]:
+        by_scanner = self._project.graph.by_scanner
+        return {*by_scanner[scan_script], *by_scanner[scan_python]}

@@ -54,7 +54,7 @@ class Lookups:
 
     @cached_property
     def _patterns_of_tests(self) -> dict[str, list[str]]:
-        return self._patterns(self._scripts_of_tests)
+        return self._project.conclusions.get("tests' patterns", lambda: self._patterns(self._scripts_of_tests))
 
     @cached_property
     def _index(self) -> PatternIndex:
@@ -96,14 +96,17 @@ class Lookups:
         return {
             path: [posixpath.normpath(pattern.replace(HERE, path)) for pattern in patterns]
             for path, patterns in scanned.items()
+            if patterns
         }
 
     def _files_fitting(self, pattern: str) -> list[str]:
         if pattern.startswith(SOMEWHERE):
             search = re.sub(r"(?:\*+/?|\?)+", "*", pattern.removeprefix(SOMEWHERE)).rstrip("/*")
             candidates: Collection[str] = self._everything.matching([search])
+        elif is_literal(pattern):
+            candidates = self._tree.entries_of_files([pattern])
         else:
-            candidates = self._tree.ids([pattern]) if is_literal(pattern) else self._tree.under(fixed_part(pattern))
+            candidates = self._tree.under(fixed_part(pattern))
         return [path for path in _those_fitting(pattern, candidates) if not CONFIGURATION.match(path)]
 
     @cached_property

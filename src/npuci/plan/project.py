@@ -14,6 +14,7 @@ from npuci.kinds import KINDS
 from npuci.kinds.base import Op, Sources
 from npuci.kinds.generic import is_generic
 from npuci.plan.calls import Calls
+from npuci.plan.conclusions import Conclusions
 from npuci.plan.host_tests import host_only_files, with_host_tests
 from npuci.plan.linking import with_linked_ops
 from npuci.plan.model import CONFIGURATION, Job
@@ -36,6 +37,9 @@ class Project:
         self.config = config
         self.tree = tree or Tree.working(config.root)
         self.scans = scans or Scans(cache_folder() / "scans", config.root)
+        # A project that shares another's scans is its base, or a draft. An installed kind may change at any time.
+        is_lasting = not scans and all(KINDS.is_built_in(builder.kind) for builder in config.pipeline.builders)
+        self.conclusions = Conclusions(self, lasting=is_lasting)
         self._ignore = matcher(config.pipeline.ignore)
         claimed = frozenset(arch for target in config.pipeline.targets.values() for arch in target.archs)
         self.ignored, self.owner = cache(self._ignored), cache(self._owner)
@@ -47,6 +51,11 @@ class Project:
         """Read another commit's files under today's configuration. The checkout is not touched."""
         tree = self.tree.committed if commit == self.tree.head else Tree.at(self.config.root, commit)
         return Project(self.config, tree, self.scans)
+
+    def save(self) -> None:
+        """Keep what has been read and worked out, so that the next plan need not do it again."""
+        self.scans.save()
+        self.conclusions.save()
 
     def _ignored(self, path: str) -> bool:
         """Tell whether `ignore` names the path. The configuration itself cannot be ignored."""

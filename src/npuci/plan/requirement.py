@@ -92,7 +92,7 @@ def requirement_of(
         by_day = {need.job for need in needs + others}
         jobs = [job for job in project.matrix if "nightly" in job.variant.when and job.id not in by_day]
         of_night = tree.needs(jobs, reached_steps(pipeline, None, "nightly"), earlier, of_pull=False, but=by_day)
-    project.scans.save()
+    project.save()
     commit = project.tree.commit or project.tree.head
     if not of_pull:
         return Requirement(commit, tuple(dict.fromkeys(needs + others)), tuple(of_night), plan.uncovered)

@@ -73,7 +73,7 @@ def make_plan(project: Project, selection: Selection) -> Plan:
     if diff and not diff.paths:
         notes.append(_NO_CHANGE.format(base[:10]) if base else _NONE_LISTED.format(selection.filelist))
     notes += coverage_notes(project)
-    project.scans.save()
+    project.save()
     steps, left_out = _steps(project, selection, diff)
     with_jobs = not selection.steps or selection.ops or any(ALL_JOBS in step.settings.needs for step in steps)
     return replace(

@@ -37,11 +37,12 @@ class Sharing:
         self._roots = project.roots
         self._tree = project.tree
         self._graph = project.graph
+        self._conclusions = project.conclusions
         self.lookups = Lookups(project, self._is_of_build)
         self.documents = Documents(project)
         self.compiled = CompiledReads(project, self.documents)
         leads_to = cache(lambda path: (*self._uses(path), *self._looked_at(path)))  # most jobs share most files
-        self._closures = Closures(leads_to, self._graph.references)
+        self._closures = Closures(leads_to, self._graph.scan)
 
     def is_loose(self, path: str) -> bool:
         """Tells whether no op owns the path and it is not ignored."""
@@ -63,8 +64,10 @@ class Sharing:
         """Returns the test files that no op owns, and that nothing imports or names. None, if no target runs tests."""
         if all(target.build_only for target in self._project.config.pipeline.targets.values()):
             return []
-        loose = set(filter(is_test_file, self._loose))
-        return sorted(self.untraced_among(loose - helpers_among(loose, self._project.sources)))
+        if not (loose := set(filter(is_test_file, self._loose))):
+            return []
+        helpers = self._conclusions.files("helpers", lambda: helpers_among(loose, self._project.sources))
+        return sorted(self.untraced_among(loose - helpers))
 
     @cached_property
     def everyones(self) -> frozenset[str]:
@@ -72,14 +75,16 @@ class Sharing:
 
         CMake files above any op are among them, since the root's file may add every category.
         """
-        return self._with_uses(self._roots.above_ops | self.documents.of_every_build, self._unowned_uses)
+        roots = self._roots.above_ops | self.documents.of_every_build
+        return self._conclusions.files("everyone's", lambda: self._with_uses(roots, self._unowned_uses))
 
     @cached_property
     def every_tests(self) -> frozenset[str]:
         """Returns those of them that are not known to be the build's."""
-        return self._with_uses(set(), partial(self._short_of_the_build, self._unowned_uses))
+        uses = partial(self._short_of_the_build, self._unowned_uses)
+        return self._conclusions.files("every test's", lambda: self._with_uses(set(), uses))
 
-    def _with_uses(self, more_roots: set[str], uses: Uses) -> frozenset[str]:
+    def _with_uses(self, more_roots: set[str], uses: Uses) -> set[str]:
         commands = (
             command for builder in self._project.builders for step in builder.steps for command in step.commands
         )
@@ -88,7 +93,7 @@ class Sharing:
         roots = self.untraced | more_roots | searched
         # Nothing includes these headers and nothing runs these tests, so what they use is not needed for their sake.
         unread = {path for path in self.untraced if path.endswith(HEADER_SUFFIXES) or is_test_file(path)}
-        return frozenset(self._graph.closure(roots - unread, uses) | unread)
+        return self._graph.closure(roots - unread, uses) | unread
 
     def is_everyones(self, path: str, *, is_edit: bool) -> bool:
         """Tells whether a change of the file reaches every step. For an op's file or a document, that costs little."""
@@ -105,10 +110,12 @@ class Sharing:
 
     def closure(self, roots: Iterable[str]) -> set[str]:
         """Returns the roots and all that they use or may find, however indirectly."""
+        self._graph.scan_all()
         return self._closures.of(filter(self._tree.__contains__, roots))
 
     def closure_without_build(self, roots: Iterable[str]) -> set[str]:
         """Does what `closure` does, for tests that get only the artifacts."""
+        self._graph.scan_all()
         uses = partial(self._short_of_the_build, self._uses)
         return self._graph.closure(roots, lambda path: (*uses(path), *self._looked_at(path)))
 
@@ -171,7 +178,7 @@ class Sharing:
     @cached_property
     def _findable(self) -> Haystack:
         """Returns the files for which a search counts as a use. A header is read only through `#include`."""
-        paths = (self._loose & self._traced) - self._roots.assigned
+        paths = self._conclusions.files("findable", lambda: (self._loose & self._traced) - self._roots.assigned)
         return Haystack([path for path in paths if not path.endswith(HEADER_SUFFIXES)])
 
     @cached_property
@@ -208,9 +215,11 @@ class Sharing:
         return finders
 
     @cached_property
-    def _traced(self) -> set[str]:
+    def _traced(self) -> frozenset[str]:
         """Returns the unowned files that some job's roots lead to by name."""
+        return self._conclusions.files("traced", self._trace)
 
+    def _trace(self) -> set[str]:
         def is_owned(path: str) -> bool:
             return path not in self._unowned and not self._project.ignored(path)
 

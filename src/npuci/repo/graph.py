@@ -8,27 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import chain
 
 from npuci.repo import references as ref
+from npuci.repo.namers import Namers, name_in
 from npuci.repo.patterns import folders_above, join, matcher
-from npuci.repo.scans import Scanner, Scans
+from npuci.repo.scans import Scanner, Scans, lines_of
 from npuci.repo.searches import search_scanner_in
 from npuci.repo.tree import Tree
-
-Namers = Mapping[str, Mapping[str, list[str]]]  # a file's name -> each reference that ends in it -> the files with that
-
-
-def namers_of(references: Mapping[str, list[str]]) -> Namers:
-    """Turn the references of each file around, so that they can be looked up by the name that they end in."""
-    sources = defaultdict(list)
-    for source, listed in references.items():
-        for reference in listed:
-            sources[reference].append(source)
-    namers: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    for reference, listed in sources.items():
-        namers[reference[1:].rpartition("/")[2]][reference] = listed
-    return namers
 
 
 def _may_mean_any(reference: str, namesakes: Iterable[str]) -> bool:
@@ -55,21 +41,62 @@ class Graph:
         self.tree = tree
         self.layout = layout
         self.scans = scans
-        self._references: dict[str, list[str]] = {}
+        self._references: dict[str, str] = {}  # of the files scanned so far, one a line
+        self._namers = Namers()  # of the same files
+        self._odd_names: set[str] = set()  # of the included files that are not named as C is
+        self._has_scanned_all = False
+        self._may_resolve = cache(self._has_file_of_its_name)
         self.uses = cache(self._named_by)
         self._importable = cache(self._importable_from)
         self._may_exist = cache(self._has_file_ending_in)
         self._ending_in = cache(self._files_ending_in)
 
-    def references(self, paths: Iterable[str]) -> Mapping[str, list[str]]:
-        """Scan the files that have not been scanned, and return the references of all that have."""
+    def references(self, paths: Collection[str]) -> dict[str, str]:
+        """Return the references of each of the files, one a line."""
+        self.scan(paths)
+        return {path: self._references[path] for path in paths}
+
+    def all_references(self) -> Iterable[str]:
+        """Return the references of each of the tree's files, in the order of their paths."""
+        self.scan_all()
+        return map(self._references.__getitem__, self.tree.paths)
+
+    def scan_all(self) -> None:
+        """Scan the whole tree. Only then is it known of each file with an odd name whether anything includes it."""
+        if not self._has_scanned_all:
+            self._scan(self.by_scanner)
+            self._has_scanned_all = True
+
+    def scan(self, paths: Iterable[str]) -> None:
+        """Scan those of the files that have not been scanned, all at once."""
         if unread := [path for path in paths if path not in self._references]:
-            self._references.update(dict.fromkeys(unread, []))  # noqa: RUF024 - no list is ever changed
-            groups = ref.by_scanner(self.tree, unread)
-            for scanner, group in groups.items():
-                self._references.update(self.scans.scan(self.tree, group, scanner))
-            self._scan_odd_includes(groups[ref.scan_c])
-        return self._references
+            self._scan(ref.by_scanner(self.tree, unread))
+
+    def _scan(self, groups: Mapping[Scanner | None, list[str]]) -> None:
+        """Scan each group with its scanner, and then the files with odd names that those include."""
+        new: list[str] = []
+        for scanner, group in groups.items():
+            unread = [path for path in group if path not in self._references]
+            found = self.scans.texts(self.tree, unread, scanner) if scanner else {}
+            self._references.update(dict.fromkeys(unread, "") | found)
+            new += self._namers.add(found)
+        self._scan_odd_includes(new)
+
+    def _scan_odd_includes(self, references: Iterable[str]) -> None:
+        """Scan as C the files that are included, whatever their names. One that may be a script is taken for both."""
+        while names := {name_in(each) for each in references if ref.is_odd_include(each)} - self._odd_names:
+            self._odd_names |= names
+            odd = [path for name in names for path in self.tree.by_name.get(name, ()) if not ref.scanner_for(path)]
+            self.scan(odd)
+            found = self.scans.texts(self.tree, odd, ref.scan_c)
+            for path, text in found.items():
+                self._references[path] = f"{self._references[path]}\n{text}".strip("\n")
+            references = self._namers.add(found)
+
+    @cached_property
+    def by_scanner(self) -> Mapping[Scanner | None, list[str]]:
+        """Group all the tree's files by their scanner. Those that have none are not code."""
+        return ref.by_scanner(self.tree, self.tree.paths)
 
     def searches(self, paths: Iterable[str]) -> dict[str, list[str]]:
         """Return the searches of those of the files that have any."""
@@ -80,20 +107,26 @@ class Graph:
         scanned = (self.scans.scan(self.tree, paths, scanner) for scanner, paths in groups.items())
         return {path: searches for found in scanned for path, searches in found.items() if searches}
 
-    @cached_property
+    @property
     def namers(self) -> Namers:
         """Index the references of the whole tree."""
-        return namers_of(self.references(self.tree.paths))
+        self.scan_all()
+        return self._namers
 
     def is_included_or_imported(self, path: str) -> bool:
         """Tell whether an include or an import has the file's name. No other reference can lead to an ignored file."""
-        references = self.namers.get(path.rpartition("/")[2], ())
+        references = self.namers.ending_in(path.rpartition("/")[2])
         return any(reference[0] not in (ref.MENTIONED, ref.NAMED) for reference in references)
 
     def _named_by(self, path: str) -> frozenset[str]:
         """Return the files that this one names."""
-        references = self._references if path in self._references else self.references([path])
-        return frozenset(found for name in references[path] for found in self.resolve(path, name))
+        self.scan([path])
+        references = filter(self._may_resolve, lines_of(self._references[path]))
+        return frozenset(found for reference in references for found in self.resolve(path, reference))
+
+    def _has_file_of_its_name(self, reference: str) -> bool:
+        """Tell whether a reference is worth looking up. Most name what is installed, or no file at all."""
+        return name_in(reference) in self.tree.by_name
 
     def used_among(self, is_user: Callable[[str], bool], wanted: Collection[str]) -> set[str]:
         """Return those of `wanted` that one of the users names. A name is looked up only while it could add one."""
@@ -101,7 +134,7 @@ class Graph:
         for path in wanted:
             unfound[path.rpartition("/")[2]].add(path)
         for name, namesakes in unfound.items():
-            for reference, sources in self.namers.get(name, {}).items():
+            for reference, sources in self.namers.ending_in(name).items():
                 for source in sources if _may_mean_any(reference, namesakes) else ():
                     if namesakes and is_user(source):
                         namesakes.difference_update(self.resolve(source, reference))
@@ -113,7 +146,7 @@ class Graph:
         reached = {path for path in roots if path in self.tree}
         frontier = reached.copy()
         while frontier:
-            self.references(frontier)
+            self.scan(frontier)
             frontier = {used for path in frontier for used in uses(path)} - reached
             reached |= frontier
         return reached
@@ -193,16 +226,6 @@ class Graph:
             if f"/{path}".endswith(f"/{ending}") and not self.layout.ignored(path):
                 groups.setdefault(self.layout.owner(path), []).append(path)
         return groups
-
-    def _scan_odd_includes(self, sources: list[str]) -> None:
-        """Scan as C the files that are included, whatever their names."""
-        while sources:
-            included = set(chain.from_iterable(map(self._references.__getitem__, sources)))
-            names = {name[1:] for name in included if not name.endswith(ref.C_SUFFIXES)}
-            odd = {path for name in names for path in self.tree.by_name.get(name.rpartition("/")[2], ())}
-            sources = [path for path in odd if not ref.scanner_for(path) and not self._references.get(path)]
-            self._references.update(self.scans.scan(self.tree, sources, ref.scan_c))
-            sources = [path for path in sources if self._references.get(path)]
 
     @cached_property
     def _include_dirs(self) -> list[str]:

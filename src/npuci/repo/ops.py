@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import chain, filterfalse
 
 from npuci.config.builder import Builder
 from npuci.config.pipeline import Target
 from npuci.repo.comments import text_of
-from npuci.repo.contents import read
 from npuci.repo.patterns import fixed_part, is_within, translate
 from npuci.repo.scans import Scanner, Scans
 from npuci.repo.tree import Tree
@@ -69,7 +69,7 @@ class Sources:
         return next(filter(self.is_arch, path.split("/")[-2::-1]), None)
 
     def files(self, *places: str) -> list[str]:
-        return [file for place in places for file in self.tree.under(place) if not self.ignored(file)]
+        return list(filterfalse(self.ignored, chain.from_iterable(map(self.tree.under, places))))
 
     def named(self, name: str) -> list[str]:
         """Return the files with this name, in any folder."""
@@ -77,7 +77,7 @@ class Sources:
 
     def text(self, path: str) -> str:
         """Return a file's text, or "" if there is no such file. For the ops' own files, `scan` is quicker."""
-        return text_of(read(self.tree, path)) if self.tree.is_file(path) else ""
+        return text_of(self.scans.content(self.tree, path)) if self.tree.is_file(path) else ""
 
     def scan(self, paths: Iterable[str], scanner: Scanner) -> dict[str, list[str]]:
         return self.scans.scan(self.tree, paths, scanner)

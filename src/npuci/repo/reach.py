@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Container, Iterable
 
-from npuci.repo.graph import Graph, namers_of
+from npuci.repo.graph import Graph
+from npuci.repo.namers import Namers
 from npuci.repo.walks import closure
 
 
@@ -29,7 +30,8 @@ class Reach:
         self._used: dict[str, list[str]] = defaultdict(list)
         if not changed:
             return
-        indexes = after.namers, namers_of({p: names for p, names in before.references(changed).items() if p in changed})
+        earlier = Namers()
+        earlier.add(before.references(changed))
         graphs = [after] if before.tree.entries.keys() == after.tree.entries.keys() else [after, before]
         meanings: dict[str, dict[str, list[str]]] = {}
         queue = deque(self._cause)
@@ -37,7 +39,7 @@ class Reach:
             path = queue.popleft()
             name = path.rpartition("/")[2]
             if name not in meanings:
-                by_reference = (each for namers in indexes for each in namers.get(name, {}).items())
+                by_reference = (each for namers in (after.namers, earlier) for each in namers.ending_in(name).items())
                 made = {(source, reference) for reference, sources in by_reference for source in sources}
                 meanings[name] = _users_by_file(made, graphs)
             for user in (*meanings[name].get(path, ()), *unnamed_users(path)):

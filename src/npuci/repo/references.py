@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from npuci.repo.scans import Scanner
 from npuci.repo.tree import Tree
@@ -64,13 +64,17 @@ def scanner_in(tree: Tree, path: str) -> Scanner | None:
     return scan_script if is_bare_script else None
 
 
-def by_scanner(tree: Tree, paths: Sequence[str]) -> dict[Scanner, list[str]]:
-    """Group the files that have a scanner by it."""
-    groups: dict[Scanner, list[str]] = defaultdict(list)
+def by_scanner(tree: Tree, paths: Iterable[str]) -> dict[Scanner | None, list[str]]:
+    """Group the files by their scanner. Those that have none are not code."""
+    groups: dict[Scanner | None, list[str]] = defaultdict(list)
     for path in paths:
-        if scanner := scanner_in(tree, path):
-            groups[scanner].append(path)
+        groups[_BY_SUFFIX.get(path[path.rfind(".") :]) or scanner_in(tree, path)].append(path)
     return groups
+
+
+def is_odd_include(reference: str) -> bool:
+    """Tell whether a reference includes a file that is not named as C is."""
+    return reference[0] in (QUOTED, ANGLED) and not reference.endswith(C_SUFFIXES)
 
 
 def scan_c(source: bytes) -> list[str]:

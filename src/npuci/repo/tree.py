@@ -16,7 +16,7 @@ from pathlib import Path
 
 from npuci.config.load import REPORTS, cache_folder, own_places
 from npuci.errors import UsageError
-from npuci.repo.entries import FILE, PROGRAM, SUBMODULE, Listing, list_checkout, list_commit
+from npuci.repo.entries import FILE, LINK, PROGRAM, SUBMODULE, Listing, list_checkout, list_commit
 from npuci.repo.git import Git
 from npuci.repo.patterns import all_above, fixed_part, folders_above, is_literal, is_within, matcher
 
@@ -87,7 +87,16 @@ class Tree:
 
     @cached_property
     def submodules(self) -> frozenset[str]:
-        return frozenset(path for path, entry in self.entries.items() if entry.startswith(SUBMODULE))
+        return frozenset(path for path in self._not_files if self.entries[path].startswith(SUBMODULE))
+
+    @cached_property
+    def _not_files(self) -> frozenset[str]:
+        return frozenset(path for path, entry in self.entries.items() if entry >= LINK)
+
+    @cached_property
+    def _under(self) -> dict[str, list[str]]:
+        """Keep the answers of `under`, which is asked about the same places for each job."""
+        return {}
 
     def submodule_of(self, path: str) -> str:
         """Return the innermost submodule that holds the path, or ""."""
@@ -129,17 +138,20 @@ class Tree:
     def id_of(self, path: str) -> str:
         return self.entries[path][7:]
 
-    def ids(self, paths: Iterable[str]) -> dict[str, str]:
-        """Return the git ids of those among `paths` that are files."""
-        entry_of = self.entries.get
-        return {path: entry[7:] for path in paths if (entry := entry_of(path, "")).startswith((FILE, PROGRAM))}
+    def entries_of_files(self, paths: Iterable[str]) -> dict[str, str]:
+        """Return the entries of those among `paths` that are files."""
+        entries, others = self.entries, self._not_files
+        return {path: entry for path in paths if (entry := entries.get(path)) and path not in others}
 
     def under(self, path: str) -> list[str]:
         """Return the file at `path`, or the files below it."""
         if not path:
             return self.paths
-        below = self.paths[bisect_left(self.paths, f"{path}/") : bisect_left(self.paths, f"{path}0")]  # "0" follows "/"
-        return [path, *below] if path in self.entries else below
+        if (found := self._under.get(path)) is None:
+            start = bisect_left(self.paths, f"{path}/")
+            below = self.paths[start : bisect_left(self.paths, f"{path}0", start)]  # "0" follows "/"
+            found = self._under[path] = [path, *below] if path in self.entries else below
+        return found
 
     def glob(self, pattern: str) -> list[str]:
         candidates = self.under(fixed_part(pattern))

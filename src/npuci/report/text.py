@@ -22,12 +22,12 @@ _ROWS_SHOWN = 60  # past this, jobs that passed are only counted
 _FAILURES_SHOWN = 30
 _CASES_SHOWN = 3
 _PRINTED_SHOWN = 12  # the last lines that the first failed test printed
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]|(?<=#)(?=#\[)")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
     """One line that cannot steer the terminal or a CI system's log viewer."""
-    return _CONTROL.sub(" ", text)
+    return _CONTROL.sub(" ", text).replace("##[", "# #[")
 
 
 def plural(count: int, noun: str) -> str:

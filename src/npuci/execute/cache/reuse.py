@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from npuci.execute.cache.code import CODE
 from npuci.execute.cache.footprint import Footprint, footprint_holds
 from npuci.execute.cache.store import MissingBlobError, Store, key_of
 from npuci.execute.specs import StepResult, StepSpec, TestSpec
+from npuci.own_code import CODE
 from npuci.results.model import Status
 from npuci.serialise import dump, load
 

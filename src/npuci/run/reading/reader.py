@@ -148,7 +148,7 @@ class DirectReader:
         return list(filter(self.project.tree.is_file, names))
 
     def save(self) -> None:
-        self.project.scans.save()
+        self.project.save()
 
     def _stage(self, project: Project, job: Job, placement: Placement) -> Staged:
         options = self._request.options
