@@ -127,16 +127,30 @@ def time_plans(root, rounds):
         time.sleep(1)
         repo.git("status")  # until its index is newer than the files, git reads them all
         versions = {"now": {}, "then": {"PYTHONPATH": str(source_at(LAST_RELEASE, folder))}}
+        kernel = repo.git("ls-files", "*/op_kernel/*.cpp").splitlines()[0]
+        header = f"{kernel}.h"
+
+        def undo():
+            repo.git("checkout", "--", kernel)
+            (repo.root / header).unlink(missing_ok=True)
+
+        cases = {  # each with what happens before it
+            "cold": undo,
+            "warm": lambda: None,
+            "warm, after an edit of a kernel": lambda: repo.append(kernel),
+            "warm, after a new file": lambda: repo.write({header: ""}),
+        }
         costs = defaultdict(list)
-        for number, (version, env) in product(range(1 + rounds), versions.items()):
-            for cache in ("cold", "warm"):
-                command = [*NPUCI, "plan", "--changed", "--base", "HEAD"]
-                costs[cache, version].append(timed(command, repo, env | {"NPUCI_CACHE": f"{folder}/{version}{number}"}))
+        for number, (version, env), (case, before) in product(range(1 + rounds), versions.items(), cases.items()):
+            before()
+            command = [*NPUCI, "plan", "--changed", "--base", "HEAD"]
+            costs[case, version].append(timed(command, repo, env | {"NPUCI_CACHE": f"{folder}/{version}{number}"}))
     missed = False
-    for cache in ("cold", "warm"):  # the first round compiles npuci, and does not count
-        now, then = (statistics.median(cost.seconds for cost in costs[cache, version][1:]) for version in versions)
-        print(f"{cache}: {now:.2f} s; {LAST_RELEASE} {then:.2f} s (medians of {rounds})")
-        missed |= misses(f"{cache}, beside {LAST_RELEASE}'s", now / then, at_most=0.5)
+    for case in cases:  # the first round compiles npuci, and does not count
+        now, then = (statistics.median(cost.seconds for cost in costs[case, version][1:]) for version in versions)
+        print(f"{case}: {now:.2f} s; {LAST_RELEASE} {then:.2f} s, so {now / then:.2f}x (medians of {rounds})")
+        if case in ("cold", "warm"):
+            missed |= misses(f"{case}, beside {LAST_RELEASE}'s", now / then, at_most=0.5)
     return missed
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from npuci.plan.project import Project
 
 _READS_CONTENT = rb"open\(|fstream"
-_STRING = re.compile(r'#[ \t]*include.*|"((?:[^"\\\n]|\\.)*)"')
+_STRING = re.compile(r'#[ \t]*include.*|"([^"\\\n]*(?:\\.[^"\\\n]*)*)"')
 _FIELD = re.compile(r"%[-\d.]*[a-z]{1,3}(?![a-z])|%\w|\{\}|\*+")
 _PART_OF_A_PATH = re.compile(r"(?:[.*]*/)*([\w./+*-]*[^\W\d_][\w./+*-]*)")
 

@@ -174,5 +174,7 @@ def _called(call: ast.Call) -> tuple[str, list[ast.expr]]:
     """Returns the function's name and its arguments. The object of a method is the first; a module is none."""
     if not isinstance(function := call.func, ast.Attribute):
         return getattr(function, "id", ""), call.args
-    is_module = ast.unparse(function.value) in ("os", "os.path", "osp", "glob", "pathlib", "shutil", "Path")
-    return function.attr, call.args if is_module else [function.value, *call.args]
+    match function.value:
+        case ast.Name(id="os" | "osp" | "glob" | "pathlib" | "shutil" | "Path") | ast.Attribute(ast.Name("os"), "path"):
+            return function.attr, call.args
+    return function.attr, [function.value, *call.args]

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 _C = re.compile(
-    r"""//(?:[^\n\\]|\\.)*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'"""
+    r"""//[^\n\\]*(?:\\.[^\n\\]*)*|/\*.*?(?:\*/|\Z)|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'(?:[^'\\\n]|\\.)'"""
     r"|\#[ \t]*if[ \t]+0\b.*?(?=\#[ \t]*(?:if|el|endif)|\Z)",
     re.DOTALL,
 )
-_CMAKE = re.compile(r'\#\[\[.*?(?:\]\]|\Z)|\#[^\n]*|"(?:[^"\\]|\\.)*"', re.DOTALL)
+_CMAKE = re.compile(r'\#\[\[.*?(?:\]\]|\Z)|\#[^\n]*|"[^"\\]*(?:\\.[^"\\]*)*"', re.DOTALL)
 
 
 def text_of(source: bytes) -> str:

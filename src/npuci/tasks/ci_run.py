@@ -11,6 +11,7 @@ from pathlib import Path
 
 from npuci.config.load import Config, load_config
 from npuci.errors import Exit, NpuciError
+from npuci.execute.environments.process import start_supervisors
 from npuci.forge.context import Context, Overrides, detect, tokens_hidden
 from npuci.forge.publishing import Publication
 from npuci.plan.project import Project
@@ -56,6 +57,7 @@ class CiFlags:
 
 def run_ci(flags: CiFlags, listing: Future[Tree], *, publish: bool) -> Exit:
     """Run in the repo that the working folder is in."""
+    start_supervisors()  # they get ready on another core while this one plans
     context = detect(os.environ, flags.overrides)
     publication = partial(Publication, context, enabled=publish)
     try:

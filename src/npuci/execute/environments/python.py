@@ -5,7 +5,7 @@ The step imports all that the host's `python` does, and what it installs goes aw
 
 from __future__ import annotations
 
-import json
+import ast
 import os
 import shlex
 import shutil
@@ -20,9 +20,9 @@ from npuci.execute.environments import opened
 from npuci.execute.environments.search_path import SearchPath
 
 _ASK = """
-import json, os, site, sys, sysconfig
+import os, site, sys, sysconfig
 user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
-print(json.dumps(dict(
+print(ascii(dict(
     executable=sys.executable, base=os.path.realpath(sys.executable), version="%d.%d.%d" % sys.version_info[:3],
     path=sys.path[1:], sites=[folder for folder in sys.path if folder in user + site.getsitepackages()],
     has_user_site=bool(user), scripts=sysconfig.get_path("scripts"),
@@ -50,9 +50,9 @@ class HostPython:
     def find(search_path: SearchPath, variables: Mapping[str, str]) -> HostPython | None:
         """Ask it about itself. Returns None if there is none that answers."""
         if found := search_path.which("python"):
-            with suppress(OSError, ValueError, IndexError):
+            with suppress(OSError, ValueError, SyntaxError, IndexError):
                 said = subprocess.run([found, "-c", _ASK], env=variables, cwd="/", capture_output=True).stdout
-                return HostPython(search_path, found, **json.loads(said.splitlines()[-1]))
+                return HostPython(search_path, found, **ast.literal_eval(said.splitlines()[-1].decode()))
         return None
 
     def extend(self, folder: Path) -> None:
