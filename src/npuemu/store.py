@@ -58,11 +58,19 @@ def digest(sources: Iterable[Path], *facts: object) -> str:
     """A digest of the files at or below `sources`, by content and relative name, and of the facts' text."""
     result = hashlib.sha256(repr(facts).encode())
     for source in sources:
-        for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
-            if file.is_file() and "__pycache__" not in file.parts:
-                result.update(os.fsencode(file.relative_to(source.parent)))
-                result.update(hashlib.sha256(file.read_bytes()).digest())
+        for name, path in _files(source.name, str(source)):
+            with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 - a Path costs more than the read
+                result.update(os.fsencode(name) + hashlib.sha256(stream.read()).digest())
     return result.hexdigest()[:20]
+
+
+def _files(name: str, path: str) -> Iterator[tuple[str, str]]:
+    """Yields the relative name and the path of each file at or below a path, in order."""
+    if os.path.isfile(path):  # noqa: PTH113
+        yield name, path
+    elif os.path.isdir(path):  # noqa: PTH112
+        for entry in sorted(set(os.listdir(path)) - {"__pycache__"}):  # noqa: PTH208
+            yield from _files(f"{name}/{entry}", f"{path}/{entry}")
 
 
 @contextmanager

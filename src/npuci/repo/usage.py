@@ -13,7 +13,7 @@ from npuci.repo.modules import LOADED, WHOLE, Modules, Use
 from npuci.repo.naming import TEST_FOLDERS, is_test
 from npuci.repo.outline import AUTOMATIC, Part, torch_ops_of
 from npuci.repo.registries import entries_of, scan_open_words
-from npuci.repo.walks import closure, marked, spread
+from npuci.repo.walks import closure, joined, marked, spread
 
 Group = TypeVar("Group")
 Rule = Callable[[str], bool]  # of a path
@@ -61,10 +61,10 @@ class CodeInUse(Generic[Group]):
 
         marks: dict[Use, int] = defaultdict(int)
         for bit, roots in enumerate(groups.values()):
+            mark = 1 << bit
             for use in self._of_roots(list(roots)):
-                marks[use] |= 1 << bit
-                for found in after(use) if stop(use) and use[1] != LOADED else ():
-                    marks[found] |= 1 << bit
+                for found in (use, *after(use)) if stop(use) and use[1] != LOADED else (use,):
+                    marks[found] = joined(marks[found], mark)
         self._marks = spread(marks, unless_stopped)
 
     def using(self, *paths: str) -> list[Group]:
@@ -135,7 +135,7 @@ class CodeInUse(Generic[Group]):
     def _by_file(self) -> Mapping[str, int]:
         marks: dict[str, int] = defaultdict(int)
         for (path, _), mark in self._marks.items():
-            marks[path] |= mark
+            marks[path] = joined(marks[path], mark)
         return marks
 
     @cached_property
@@ -143,7 +143,7 @@ class CodeInUse(Generic[Group]):
         marks: dict[str, int] = defaultdict(int)
         for _, part, mark in self._parts:
             for text in part.strings:
-                marks[text] |= mark
+                marks[text] = joined(marks[text], mark)
         return marks
 
     @cached_property

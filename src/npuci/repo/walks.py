@@ -72,8 +72,13 @@ def spread(marks: Mapping[Node, int], after: Callable[[Node], Collection[Node]])
             if passed_on.get(node) != mark:
                 passed_on[node] = mark
                 for found in edges[node]:
-                    reached[found] |= mark
+                    reached[found] = joined(reached[found], mark)
     return reached
+
+
+def joined(known: int, mark: int) -> int:
+    """Return the bits of both. Most nodes get only one mark, and share it, since it may be thousands of bits long."""
+    return known | mark if known and known is not mark else mark
 
 
 def marked(nodes: Sequence[Node], mark: int) -> list[Node]:

@@ -23,6 +23,8 @@ from npuci.run.journal import Journal, JournalFile
 from npuci.run.request import Request
 from npuci.run.run import run
 
+_QUIET = 20  # milliseconds without a notice, after which an edit counts as saved
+
 
 class Watcher:
     """Starts a run for each edit. An edit during a run stops that run, and the next one covers both."""
@@ -59,7 +61,10 @@ class Watcher:
     async def _listen(self, stop: asyncio.Event) -> None:
         """Gather the edits. The system's notice is only a hint: what counts is that the content differs."""
         root = self._request.config.root
-        async for _ in awatch(root, watch_filter=self._is_noticed, stop_event=stop, ignore_permission_denied=True):
+        notices = awatch(
+            root, watch_filter=self._is_noticed, step=_QUIET, stop_event=stop, ignore_permission_denied=True
+        )
+        async for _ in notices:
             with suppress(NpuciError, OSError):  # such as a file that went as it was read; another notice follows
                 earlier, self._tree = self._tree, await asyncio.to_thread(self._read_tree)
                 if edited := earlier.differences(self._tree):
@@ -76,12 +81,13 @@ class Watcher:
             with tempfile.NamedTemporaryFile("w", encoding="utf-8", errors="replace") as filelist:
                 print(*self._untested, sep="\n", file=filelist, flush=True)
                 edits = replace(self._request.selection, changed=False, filelist=Path(filelist.name))
-                if await self._run(replace(self._request, selection=edits, only_failed=False)):
+                if await self._run(replace(self._request, selection=edits, only_failed=False), self._tree):
                     self._untested.clear()
 
-    async def _run(self, request: Request) -> bool:
+    async def _run(self, request: Request, tree: Tree | None = None) -> bool:
         """Run with the configuration as it is now. Says whether the run ended with no edit meanwhile."""
-        request = replace(request, config=await asyncio.to_thread(load_config, request.config.root))
+        config = await asyncio.to_thread(load_config, request.config.root)
+        request = replace(request, config=config, project=Project(config, tree) if tree else None)
         with terminal(request.reports, verbose=self._verbose) as screen:
             result = await run(request, [screen, Journal(JournalFile(request.reports))], self._wake)
         self._failing -= {job.id for job in result.jobs if job.ok and (result.info.partial or not job.narrowed)}
