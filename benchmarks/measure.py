@@ -1,11 +1,9 @@
 """What the benchmarks share."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +15,14 @@ from benchmarks import ROOT
 
 NPUCI = (sys.executable, "-m", "npuci")
 PASSING_REPORT = "echo '<testsuite><testcase name=\"test\"/></testsuite>' > {junit}"
+# A process starts with the peak memory of its parent, so a small one must be the parent.
+_METER = """
+import resource, subprocess, sys, time
+started = time.monotonic()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.monotonic() - started, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+"""
 
 
 @dataclass(frozen=True)
@@ -47,17 +53,13 @@ def timed(command: Sequence[str], repo: Repo, env: Mapping[str, str] | None = No
     """A command that must succeed, from start to exit, with npuci's own Python first on PATH."""
     path = own_python_first(repo)
     with tempfile.TemporaryFile() as output:
-        started = time.monotonic()
-        process = subprocess.Popen(
-            command, cwd=repo.root, env={**repo.env, **path, **(env or {})}, stdout=output, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.monotonic() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if status:
+        meter = [sys.executable, "-I", "-S", "-c", _METER, *command]
+        variables = {**repo.env, **path, **(env or {})}
+        done = subprocess.run(meter, cwd=repo.root, env=variables, stdout=subprocess.PIPE, stderr=output)
+        if done.returncode:
             output.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{output.read()[-4000:].decode(errors='replace')}")
-    return Cost(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+    return Cost(*map(float, done.stdout.split()))
 
 
 def store_a_night(repo: Repo, ops: int) -> None:

@@ -1,9 +1,10 @@
 """The CPU time and memory of each task and each page of the server, at 10, 1,000 and 10,000 ops, in C++ and in Python.
 
-    python -m benchmarks scale [--sizes 10 1000 10000] [--languages c++ python] [--nightly-up-to 1000] [--keep FOLDER]
+    python -m benchmarks scale [--sizes 10 1000 10000] [--languages c++ python] [--keep FOLDER]
 
-Steps do next to nothing, and the history's nightly is stored, not run. Left out are the tasks that read no op (emulate,
-cards, images, runner, pools, hub.*), and explore, whose time is a flag.
+Steps do next to nothing, and the history's nightly is stored, not run. `nightly` gives every file to every job, so it
+has smaller repos of its own. Left out are the tasks that read no op (emulate, cards, images, runner, pools, hub.*), and
+explore, whose time is a flag.
 """
 
 import argparse
@@ -11,7 +12,8 @@ import ctypes
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,8 +24,8 @@ from benchmarks.measure import NPUCI, PASSING_REPORT, Cost, scratch, store_a_nig
 
 OP, TARGET = "op_0005", "atlas-a2"
 SLACK = 1.5  # how much more an op may cost in the largest repo than in the one before it
-# A difference between two sizes means nothing below these, or below a share of the smallest repo's cost.
-NOISE, NOISY_SHARE = Cost(seconds=0, megabytes=10, cpu=0.1), 0.25
+NOISE = Cost(seconds=0, megabytes=10, cpu=0.1)  # a difference between two sizes means nothing below these
+NOISY_SHARE = 0.15  # by which the smallest repo's cost may have come out too high, and so the next one's excess too low
 PAGES = (
     *("/", "/queue", "/merges", "/runners", "/login", "/metrics", "/healthz"),
     *("/runs/{run}", "/runs/{run}?search=op_0005", "/runs/{run}/jobs/{job}", "/runs/{run}/logs/{job}"),
@@ -31,6 +33,7 @@ PAGES = (
     *("/repos/{repo}/", "/repos/{repo}/ops/op_0005.html", "/repos/{repo}/badge.svg"),
 )
 EVERY_INPUT = "the server's plan of a first push"  # its work is a digest of each job's inputs; all else goes by ops
+NIGHTLY, NIGHTLY_SIZES = "nightly", (10, 40, 120)
 FIRST_PUSH = """
 from npuci.config.load import load_config
 from npuci.plan.project import Project
@@ -108,36 +111,43 @@ def main(argv: list[str]) -> bool:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sizes", type=int, nargs=3, default=(10, 1000, 10_000), metavar="OPS")
     parser.add_argument("--languages", nargs="+", choices=LANGUAGES, default=LANGUAGES)
-    parser.add_argument("--nightly-up-to", type=int, default=1000, metavar="OPS", help="since it runs every job")
     parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the repos")
     options = parser.parse_args(argv)
-    sizes, missed = sorted(options.sizes), False
+    missed = False
     for language in options.languages:
-        table: dict[str, list[Cost]] = {}
+        missed |= _compare(language, sorted(options.sizes), _costs, options.keep)
+        missed |= _compare(language, NIGHTLY_SIZES, _cost_of_a_night, None)
+    return missed
+
+
+def _compare(language: str, sizes: Sequence[int], costs_in: Callable[..., Costs], keep: Path | None) -> bool:
+    """Print the costs in a repo of each size, and tell whether any outgrows its work.
+
+    The repos take turns at each task, since a machine's speed drifts by more than the small ones differ.
+    """
+    kind, missed = LANGUAGES[language], False
+    squared = {EVERY_INPUT: [kind.inputs_of_all_jobs(size) for size in sizes], NIGHTLY: [size**2 for size in sizes]}
+    print(f"\n{language:34}", *(f"{size:>12,} ops" for size in sizes), flush=True)
+    with scratch() as folder, ExitStack() as stack:
+        columns = []
         for size in sizes:
-            with scratch() as folder:
-                names = [f"op_{number:04}" for number in range(size)]
-                repo = _repo(LANGUAGES[language], (options.keep or folder) / f"{language}-{size}/ops", names)
-                for what, cost in _costs(repo, names, nightly=size <= options.nightly_up_to):
-                    print(f"{language}, {size} ops, {what}: {cost.cpu:.3f} s, {cost.megabytes:.0f} MB", flush=True)
-                    table.setdefault(what, []).append(cost)
-        print(f"\n{language:34}", *(f"{size:>12,} ops" for size in sizes))
-        for what, costs in table.items():
-            work = [LANGUAGES[language].inputs_of_all_jobs(size) for size in sizes] if what == EVERY_INPUT else sizes
-            too_fast = [unit for unit in ("cpu", "megabytes") if _outgrows(work, costs, unit)]
+            names = [f"op_{number:04}" for number in range(size)]
+            repo = _repo(kind, (keep or folder) / f"{language}-{size}/ops", names)
+            columns.append(stack.enter_context(closing(costs_in(repo, names))))
+        for row in zip(*columns, strict=True):
+            what, costs = row[0][0], [cost for _, cost in row]
+            too_fast = [unit for unit in ("cpu", "megabytes") if _outgrows(squared.get(what, sizes), costs, unit)]
             cells = (f"{cost.cpu:7.2f} s {cost.megabytes:3.0f} MB" for cost in costs)
             print(f"{what:34}", *cells, *(f"MISSED: its {unit} outgrows its work" for unit in too_fast), flush=True)
             missed |= bool(too_fast)
     return missed
 
 
-def _outgrows(work: list[int], costs: list[Cost], unit: str) -> bool:
+def _outgrows(work: Sequence[int], costs: list[Cost], unit: str) -> bool:
     """Tell whether each piece of work beyond the smallest repo's costs more in the largest than in the middle one."""
-    if len(costs) < len(work):
-        return False
     small, middle, large = (getattr(cost, unit) for cost in costs)
     work_added = (work[2] - work[0]) / (work[1] - work[0])
-    return large - small > SLACK * work_added * max(middle - small, getattr(NOISE, unit), NOISY_SHARE * small)
+    return large - small > SLACK * work_added * max(middle - (1 - NOISY_SHARE) * small, getattr(NOISE, unit))
 
 
 def _repo(language: type[CppOps | PythonOps], root: Path, names: list[str]) -> CppOps | PythonOps:
@@ -151,27 +161,33 @@ def _repo(language: type[CppOps | PythonOps], root: Path, names: list[str]) -> C
     return repo
 
 
-def _costs(repo: CppOps | PythonOps, names: list[str], *, nightly: bool) -> Costs:
+def _cost_of_a_night(repo: Repo, _names: list[str]) -> Costs:
+    yield NIGHTLY, timed([*NPUCI, "nightly"], repo)
+
+
+def _costs(repo: CppOps | PythonOps, names: list[str]) -> Costs:
     def task(line: str, *more: str) -> Cost:
         return timed([*NPUCI, *line.split(), *more], repo)
 
+    def least(line: str) -> Cost:
+        """Repeat a task that changes nothing, since a small repo's share of its time is no larger than the noise."""
+        return min((task(line) for _ in range(3)), key=lambda cost: cost.cpu)
+
     yield "plan, cold", task("plan")
-    for line in ("plan", "plan --json", "lint", "doctor", "report"):
-        yield line, task(line)
+    for line in ("plan", "plan --json", "lint", "doctor"):
+        yield line, least(line)
+    yield "report", task("report")
     yield EVERY_INPUT, timed([sys.executable, "-c", FIRST_PUSH], repo)
     task("ci --ops", OP)  # learns the host, and gives main this op's real test
     yield "ci, some ops", task("ci --fresh --ops", ",".join(repo.some_of(names)))
     for what, path in (("all ops", repo.shared), ("one op", repo.source(OP))):
         repo.git("checkout", "-q", ".")
         repo.append(path, "")
-        task("plan --changed")  # fills the cache
-        yield f"plan --changed, {what}", task("plan --changed")
+        yield f"plan --changed, {what}", least("plan --changed")  # the first fills the cache
     yield "ci --changed, one op", task("ci --changed")
     repo.commit()
     yield "shell", task(f"shell --op {OP} --target {TARGET} -- true")
     yield "bisect", task(f"bisect --op {OP} --target {TARGET} --good HEAD~")
-    if nightly:
-        yield "nightly", task("nightly")
     yield from _pages(repo, names)
     yield "report --junit", task("report --junit reports/latest/junit.xml")
     home = str(repo.root.with_name("server"))
