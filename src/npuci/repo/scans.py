@@ -89,7 +89,7 @@ class Scans:
         return of_pointers
 
     def save(self) -> None:
-        """Keep each scanner's new findings, unless they are quicker to find again. Those of files long gone go."""
+        """Keep each scanner's new findings, unless they are quicker to find again. Drop those of files long gone."""
         while self._grown:
             name, tree = self._grown.popitem()
             kept = self._known(name)

@@ -91,6 +91,7 @@ class Tree:
 
     @cached_property
     def _not_files(self) -> frozenset[str]:
+        """Return the links and the submodules, whose modes sort after those of files."""
         return frozenset(path for path, entry in self.entries.items() if entry >= LINK)
 
     @cached_property

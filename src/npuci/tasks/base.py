@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import functools
 import gc
-import os
 import signal
 import sys
 import traceback
@@ -72,7 +71,6 @@ def mend_flag_parsing() -> None:
 def _exit_status(body: Body) -> int | None:
     gc.set_threshold(50_000)  # most objects live to the end, so a search for cycles is seldom worth its time
     atexit.register(gc.freeze)
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # to look for them, it reads every installed package
     # invoke turns this off for tasks.py's sake. Where no installer has compiled npuci, each run would then do it anew.
     sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,6 +1,7 @@
 """A step on the host shares no home and no Python environment with other steps, or with npuci."""
 
 import importlib.metadata
+import signal
 import subprocess
 import sys
 import zipfile
@@ -83,3 +84,15 @@ def test_a_step_finds_a_users_cann_and_the_pool_can_share_the_home(tmp_path):
     assert seen(1) == ["WRONG", "Ascend"]
     repo.configure(pools={"cpu": {"device": "none", "pass_env": ["HOME"]}})
     assert seen(1) == ["WRONG", "Ascend", "notes"]
+
+
+def test_a_step_heeds_the_signals_that_npuci_ignores_in_the_background(tmp_path):
+    def ignore_as_a_shell_does():
+        for number in (signal.SIGINT, signal.SIGQUIT):
+            signal.signal(number, signal.SIG_IGN)
+
+    repo = Repo.create(tmp_path / "repo", {"add": ["arch22"]})
+    heeded = "import signal as s; assert s.SIG_IGN not in (s.getsignal(s.SIGINT), s.getsignal(s.SIGQUIT))"
+    repo.set_step("build", run=f"python -c '{heeded}' && sh build.sh {{op}} {{arch}}")
+    repo.commit()
+    repo.finish(repo.start("ci", preexec_fn=ignore_as_a_shell_does)).expect(0)

@@ -122,7 +122,7 @@ def test_a_link_that_is_turned_after_the_step_has_followed_it_is_not_credited_wi
 
 
 def test_a_pass_of_another_npuci_is_not_reused(quick, tmp_path):
-    for package in ("npuci", "npuci_pytest"):
+    for package in ("npuci", "npuci_pytest", "npuemu"):
         source = Path(npuci.__file__).parent.with_name(package)
         shutil.copytree(source, tmp_path / "src" / package)
 

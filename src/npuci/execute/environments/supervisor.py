@@ -63,7 +63,8 @@ def _become_shell(order: dict[str, Any], output: int) -> NoReturn:
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.chdir(order["cwd"])
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+        # Python ignores the first two, and a shell has npuci ignore the others if it starts it in the background.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, signal.SIG_DFL)
         os.execve("/bin/sh", ["/bin/sh", "-c", order["command"]], order["env"])
     except (OSError, ValueError) as error:
