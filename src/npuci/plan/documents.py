@@ -51,9 +51,9 @@ class Documents:
     @cached_property
     def of_every_build(self) -> frozenset[str]:
         """Returns the documents that the builds' commands and shared scripts may read."""
-        return (
-            self._project.conclusions.files("every build's documents", self._of_builds) if self._below else frozenset()
-        )
+        if not self._below:
+            return frozenset()
+        return self._project.conclusions.files("every build's documents", self._of_builds)
 
     def _of_builds(self) -> set[str]:
         commands = "\n".join(builder.build.run for builder in self._project.builders)

@@ -69,7 +69,7 @@ class Lookups:
 
     def asks_git(self, files: AbstractSet[str], command: str, build_scripts: AbstractSet[str]) -> bool:
         """Tells whether the command asks git about the files, or one of its tests' or build's scripts does."""
-        scripts = (self._scripts_of_tests & files) | (build_scripts & files)
+        scripts = (self._patterns_of_tests.keys() & files) | (build_scripts & files)
         return any(GIT in found for found in (scan_shell_paths(command.encode()), *self._patterns(scripts).values()))
 
     @cached_property

@@ -156,7 +156,7 @@ class Graph:
         how, name = reference[0], reference[1:]
         if how == ref.IMPORTED:
             return self._imported(source, name) if self._may_exist(name) else []
-        if name.rpartition("/")[2] not in self.tree.by_name:
+        if not self._may_resolve(reference):
             return []
         if how in (ref.QUOTED, ref.BESIDE) and (beside := self._from([source.rpartition("/")[0]], name)):
             return beside

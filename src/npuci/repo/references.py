@@ -67,8 +67,8 @@ def scanner_in(tree: Tree, path: str) -> Scanner | None:
 def by_scanner(tree: Tree, paths: Iterable[str]) -> dict[Scanner | None, list[str]]:
     """Group the files by their scanner. Those that have none are not code."""
     groups: dict[Scanner | None, list[str]] = defaultdict(list)
-    for path in paths:  # the suffix settles most, without the time that two calls take
-        groups[_BY_SUFFIX.get(path[path.rfind(".") :]) or scanner_in(tree, path)].append(path)
+    for path in paths:
+        groups[scanner_in(tree, path)].append(path)
     return groups
 
 

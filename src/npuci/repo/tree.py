@@ -16,7 +16,7 @@ from pathlib import Path
 
 from npuci.config.load import REPORTS, cache_folder, own_places
 from npuci.errors import UsageError
-from npuci.repo.entries import FILE, LINK, PROGRAM, SUBMODULE, Listing, list_checkout, list_commit
+from npuci.repo.entries import FILE, PROGRAM, SUBMODULE, Listing, list_checkout, list_commit
 from npuci.repo.git import Git
 from npuci.repo.patterns import all_above, fixed_part, folders_above, is_literal, is_within, matcher
 
@@ -87,12 +87,7 @@ class Tree:
 
     @cached_property
     def submodules(self) -> frozenset[str]:
-        return frozenset(path for path in self._not_files if self.entries[path].startswith(SUBMODULE))
-
-    @cached_property
-    def _not_files(self) -> frozenset[str]:
-        """Return the links and the submodules, whose modes sort after those of files."""
-        return frozenset(path for path, entry in self.entries.items() if entry >= LINK)
+        return frozenset(path for path, entry in self.entries.items() if entry.startswith(SUBMODULE))
 
     @cached_property
     def _under(self) -> dict[str, list[str]]:
@@ -141,8 +136,8 @@ class Tree:
 
     def entries_of_files(self, paths: Iterable[str]) -> dict[str, str]:
         """Return the entries of those among `paths` that are files."""
-        entries, others = self.entries, self._not_files
-        return {path: entry for path in paths if (entry := entries.get(path)) and path not in others}
+        entry_of = self.entries.get
+        return {path: entry for path in paths if (entry := entry_of(path, "")).startswith((FILE, PROGRAM))}
 
     def under(self, path: str) -> list[str]:
         """Return the file at `path`, or the files below it."""

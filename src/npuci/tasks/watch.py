@@ -72,7 +72,7 @@ class Watcher:
                     self._wake.set()
 
     def _read_tree(self) -> Tree:
-        return Project(self._request.config).tree
+        return Tree.working(self._request.config.root)
 
     async def _run_what_is_due(self) -> None:
         if self._selection_is_due:
